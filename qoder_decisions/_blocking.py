@@ -1,0 +1,137 @@
+"""The blocking twin of the async client. It adds a thread, and no logic."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from copy import copy
+from functools import partial, wraps
+from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from ._auth import TokenProvider
+from ._call import Attempt
+from ._client import MAX_CONNECTIONS, TIMEOUT, AsyncClient
+from ._endpoints import Region
+from ._paging import Paginator
+from ._portal import Portal
+from ._records import Page
+from ._retry import RetryPolicy
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class BlockingPaginator(Generic[T]):
+    """A listing. Iterate over it for records, or over `pages()` for pages."""
+
+    def __init__(self, paginator: Paginator[T], portal: Portal) -> None:
+        self._paginator = paginator
+        self._portal = portal
+
+    def __iter__(self) -> Iterator[T]:
+        for page in self.pages():
+            yield from page.data
+
+    def pages(self) -> Iterator[Page[T]]:
+        pages = self._paginator.pages()
+
+        async def next_page() -> Page[T] | None:
+            return await anext(pages, None)
+
+        while page := self._portal.call(next_page):
+            yield page
+
+
+# Each of these gives a method the signature and docstring of its async original.
+
+
+def _verb(
+    verb: Callable[Concatenate[AsyncClient, P], Awaitable[T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @wraps(verb)
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._portal.call(partial(verb, self._async, *args, **kwargs))
+
+    return method
+
+
+def _listing(
+    verb: Callable[Concatenate[AsyncClient, P], Paginator[T]],
+) -> Callable[Concatenate["Client", P], BlockingPaginator[T]]:
+    @wraps(verb)
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> BlockingPaginator[T]:
+        return BlockingPaginator(verb(self._async, *args, **kwargs), self._portal)
+
+    return method
+
+
+def _view(
+    verb: Callable[Concatenate[AsyncClient, P], AsyncClient],
+) -> Callable[Concatenate["Client", P], "Client"]:
+    @wraps(verb)
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> "Client":
+        view = copy(self)
+        view._async = verb(self._async, *args, **kwargs)
+        return view
+
+    return method
+
+
+class Client:
+    """`AsyncClient` for code that blocks: in threads, notebooks and forked workers."""
+
+    def __init__(
+        self,
+        *,
+        token: str | TokenProvider | None = None,
+        base_url: str | None = None,
+        region: Region | None = None,
+        timeout: float = TIMEOUT,
+        retry: RetryPolicy | None = None,
+        headers: Mapping[str, str] | None = None,
+        max_connections: int = MAX_CONNECTIONS,
+        on_attempt: Callable[[Attempt], object] | None = None,
+        allow_http: bool = False,
+    ) -> None:
+        self._portal = Portal()
+        self._async = AsyncClient(
+            token=token,
+            base_url=base_url,
+            region=region,
+            timeout=timeout,
+            retry=retry,
+            headers=headers,
+            max_connections=max_connections,
+            on_attempt=on_attempt,
+            allow_http=allow_http,
+        )
+
+    with_options = _view(AsyncClient.with_options)
+    create = _verb(AsyncClient.create)
+    decide = _verb(AsyncClient.decide)
+    retrieve = _verb(AsyncClient.retrieve)
+    wait = _verb(AsyncClient.wait)
+    list = _listing(AsyncClient.list)
+    list_sessions = _listing(AsyncClient.list_sessions)
+
+    @property
+    def base_url(self) -> str:
+        return self._async.base_url
+
+    def close(self) -> None:
+        """Close the connections and end the thread. Closing twice is fine."""
+        if self._async._owner:
+            self._portal.call(self._async.aclose)
+            self._portal.stop()
+
+    def __enter__(self) -> Self:
+        self._portal.call(self._async.__aenter__)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Client(base_url={self.base_url!r})"
+
+
+def async_side(client: AsyncClient | Client) -> tuple[AsyncClient, Portal]:
+    """Either client as an async one, with a portal through which blocking code can call it."""
+    return (client._async, client._portal) if isinstance(client, Client) else (client, Portal())

@@ -1,0 +1,229 @@
+"""One public call: its deadline, its attempts, and the waits between them."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal, TypeVar
+from urllib.parse import quote
+
+from attrs import field, frozen
+
+from ._auth import Credential
+from ._errors import IN_PROGRESS, DeadlineExceededError, DecisionsError, TemporaryError
+from ._records import Decision
+from ._retry import RetryPolicy, backoff, checked_seconds, counts_as_resend, poll_gap
+from ._transport import Request, Transport
+from ._wire import Reply, failure_of, read, read_decision
+
+T = TypeVar("T")
+Next = Literal["return", "raise", "refresh", "read", "poll", "resend", "next_key"]
+
+log = logging.getLogger("qoder_decisions")
+
+
+@frozen(kw_only=True)
+class Attempt:
+    """One HTTP attempt and what follows it. It holds no token and no state.
+
+    `number` counts from 1 within the call, `elapsed` is the seconds since the call
+    began, and `wait` the seconds until the `next` step.
+    """
+
+    method: str
+    path: str
+    number: int
+    elapsed: float
+    status_code: int | None
+    code: str | None
+    request_id: str | None
+    decision_id: str | None
+    idempotency_key: str | None
+    next: Next
+    wait: float
+
+
+@frozen
+class Settings:
+    """What a client gives each of its calls."""
+
+    transport: Transport
+    credential: Credential
+    headers: Mapping[str, str] = field(repr=False)
+    timeout: float
+    retry: RetryPolicy
+    on_attempt: Callable[[Attempt], object] | None
+
+
+class Call:
+    """The state of one call, from its first attempt to its deadline."""
+
+    key: str | None = None
+    decision_id: str | None = None
+    reply: Reply | None = None
+    _request: Request
+    _error: DecisionsError | None = None
+    _attempts = _resends = _waits = _polls = 0
+    _refreshed = False
+
+    def __init__(self, settings: Settings, timeout: float | None) -> None:
+        self.settings = settings
+        self._timeout = settings.timeout if timeout is None else checked_seconds(timeout, "timeout")
+        self._clock = asyncio.get_running_loop().time
+        self._began = self._clock()
+
+    @property
+    def elapsed(self) -> float:
+        return self._clock() - self._began
+
+    async def within_deadline(self, work: Awaitable[T]) -> T:
+        """Await the call's work, and mark any error with its key and record."""
+        try:
+            async with asyncio.timeout_at(self._began + self._timeout):
+                return await work
+        except DecisionsError as raised:
+            error = raised
+        except TimeoutError:
+            error = self._deadline_error()
+        error.idempotency_key = self.key
+        error.decision_id = error.decision_id or self.decision_id
+        raise error
+
+    async def fetch(self, request: Request, structure: Callable[[Any], T]) -> T:
+        """Get something, through passing faults."""
+        while isinstance(result := await self.attempt(request, structure), DecisionsError):
+            if not isinstance(result, TemporaryError):
+                raise self.failing(result)
+            await self.before_resend(result)
+        self.report("return")
+        return result
+
+    async def poll(self, decision_id: str) -> Decision:
+        """Read one record until it ends."""
+        self.decision_id = decision_id
+        while True:
+            result = await self.attempt(*reading(decision_id))
+            if isinstance(result, DecisionsError):
+                if not isinstance(result, TemporaryError):
+                    raise self.failing(result)
+            elif result.status == "failed":
+                raise self.failing(failure_of(result))
+            elif result.status == "completed":
+                self.report("return")
+                return result
+            await self.before_poll()
+
+    async def attempt(
+        self, request: Request, structure: Callable[[Any], T], key: str | None = None
+    ) -> T | DecisionsError:
+        """Make one attempt, and a second if the first token of this call to be refused renews."""
+        settings = self.settings
+        self._request, self.reply, self._error = request, None, None
+        self._attempts += 1
+        try:
+            token = await settings.credential.token()
+        except DecisionsError as error:
+            self._error = error
+            return error
+        headers = {**settings.headers, "Authorization": f"Bearer {token}"}
+        if key is not None:
+            headers["Content-Type"] = "application/json"
+            headers["Idempotency-Key"] = key
+        reply = await settings.transport.send(request, headers, settings.retry.attempt_timeout)
+        if not isinstance(reply, Reply):
+            self._error = reply
+            return reply
+        self.reply = reply
+        result = read(reply, structure, token)
+        if isinstance(result, DecisionsError):
+            self._error = result
+            if reply.status == 401 and not self._refreshed and settings.credential.discard(token):
+                self._refreshed = True
+                self.report("refresh")
+                return await self.attempt(request, structure, key)
+        return result
+
+    async def before_resend(self, error: DecisionsError | None) -> None:
+        if counts_as_resend(error):
+            self._resends += 1
+        if error is None or error.code == IN_PROGRESS:
+            await self.before_poll("resend", error)
+        elif self._resends > self.settings.retry.max_resends:
+            raise self.failing(error)
+        else:
+            await self.back_off("resend", error)
+
+    async def back_off(self, step: Next, error: DecisionsError) -> None:
+        """Wait after an error, or raise it if the wait cannot fit in the deadline."""
+        remaining = self._timeout - self.elapsed
+        wait = backoff(self.settings.retry, self._waits, error.retry_after, remaining)
+        if wait >= remaining:
+            raise self.failing(error)
+        self._waits += 1
+        self.report(step, wait)
+        await self.pause(wait)
+
+    async def before_poll(self, step: Next = "poll", error: DecisionsError | None = None) -> None:
+        error = error or self._error
+        if error and error.retry_after:
+            return await self.back_off(step, error)
+        wait = poll_gap(self.settings.retry, self._polls, self._timeout - self.elapsed)
+        self._polls += 1
+        self.report(step, wait)
+        return await self.pause(wait)
+
+    async def pause(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    def failing(self, error: DecisionsError) -> DecisionsError:
+        self.report("raise")
+        return error
+
+    def report(self, step: Next, wait: float = 0.0) -> None:
+        """Tell the log and the hook about the last attempt."""
+        level = logging.DEBUG if step == "return" else logging.INFO
+        hook = self.settings.on_attempt
+        if hook is None and not log.isEnabledFor(level):
+            return
+        attempt = Attempt(
+            method=self._request.method,
+            path=self._request.path.partition("?")[0],
+            number=self._attempts,
+            elapsed=self.elapsed,
+            status_code=self.reply.status if self.reply else None,
+            code=self._error.code if self._error else None,
+            request_id=self.reply.request_id if self.reply else None,
+            decision_id=self.decision_id,
+            idempotency_key=self.key,
+            next=step,
+            wait=wait,
+        )
+        outcome = f"{attempt.status_code or 'no reply'} {attempt.code or ''}".rstrip()
+        plan = f"{step} in {wait:.2f} s" if wait else step
+        log.log(
+            level, "%s %s: %s; %s", attempt.method, attempt.path, outcome, plan,
+            extra={"attempt": attempt},
+        )  # fmt: skip
+        if hook is not None:
+            try:
+                hook(attempt)
+            except Exception:  # A broken hook must not cost the caller a paid Decision.
+                log.exception("on_attempt raised")
+
+    def _deadline_error(self) -> DeadlineExceededError:
+        advice = "Repeat the call with this idempotency key to pick it up." if self.key else ""
+        return DeadlineExceededError(
+            f"No result within {self._timeout:g} s. {advice}".rstrip(),
+            request_id=self.reply.request_id if self.reply else None,
+        )
+
+
+def reading(decision_id: str) -> tuple[Request, Callable[[Any], Decision]]:
+    """The request for one record, and a reader that takes no other record for it."""
+
+    def structure(data: Any) -> Decision:
+        decision = read_decision(data)
+        if decision.id != decision_id:
+            raise ValueError("it is the record of another Decision")
+        return decision
+
+    return Request("GET", f"/decisions/{quote(decision_id, safe='')}"), structure

@@ -1,0 +1,109 @@
+"""The body of a create request, checked and fixed before the first attempt."""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import orjson
+from attrs import evolve, frozen
+
+from ._encoding import MAX_BYTES, encode
+from ._errors import UnexpectedReplyError, invalid
+from ._limits import check_questions, checked_id
+from ._questions import Question, Value
+from ._records import Decision
+from ._wire import read_questions
+
+QuestionList = Iterable[Question[Any] | Mapping[str, Any]]
+
+
+@frozen
+class Questionnaire:
+    """The questions of a request: as bytes to send, and as values to hold the answers to."""
+
+    encoded: bytes
+    questions: tuple[Question[Value], ...]
+
+    @classmethod
+    def of(cls, questions: QuestionList, *, validate: bool = True) -> "Questionnaire":
+        if isinstance(questions, str | Mapping | set | frozenset) or not isinstance(
+            questions, Iterable
+        ):
+            raise invalid("questions", "must be a list of questions")
+        dicts = [q.to_dict() if isinstance(q, Question) else q for q in questions]
+        if validate:
+            try:
+                return _remembered(orjson.dumps(dicts))
+            except orjson.JSONEncodeError:
+                pass  # The exact encoder either takes it or says where the fault is.
+        return _prepared(encode(dicts, "questions", validate=validate), validate)
+
+    def body(self, subject: bytes, *, validate: bool = True) -> bytes:
+        """Join what is judged to the questions."""
+        body = b'{%b,"questions":%b}' % (subject, self.encoded)
+        if validate and len(body) > MAX_BYTES:
+            place = "state" if len(subject) > len(self.encoded) else "questions"
+            raise invalid(place, f"makes the request {len(body):,} bytes; the limit is 1 MiB")
+        return body
+
+    def matched(self, decision: Decision) -> Decision:
+        """Return a completed Decision if it answers these questions, and raise if not."""
+        answers = decision.answers
+        if len(answers) != len(self.questions):
+            problem = f"has {len(answers)} answers to {len(self.questions)} questions"
+            raise _mismatch(decision, problem)
+        for index, question in enumerate(self.questions):
+            answer = answers[index]
+            if answer.type != question.type or answer.name != question.name:
+                raise _mismatch(decision, f"has a {answer.type} named {answer.name!r} at {index}")
+            if question.values and question._position(answer.result) is None:
+                raise _mismatch(decision, f"answers question {index} with a value not on offer")
+        return decision if decision.questions else evolve(decision, questions=self.questions)
+
+
+def encode_subject(
+    state: object, session_id: str | None, *, validate: bool = True, sort_keys: bool = False
+) -> bytes:
+    """Encode what is judged, as the first member of the body."""
+    if (state is None) == (session_id is None):
+        raise invalid("state", "or session_id must be given, and not both")
+    if session_id is not None:
+        if validate:
+            checked_id(session_id, "session_id")
+        return b'"session_id":' + encode(session_id, "session_id", validate=validate)
+    data = encode(state, "state", validate=validate, sort_keys=sort_keys)
+    if validate:
+        if not data.startswith(b'{"'):
+            raise invalid("state", "must be an object with at least one field, as in {'text': …}")
+        if _may_hold_reserved_key(state) and "session_context" in orjson.loads(data):
+            raise invalid("state.session_context", "is reserved by the service; rename it")
+    return b'"state":' + data
+
+
+def _may_hold_reserved_key(state: object) -> bool:
+    return type(state) is not dict or any(
+        type(key) is not str or key == "session_context" for key in state
+    )
+
+
+@lru_cache(maxsize=128)
+def _remembered(spelling: bytes) -> Questionnaire:
+    """Check a list of questions once. Its JSON is the key, so a changed dict is noticed."""
+    return _prepared(encode(json.loads(spelling), "questions"), validate=True)
+
+
+def _prepared(encoded: bytes, validate: bool) -> Questionnaire:
+    if validate:
+        check_questions(orjson.loads(encoded))
+    try:
+        return Questionnaire(encoded, read_questions(encoded))
+    except (KeyError, TypeError) as error:
+        raise invalid("questions", f"do not have the shape of questions: {error}") from None
+
+
+def _mismatch(decision: Decision, problem: str) -> UnexpectedReplyError:
+    return UnexpectedReplyError(
+        f"The Decision {problem}. Use retrieve() to see the record as it is.",
+        decision_id=decision.id,
+    )

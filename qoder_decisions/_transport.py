@@ -1,0 +1,127 @@
+"""One HTTP attempt. This is the only client code that calls aiohttp."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import AsyncExitStack
+from functools import lru_cache
+
+import aiohttp
+from attrs import frozen
+
+from ._endpoints import proxy_for
+from ._errors import ConfigurationError, TransportError
+from ._wire import Reply, shown
+
+_CONNECT_SECONDS = 10
+_LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
+
+MAX_REPLY_BYTES = 8 << 20
+"""Room for one record: 1 MiB of questions, were every character escaped."""
+
+
+@frozen(slots=False, repr=False)
+class Request:
+    method: str
+    path: str
+    body: bytes | None = None
+    max_reply_bytes: int = MAX_REPLY_BYTES
+
+
+@frozen
+class _Pool:
+    session: aiohttp.ClientSession
+    slots: asyncio.Semaphore
+
+
+class Transport:
+    """Connections to one service: a pool for each event loop that uses it, opened on first use."""
+
+    def __init__(
+        self, base_url: str, max_connections: int, borrowed: aiohttp.ClientSession | None = None
+    ) -> None:
+        self.base_url = base_url
+        self.closed = False
+        self._proxy = proxy_for(base_url)
+        self._max_connections = max_connections
+        self._borrowed = borrowed
+        self._pools: dict[object, tuple[_Pool, AsyncGenerator[_Pool, None]]] = {}
+
+    async def send(
+        self, request: Request, headers: Mapping[str, str], seconds: float
+    ) -> Reply | TransportError:
+        """Send a request and read its reply within `seconds` of getting a connection slot.
+
+        A failure is returned, not raised: aiohttp's exceptions hold the token, and
+        would travel on as the context of ours.
+        """
+        pool = await self._pool()
+        try:
+            async with (
+                pool.slots,
+                pool.session.request(
+                    request.method,
+                    self.base_url + request.path,
+                    data=request.body,
+                    headers=headers,
+                    proxy=self._proxy,
+                    timeout=_timeout(seconds),
+                    allow_redirects=False,
+                    raise_for_status=False,
+                    auto_decompress=True,
+                ) as response,
+            ):
+                body = bytearray()
+                while chunk := await response.content.readany():
+                    body += chunk
+                    if len(body) > request.max_reply_bytes:
+                        limit = request.max_reply_bytes >> 20
+                        return TransportError(f"The reply is larger than the limit of {limit} MiB.")
+                return Reply(response.status, response.headers, bytes(body))
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            secret = headers["Authorization"].removeprefix("Bearer ")
+            problem = shown(_LOGIN_IN_URL.sub("", str(error)), secret) or type(error).__name__
+            return TransportError(
+                f"No complete reply from {self.base_url}: {problem}. Check the URL and the network."
+            )
+        except (RuntimeError, ValueError) as error:
+            problem = shown(_LOGIN_IN_URL.sub("", str(error)))
+        raise ConfigurationError(
+            f"The HTTP session cannot be used: {problem}. It must be open, belong to "
+            "this event loop, and add no credentials of its own."
+        )
+
+    async def aclose(self) -> None:
+        self.closed = True
+        if entry := self._pools.get(asyncio.get_running_loop()):
+            await entry[1].aclose()
+
+    async def _pool(self) -> _Pool:
+        if self.closed:
+            raise ConfigurationError("The client is closed.")
+        loop = asyncio.get_running_loop()
+        if loop not in self._pools:
+            keeper = self._keep_pool(loop)
+            self._pools[loop] = await anext(keeper), keeper
+        return self._pools[loop][0]
+
+    async def _keep_pool(self, loop: object) -> AsyncGenerator[_Pool, None]:
+        # An event loop closes its generators as it ends, so a client that outlives
+        # one `asyncio.run` leaves nothing open and starts afresh in the next.
+        async with AsyncExitStack() as stack:
+            stack.callback(self._pools.pop, loop, None)
+            session = self._borrowed or await stack.enter_async_context(
+                aiohttp.ClientSession(
+                    connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+                )
+            )
+            # Queue here rather than in the connector, where waiting counts as request time.
+            limits = [self._max_connections]
+            if session.connector:
+                limits += [session.connector.limit, session.connector.limit_per_host]
+            yield _Pool(session, asyncio.Semaphore(min(filter(None, limits))))
+
+
+@lru_cache(maxsize=16)
+def _timeout(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS)
