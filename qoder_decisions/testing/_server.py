@@ -1,0 +1,92 @@
+"""The emulated service on a loopback socket."""
+
+import asyncio
+from typing import Any, Self
+
+from aiohttp import web
+from attrs import define
+
+from .._blocking import Client
+from .._client import AsyncClient
+from .._endpoints import BASE_PATH
+from .._portal import Portal
+from ._messages import Incoming
+from ._service import Service
+
+_TOKEN = "emulator-token"
+_MAX_READ = 2 << 20  # Enough to see that a body is past its limit.
+
+
+@define(kw_only=True, slots=False, eq=False, repr=False)
+class Emulator(Service):
+    """A real HTTP server that acts as the service does, and takes any bearer token.
+
+    `async with` runs it on the current event loop, and `with` in a thread of its own.
+    Settings may be changed while it runs.
+
+    answers: `{question name: answer}`, or a function of the question and the context.
+        Where there is no answer, the option sharing most words with the context wins.
+    latency: the seconds an evaluation takes, or a function that draws them.
+    rate_limit: evaluations a second, with a burst of one second's worth.
+    quota: the evaluations that are left.
+    context_limit: the request size, in bytes, above which the context is too large.
+    store_refusals: whether a 429 or 402 is stored under its key.
+    cancel_on_disconnect: whether hanging up cancels an evaluation.
+    strict_sessions: whether a Session must have been added in order to exist.
+    fault_rates: `{fault: share of requests}`, drawn from `seed`. See `inject`.
+    clock: the service's time, in seconds since the epoch.
+    port: 0 takes a free one.
+
+    It counts `creates`, `evaluations`, `refusals` (429s) and token `exchanges`.
+    `completed` holds the request body of each evaluation that completed.
+    """
+
+    port: int = 0
+
+    @property
+    def base_url(self) -> str:
+        return f"http://127.0.0.1:{self.port}{BASE_PATH}"
+
+    def client(self, **options: Any) -> AsyncClient:
+        """Return an async client for this emulator."""
+        return AsyncClient(**{"token": _TOKEN, **options}, base_url=self.base_url)
+
+    def blocking_client(self, **options: Any) -> Client:
+        """Return a blocking client for this emulator, which must run in its own thread."""
+        return Client(**{"token": _TOKEN, **options}, base_url=self.base_url)
+
+    async def __aenter__(self) -> Self:
+        server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        self._runner = web.ServerRunner(server, shutdown_timeout=0.01)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=2048).start()
+        self.port = self._runner.addresses[0][1]
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self._runner.cleanup()
+
+    def __enter__(self) -> Self:
+        self._portal = Portal()
+        return self._portal.call(self.__aenter__)
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._portal.call(self.__aexit__)
+        self._portal.stop()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            body = await request.content.readexactly(_MAX_READ)
+        except asyncio.IncompleteReadError as whole:
+            body = whole.partial
+        query, headers = list(request.query.items()), list(request.headers.items())
+        reply = await self._respond(Incoming(request.method, request.path, query, headers, body))
+        if reply.delivery == "whole":
+            return web.Response(status=reply.status, body=reply.body, headers=reply.headers)
+        response = web.StreamResponse(status=reply.status or 200, headers=reply.headers)
+        if reply.delivery == "cut":
+            response.content_length = len(reply.body)
+            await response.prepare(request)
+            await response.write(reply.body[: len(reply.body) // 2])
+        request.protocol.force_close()
+        return response
