@@ -1,0 +1,11 @@
+"""What can be wrong with the files of a job."""
+
+from .._errors import DecisionsError
+
+
+class InputError(DecisionsError, ValueError):
+    """The input is broken or ambiguous. Nothing of it was sent or stored."""
+
+
+class JobError(DecisionsError):
+    """The job file, or a file made from it, cannot be used. What it had committed is intact."""

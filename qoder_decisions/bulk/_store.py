@@ -1,0 +1,242 @@
+"""A runner's reads and writes of its job file. Every method blocks."""
+
+import json
+import os
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from .._errors import InvalidRequestError
+from .._requests import Questionnaire
+from .._wire import read_questions
+from ._errors import InputError, JobError
+from ._file import CURRENT, SCHEMA, connect, holds_job, locked
+from ._items import Item, Status, content_id, digest, id_of, subject_of
+
+BATCH_ROWS, BATCH_BYTES = 256, 4 << 20
+
+_DUE = f"""{CURRENT} CROSS JOIN subjects ON subjects.item = number
+    WHERE (status = 'pending' OR status = 'failed' AND :retry_failed)"""
+
+
+class Entry(NamedTuple):
+    """An item on its way into the file."""
+
+    id: str
+    revision: str
+    session_id: str | None
+    columns: str
+    origin: str
+    fingerprint: bytes
+    subject: bytes | None
+    error_code: str | None
+    error_message: str | None
+
+    @classmethod
+    def of(cls, item: Item) -> "Entry":
+        try:
+            subject = content = subject_of(item)
+            code = message = None
+        except InvalidRequestError as error:
+            subject, content = None, ascii((item.state, item.session_id)).encode()
+            code, message = error.code, error.message
+        item_id = id_of(item, content) if subject or item.id is not None else content_id(content)
+        columns = json.dumps(dict(item.columns), default=str) if item.columns else "{}"
+        fingerprint = digest([item_id, item.revision], content)
+        session_id = item.session_id if subject else None
+        return cls(
+            item_id, item.revision, session_id, columns, item.origin, fingerprint, subject,
+            code, message,
+        )  # fmt: skip
+
+
+class Due(NamedTuple):
+    """An item on its way to the service."""
+
+    position: int
+    number: int
+    id: str
+    revision: str
+    session_id: str | None
+    generation: int
+    status: Status
+    decision_id: str | None
+    subject: bytes
+
+
+class Ending(NamedTuple):
+    """What became of an item."""
+
+    number: int
+    status: Status
+    decision_id: str | None = None
+    answers: str | None = None
+    emulated: bool = False
+    error_code: str | None = None
+    error_message: str | None = None
+    turned_away: bool = False
+
+
+class Store:
+    """Between `open` and `commit_input` all is one transaction, the job's creation included."""
+
+    salt: str
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._resources = ExitStack()
+        self._provisional = False
+
+    def open(self, questionnaire: Questionnaire, base_url: str, columns: list[str] | None) -> None:
+        self._resources.enter_context(locked(self.path))
+        self._provisional = not self.path.exists()
+        self._resources.callback(self._drop_if_provisional)
+        db = self._db = self._resources.enter_context(closing(connect(self.path, "rwc")))
+        exists = holds_job(db, self.path)
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; BEGIN IMMEDIATE")
+        if not exists:
+            for statement in SCHEMA:
+                db.execute(statement)
+            job = os.urandom(16).hex(), base_url, questionnaire.encoded
+            db.execute("INSERT INTO job VALUES (?, ?, ?, NULL, 1)", job)
+        self._resume(questionnaire, base_url, columns)
+        (self._start,) = db.execute("SELECT ifnull(max(position), 0) + 1 FROM roster").fetchone()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        db = self._db
+        for entry in entries:
+            row = db.execute("SELECT number FROM items WHERE fingerprint = ?", (entry.fingerprint,))
+            (number,) = row.fetchone() or (self._insert(entry),)
+            twin = db.execute(
+                "SELECT item, columns FROM roster WHERE id = ? AND position >= ?",
+                (entry.id, self._start),
+            ).fetchone()
+            if twin is None:
+                db.execute(
+                    "INSERT OR REPLACE INTO roster"
+                    " VALUES ((SELECT ifnull(max(position), 0) + 1 FROM roster), ?, ?, ?)",
+                    (entry.id, number, entry.columns),
+                )
+            elif twin[0] != number or json.loads(twin[1]) != json.loads(entry.columns):
+                raise InputError(
+                    f"{entry.origin or 'The input'}: the id {entry.id!r} came earlier with other "
+                    "content. Give each row an id of its own."
+                )
+
+    def end_input(self, keep_earlier: bool) -> None:
+        if not keep_earlier:
+            self._db.execute("UPDATE job SET first_position = ?", (self._start,))
+        # The refusal may be stored under the old key, with no record to show it.
+        self._db.execute(
+            "UPDATE items SET generation = generation + 1, turned_away = 0 WHERE turned_away"
+        )
+
+    def commit_input(self) -> None:
+        # The checkpoint puts the salt in the main file, should that be copied on its own.
+        self._db.execute("COMMIT")
+        self._provisional = False
+        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def counts(self) -> Counter[str]:
+        """The items by status, and as `earlier` those that the input no longer has."""
+        return Counter(
+            dict(
+                self._db.execute(
+                    f"SELECT status, count(*) FROM {CURRENT} GROUP BY status UNION ALL"
+                    " SELECT 'earlier', count(*) FROM roster, job WHERE position < first_position"
+                )
+            )
+        )
+
+    def count_due(self, retry_failed: bool) -> int:
+        query = self._db.execute(f"SELECT count(*) FROM {_DUE}", {"retry_failed": retry_failed})
+        return int(query.fetchone()[0])
+
+    def due(self, after: int, retry_failed: bool) -> list[Due]:
+        """The next batch to send, from just after a position."""
+        query = (
+            f"SELECT {', '.join(Due._fields)} FROM {_DUE} AND position > :after ORDER BY position"
+        )
+        batch: list[Due] = []
+        size = 0
+        with closing(
+            self._db.execute(query, {"after": after, "retry_failed": retry_failed})
+        ) as rows:
+            for row in rows:
+                batch.append(Due(*row))
+                size += len(batch[-1].subject)
+                if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
+                    break
+        return batch
+
+    def record(self, endings: list[Ending]) -> None:
+        settings = ", ".join(f"{name} = ?{n}" for n, name in enumerate(Ending._fields[1:], 2))
+        with self._transaction() as db:
+            db.executemany(f"UPDATE items SET {settings} WHERE number = ?1", endings)
+
+    def renew(self, number: int) -> None:
+        """Make an item a new operation."""
+        self._db.execute(
+            "UPDATE items SET generation = generation + 1, status = 'pending', decision_id = NULL,"
+            " error_code = NULL, error_message = NULL WHERE number = ?",
+            (number,),
+        )
+
+    def _drop_if_provisional(self) -> None:
+        if self._provisional:
+            self.path.unlink(missing_ok=True)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield self._db
+
+    def _insert(self, entry: Entry) -> int | None:
+        status = "pending" if entry.subject else "failed"
+        number = self._db.execute(
+            "INSERT INTO items"
+            " (fingerprint, revision, session_id, status, error_code, error_message)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            (entry.fingerprint, entry.revision, entry.session_id, status, *entry[-2:]),
+        ).lastrowid
+        if entry.subject:
+            self._db.execute("INSERT INTO subjects VALUES (?, ?)", (number, entry.subject))
+        return number
+
+    def _resume(self, asked: Questionnaire, base_url: str, columns: list[str] | None) -> None:
+        """Refuse whatever would make the job's answers mean two things."""
+        query = "SELECT salt, base_url, questions, state_columns FROM job"
+        self.salt, old_url, encoded, old_columns = self._db.execute(query).fetchone()
+        # The stored bytes go on being sent, since the keys depend on their spelling.
+        self.questionnaire = Questionnaire(encoded, read_questions(encoded))
+        if change := _rubric_change(self.questionnaire, asked):
+            difference = f"another rubric: {change}"
+        elif base_url != old_url:
+            difference = f"another service: {old_url}, not {base_url}"
+        elif None not in (columns, old_columns) and columns != json.loads(old_columns):
+            difference = f"other state columns: {json.loads(old_columns)}, not {columns}"
+        else:
+            if columns is not None:
+                self._db.execute("UPDATE job SET state_columns = ?", (json.dumps(columns),))
+            return
+        raise JobError(
+            f"{self.path} was made with {difference}. Undo that, or name a new job file."
+        )
+
+
+def _rubric_change(old: Questionnaire, new: Questionnaire) -> str:
+    before, after = ({q.name: q.to_dict() for q in side.questions} for side in (old, new))
+    changes = [f"{name!r} was removed" for name in before if name not in after]
+    for name, question in after.items():
+        if name not in before:
+            changes.append(f"{name!r} was added")
+        elif fields := [key for key in question if question[key] != before[name].get(key)]:
+            changes.append(f"{name!r} has different {' and '.join(fields)}")
+    return "; ".join(changes) or ("" if list(before) == list(after) else "the order has changed")
