@@ -1,0 +1,146 @@
+"""Scoring the rows of a pandas or Dask DataFrame."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from attrs import frozen
+
+from .._client import AsyncClient
+from .._errors import invalid
+from .._extras import needs_extra
+from .._portal import Portal
+from .._questions import Question
+from .._rubric import Questions, named_questions, questionnaire_of
+from ..bulk import Item, Outcome, stream
+from ..bulk._blame import code_of
+from ..bulk._sender import CONCURRENCY
+
+with needs_extra("dask"):
+    import dask.dataframe as dd
+    import pandas as pd
+
+__all__ = ["score_frame"]
+
+FrameT = TypeVar("FrameT", bound=pd.DataFrame | dd.DataFrame)
+
+_OWN_COLUMNS = {
+    "decision_status": "string",
+    "decision_id": "string",
+    "decision_error": "string",
+    "decision_emulated": "boolean",
+}
+
+
+def score_frame(
+    frame: FrameT,
+    *,
+    questions: Questions,
+    run_id: str,
+    client: Callable[[], AsyncClient] = AsyncClient,
+    id_column: str | None = None,
+    state_columns: Sequence[str] | None = None,
+    concurrency: int = CONCURRENCY,
+    max_rate: float | None = None,
+) -> FrameT:
+    """Add a column for each question, and `decision_status`, `_id`, `_error` and `_emulated`.
+
+    Rows are read as a job reads them. Keys come from `run_id` and the row, so a task
+    that runs again replays. `client` is called in each task, which paces itself:
+    `concurrency` and `max_rate` are ceilings for one task. A Dask frame stays lazy.
+    """
+    asked = named_questions(questionnaire_of(questions))
+    names = list(frame.columns)
+    if not isinstance(run_id, str) or not run_id:
+        raise invalid("run_id", "must be text that is not empty")
+    id_column = id_column or ("id" if "id" in names else None)
+    [(commonest, times)] = Counter([*names, *asked, *_OWN_COLUMNS]).most_common(1)
+    if times > 1:
+        raise invalid("frame", f"would have two columns named {commonest!r}")
+    if missing := {id_column, *(state_columns or ())} - {None, *names}:
+        raise invalid("frame", f"has no column {missing.pop()!r}")
+    if state_columns and "session_id" in names:
+        raise invalid("state_columns", "cannot be used on rows that have a session_id")
+    sent = [name for name in state_columns or names if state_columns or name != id_column]
+    scorer = _Scorer(asked, run_id, client, id_column, sent, concurrency, max_rate)
+    if isinstance(frame, pd.DataFrame):
+        return cast(FrameT, scorer(frame))
+    meta = scorer.joined(frame._meta, [])
+    return cast(FrameT, frame.map_partitions(scorer, meta=meta))  # type: ignore[no-untyped-call]
+
+
+@frozen
+class _Scorer:
+    """The task: one partition in, and the same with its answers out."""
+
+    questions: dict[str, Question[Any]]
+    run_id: str
+    client: Callable[[], AsyncClient]
+    id_column: str | None
+    state_columns: list[str]
+    concurrency: int
+    max_rate: float | None
+
+    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
+        portal = Portal()  # A notebook's thread already has a running loop.
+        try:
+            return self.joined(frame, portal.call(partial(self._score, frame)))
+        finally:
+            portal.stop()
+
+    def joined(self, frame: pd.DataFrame, rows: list[dict[str, Any]]) -> pd.DataFrame:
+        dtypes = {name: _dtype(question) for name, question in self.questions.items()}
+        joined = frame.copy(deep=False)
+        for name, dtype in (dtypes | _OWN_COLUMNS).items():
+            joined[name] = pd.Series([row.get(name) for row in rows], frame.index, dtype)
+        return joined
+
+    async def _score(self, frame: pd.DataFrame) -> list[dict[str, Any]]:
+        async with (
+            self.client() as client,
+            stream(
+                client,
+                self._items(frame),
+                questions=self.questions.values(),
+                run_id=self.run_id,
+                concurrency=self.concurrency,
+                max_rate=self.max_rate,
+            ) as outcomes,
+        ):
+            rows = {outcome.item.columns["row"]: _cells(outcome) async for outcome in outcomes}
+        return [rows[position] for position in range(len(frame))]
+
+    def _items(self, frame: pd.DataFrame) -> Iterator[Item]:
+        for position, values in enumerate(frame.itertuples(index=False, name=None)):
+            row = dict(zip(frame.columns, map(_or_none, values), strict=True))
+            row_id = row[self.id_column] if self.id_column else None
+            subject: dict[str, Any] = (
+                {"session_id": row["session_id"] or ""}
+                if "session_id" in row
+                else {"state": {name: row[name] for name in self.state_columns}}
+            )
+            yield Item(
+                None if row_id is None else str(row_id), columns={"row": position}, **subject
+            )
+
+
+def _cells(outcome: Outcome) -> dict[str, Any]:
+    cells: dict[str, Any] = {"decision_status": outcome.status}
+    if decision := outcome.decision:
+        cells |= {str(answer.name): answer.result for answer in decision.answers}
+        cells |= {"decision_id": decision.id, "decision_emulated": decision.emulated}
+    elif error := outcome.error:
+        cells |= {"decision_id": error.decision_id, "decision_error": code_of(error)}
+    return cells
+
+
+def _or_none(value: Any) -> Any:
+    return None if pd.api.types.is_scalar(value) and pd.isna(value) else value
+
+
+def _dtype(question: Question[Any]) -> str:
+    kinds = {type(value) for value in question.values}
+    if question.levels:
+        return "Float64"
+    return "boolean" if kinds == {bool} else "string" if kinds == {str} else "object"
