@@ -1,0 +1,72 @@
+"""The commands as one group, and the one place where errors become exit statuses."""
+
+import io
+import sys
+import traceback
+from collections.abc import Sequence
+
+import click
+
+from .._errors import (
+    ConfigurationError,
+    DecisionsError,
+    InvalidRequestError,
+    NotFoundError,
+    TemporaryError,
+)
+from .._version import __version__
+from ..bulk import InputError, JobError
+from ..bulk._items import Halting
+from ._demo import demo
+from ._output import Exit, complain
+from ._report import report
+from ._score import export, score
+from ._serve import emulate, mcp
+from ._single import ask, get, list_decisions
+
+_BAD_INPUT = ConfigurationError | InputError | InvalidRequestError | JobError | NotFoundError
+
+
+@click.group(
+    commands=[ask, demo, emulate, export, get, list_decisions, mcp, report, score],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__)
+def app() -> None:
+    """Ask Qoder's Decisions API about states and agent Sessions, one at a time or in bulk.
+
+    The token comes from QODER_ACCESS_TOKEN. To try it without one, run the demo.
+
+    \b
+    Exit status: 0 done; 1 a --require rule is broken; 2 bad usage or input;
+    3 finished, with failures; 4 stopped early, so run it again.
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return int(app.main(arguments, "qoder-decisions", standalone_mode=False) or Exit.DONE)
+    except click.ClickException as error:
+        error.show()
+        return Exit.BAD_INPUT
+    except click.Abort:
+        complain("Interrupted.")
+        return Exit.STOPPED
+    except SystemExit as error:  # click and rich answer a closed pipe with the gate's status.
+        return Exit.STOPPED if error.code else Exit.DONE
+    except DecisionsError as error:
+        complain(f"Error: {error}")
+        if isinstance(error, _BAD_INPUT) and error.code != "disk_full":
+            return Exit.BAD_INPUT
+        return (
+            Exit.STOPPED if isinstance(error, TemporaryError | Halting | JobError) else Exit.FAILED
+        )
+    except (ModuleNotFoundError, OSError) as error:
+        complain(f"Error: {error}")
+        return Exit.BAD_INPUT
+    except Exception:
+        traceback.print_exc()
+        return Exit.BUG

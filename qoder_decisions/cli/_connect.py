@@ -1,0 +1,60 @@
+"""The options that say how to reach the service, shared by every command that does."""
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from .._auth import ServiceAccount, token_from_environment
+from .._client import MAX_CONNECTIONS, TIMEOUT, AsyncClient
+from .._errors import AuthenticationError, ConfigurationError
+
+_OPTIONS = (
+    click.option("--base-url", metavar="URL", help="The service; also QODER_FORWARD_BASE_URL."),
+    click.option("--region", type=click.Choice(["global", "cn"]), help="The service, by region."),
+    click.option(
+        "--service-account", is_flag=True, help="Get tokens with the key in QODER_SA_KEY."
+    ),
+    click.option(
+        "--timeout",
+        type=float,
+        default=TIMEOUT,
+        metavar="SECONDS",
+        show_default=True,
+        help="The deadline for one decision, retries included.",
+    ),
+    click.option("--allow-http", is_flag=True, help="Allow plain HTTP beyond loopback."),
+    click.option("-v", "--verbose", is_flag=True, help="Log each retry and poll."),
+)
+
+
+def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options to a command, and pass it an unopened `client` in their place."""
+
+    @wraps(command)
+    def wrapper(*, service_account: bool, verbose: bool, **options: Any) -> Any:
+        if verbose:
+            logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+        offline = options.get("dry_run") and not options.get("sessions")
+        if not (offline or token_from_environment() or service_account):
+            raise ConfigurationError(
+                "There is no token. Set QODER_ACCESS_TOKEN, or use --service-account."
+            )
+        try:
+            client = AsyncClient(
+                token=ServiceAccount() if service_account else None,
+                max_connections=max(options.get("concurrency", 0), MAX_CONNECTIONS),
+                **{
+                    name: options.pop(name)
+                    for name in ("base_url", "region", "timeout", "allow_http")
+                },
+            )
+        except AuthenticationError as error:  # Nothing was sent: it is the setting that is wrong.
+            raise ConfigurationError(error.message) from None
+        return command(client=client, **options)
+
+    for option in reversed(_OPTIONS):
+        wrapper = option(wrapper)
+    return wrapper

@@ -1,0 +1,47 @@
+"""What the commands print, and how they end. Users' text is never markup."""
+
+import json
+from enum import IntEnum
+
+import click
+from rich.console import Console
+
+from .._limits import UNPRINTABLE
+
+EMULATED = "These answers come from the emulator, which counts shared words. No model judged them."
+
+
+class Exit(IntEnum):
+    DONE = 0
+    RULE_BROKEN = 1
+    BAD_INPUT = 2
+    FAILED = 3
+    STOPPED = 4
+    BUG = 70
+
+
+def console(*, stderr: bool = False) -> Console:
+    out = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not out.is_terminal:
+        out.width = 120
+    return out
+
+
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(" ", text)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    console().print(printable(text), style=style, soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    console(stderr=True).print(printable(text), style="red", soft_wrap=True)
+
+
+def say_json(value: object, indent: int | None = 2) -> None:
+    click.echo(json.dumps(value, ensure_ascii=False, indent=indent).encode(errors="replace"))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
