@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from enum import Enum
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, overload
 
 from attrs import asdict, field, frozen
 
+from . import _hooks as hooks
 from ._errors import invalid
 
 T_co = TypeVar("T_co", covariant=True)
@@ -38,7 +40,7 @@ class _Verdict(Protocol):
     def decision(self) -> object: ...
 
 
-@frozen
+@frozen(slots=False)
 class Question(Generic[T_co]):
     """A question whose answer is a `T_co`. Build one with `choice`, `yes_no` or `score`."""
 
@@ -65,21 +67,17 @@ class Question(Generic[T_co]):
                 data[key] = [asdict(o, filter=lambda _, v: v is not None) for o in options]
         return data
 
-    def _position(self, answer: Value | None) -> int | None:
-        # Python holds True equal to 1, and the service may hold a long integer as a double.
-        for position, value in enumerate(self.values):
-            if isinstance(value, str | bool) or isinstance(answer, str | bool | None):
-                if type(value) is type(answer) and value == answer:
-                    return position
-            elif float(value) == float(answer):
-                return position
-        return None
+    def _position(self, kind: str, answer: Value | None) -> int | None:
+        """Which option an answer is, if any. The type comes first, as True equals 1."""
+        return self._positions.get(as_double(answer)) if kind == self.type else None
 
-    def _typed(self, answer: Value | None) -> Any:
-        position = self._position(answer)
-        if position is None:
-            raise KeyError(f"the answer {answer!r} is not one that this question offers")
-        return self._members[position] if self._members else answer
+    @cached_property
+    def _positions(self) -> dict[object, int]:
+        return {as_double(value): position for position, value in enumerate(self.values)}
+
+    @cached_property
+    def _spelling(self) -> dict[str, Any]:
+        return self.to_dict()
 
     if TYPE_CHECKING:
         # On a Rubric's instance, the attribute that held the question holds its answer.
@@ -145,6 +143,29 @@ def score(instructions: str, levels: Any, *, name: str | None = None) -> Questio
         for label, step in levels.items()
     )
     return Question("score", instructions, name, levels=steps, members=members)
+
+
+def as_double(value: Value | None) -> Value | None:
+    """The service may give a long integer back as the nearest double."""
+    return float(value) if type(value) is int else value
+
+
+def read_question(data: Any, _: object = None) -> Question[Value]:
+    """Read the service's JSON. Of a type that is new, only the name can be understood."""
+    hook = _known_question if data["type"] in ("choice", "score") else _other_question
+    question: Question[Value] = hook(data, None)
+    return question
+
+
+_known_question = hooks.record(
+    Question[Value],
+    omit=("_members",),
+    choices=hooks.each(hooks.record(Choice)),
+    levels=hooks.each(hooks.record(Level)),
+)
+_other_question = hooks.record(
+    Question[Value], omit=("_members", "instructions", "choices", "levels")
+)
 
 
 def _ordered(values: Iterable[Any], path: str) -> tuple[Any, ...]:

@@ -7,14 +7,13 @@ from typing import Any, Generic, TypeVar, overload
 
 from attrs import field, frozen
 
-from ._questions import Question, Value
+from . import _hooks as hooks
+from ._questions import Question, Value, read_question
 
 T = TypeVar("T")
 
-# Records made in bulk go without slots: a frozen class builds twice as fast that way.
 
-
-@frozen(slots=False)
+@frozen
 class Answer:
     """One answer: a choice has a `value`, a score a `score`, an unknown type neither."""
 
@@ -29,7 +28,7 @@ class Answer:
         return self.score if self.value is None else self.value
 
 
-@frozen(slots=False)
+@frozen
 class Context:
     """What was judged. All but `mode` describe a Session's events, and may be missing."""
 
@@ -49,6 +48,29 @@ class Failure:
     message: str | None = None
 
 
+class _Field(Generic[T]):
+    """A field that is read from `raw` on first use, since most never are.
+
+    If it has drifted to another shape it counts as missing, and costs no one the record.
+    """
+
+    def __init__(self, hook: hooks.Hook) -> None:
+        self._hook = hook
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, record: "Decision | None", owner: type) -> T:
+        if record is None:
+            return self  # type: ignore[return-value]
+        try:
+            value: T = self._hook(record.raw.get(self._name), None)
+        except hooks.MISREAD:
+            value = self._hook(None, None)
+        vars(record)[self._name] = value
+        return value
+
+
 @frozen(slots=False)
 class Decision:
     """The record of one evaluation. `status` is running, completed, failed, or something new.
@@ -59,15 +81,16 @@ class Decision:
 
     id: str
     status: str
-    session_id: str | None = None
-    source: str | None = None
-    questions: tuple[Question[Value], ...] = field(default=(), repr=False)
-    answers: tuple[Answer, ...] = ()
-    context: Context | None = None
-    error: Failure | None = None
-    created_at: datetime | None = None
-    completed_at: datetime | None = None
-    raw: Mapping[str, Any] = field(factory=dict, eq=False, repr=False)
+    answers: tuple[Answer, ...]
+    raw: Mapping[str, Any] = field(hash=False, repr=False)
+
+    session_id = _Field[str | None](hooks.optional_text)
+    source = _Field[str | None](hooks.optional_text)
+    questions = _Field[tuple[Question[Value], ...]](hooks.each(read_question))
+    context = _Field[Context | None](hooks.optional(hooks.record(Context)))
+    error = _Field[Failure | None](hooks.optional(hooks.record(Failure)))
+    created_at = _Field[datetime | None](hooks.timestamp)
+    completed_at = _Field[datetime | None](hooks.timestamp)
 
     __iter__ = None  # Or Python would try decision[0], decision[1] and so on.
 
@@ -76,20 +99,21 @@ class Decision:
     @overload
     def __getitem__(self, question: str) -> Value: ...
     def __getitem__(self, question: Question[Any] | str) -> Any:
+        answer = self._answer_to(question)
         if isinstance(question, str):
-            return self._named(question)
-        if question.name is not None:
-            return question._typed(self._named(question.name))
-        for asked, answer in zip(self.questions, self.answers, strict=False):
-            if asked == question:
-                return question._typed(answer.result)
-        raise KeyError(f"{self.id} ({self.status}) has no answer to {question.instructions!r}")
+            if answer is None or answer.result is None:
+                raise KeyError(f"{self.id} ({self.status}) has no answer named {question!r}")
+            return answer.result
+        if answer is None or (position := question._position(answer.type, answer.result)) is None:
+            raise KeyError(f"{self.id} ({self.status}) has no answer to {question.instructions!r}")
+        return question._members[position] if question._members else answer.result
 
-    def _named(self, name: str) -> Value:
-        for answer in self.answers:
-            if answer.name == name and (result := answer.result) is not None:
-                return result
-        raise KeyError(f"{self.id} ({self.status}) has no choice or score named {name!r}")
+    def _answer_to(self, question: Question[Any] | str) -> Answer | None:
+        if isinstance(question, str) or question.name is not None:
+            name = question if isinstance(question, str) else question.name
+            return next((answer for answer in self.answers if answer.name == name), None)
+        pairs = zip(self.questions, self.answers, strict=False)
+        return next((answer for asked, answer in pairs if asked == question), None)
 
     @property
     def emulated(self) -> bool:

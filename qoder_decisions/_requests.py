@@ -6,14 +6,14 @@ from functools import lru_cache
 from typing import Any
 
 import orjson
-from attrs import evolve, frozen
+from attrs import frozen
 
+from . import _hooks as hooks
 from ._encoding import MAX_BYTES, encode
 from ._errors import UnexpectedReplyError, invalid
 from ._limits import check_questions, checked_id
-from ._questions import Question, Value
+from ._questions import Question, Value, read_question
 from ._records import Decision
-from ._wire import read_questions
 
 QuestionList = Iterable[Question[Any] | Mapping[str, Any]]
 
@@ -27,17 +27,21 @@ class Questionnaire:
 
     @classmethod
     def of(cls, questions: QuestionList, *, validate: bool = True) -> "Questionnaire":
-        if isinstance(questions, str | Mapping | set | frozenset) or not isinstance(
-            questions, Iterable
+        if not isinstance(questions, (list, tuple)) and (
+            isinstance(questions, str | Mapping | set) or not isinstance(questions, Iterable)
         ):
             raise invalid("questions", "must be a list of questions")
-        dicts = [q.to_dict() if isinstance(q, Question) else q for q in questions]
+        dicts = [q._spelling if isinstance(q, Question) else q for q in questions]
         if validate:
             try:
                 return _remembered(orjson.dumps(dicts))
             except orjson.JSONEncodeError:
                 pass  # The exact encoder either takes it or says where the fault is.
         return _prepared(encode(dicts, "questions", validate=validate), validate)
+
+    @classmethod
+    def read(cls, encoded: bytes) -> "Questionnaire":
+        return cls(encoded, tuple(map(read_question, json.loads(encoded))))
 
     def body(self, subject: bytes, *, validate: bool = True) -> bytes:
         """Join what is judged to the questions."""
@@ -57,9 +61,11 @@ class Questionnaire:
             answer = answers[index]
             if answer.type != question.type or answer.name != question.name:
                 raise _mismatch(decision, f"has a {answer.type} named {answer.name!r} at {index}")
-            if question.values and question._position(answer.result) is None:
+            if question._position(answer.type, answer.result) is None and question.values:
                 raise _mismatch(decision, f"answers question {index} with a value not on offer")
-        return decision if decision.questions else evolve(decision, questions=self.questions)
+        if "questions" not in decision.raw:  # Unnamed answers are found through their questions.
+            vars(decision)["questions"] = self.questions
+        return decision
 
 
 def encode_subject(
@@ -97,8 +103,8 @@ def _prepared(encoded: bytes, validate: bool) -> Questionnaire:
     if validate:
         check_questions(orjson.loads(encoded))
     try:
-        return Questionnaire(encoded, read_questions(encoded))
-    except (KeyError, TypeError) as error:
+        return Questionnaire.read(encoded)
+    except hooks.MISREAD as error:
         raise invalid("questions", f"do not have the shape of questions: {error}") from None
 
 

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from functools import lru_cache
 
 import aiohttp
-from attrs import frozen
+from attrs import define, frozen
 
 from ._endpoints import proxy_for
 from ._errors import ConfigurationError, TransportError
@@ -20,7 +20,7 @@ MAX_REPLY_BYTES = 8 << 20
 """Room for one record: 1 MiB of questions, were every character escaped."""
 
 
-@frozen(slots=False, repr=False)
+@define(repr=False)
 class Request:
     method: str
     path: str
@@ -71,13 +71,13 @@ class Transport:
                     auto_decompress=True,
                 ) as response,
             ):
-                body = bytearray()
-                while chunk := await response.content.readany():
-                    body += chunk
-                    if len(body) > request.max_reply_bytes:
+                chunks, size = [], 0
+                while not response.content.at_eof():
+                    chunks.append(await response.content.readany())
+                    if (size := size + len(chunks[-1])) > request.max_reply_bytes:
                         limit = request.max_reply_bytes >> 20
                         return TransportError(f"The reply is larger than the limit of {limit} MiB.")
-                return Reply(response.status, response.headers, bytes(body))
+                return Reply(response.status, response.headers, b"".join(chunks))
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             secret = headers["Authorization"].removeprefix("Bearer ")
             problem = shown(_LOGIN_IN_URL.sub("", str(error)), secret) or type(error).__name__

@@ -6,14 +6,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from types import NoneType
 from typing import Any, TypeVar
 
 import orjson
-from attrs import field, frozen
-from cattrs import Converter
-from cattrs.gen import make_dict_structure_fn, override
+from attrs import define
 
+from . import _hooks as hooks
 from ._errors import (
     STATUS_OF_CODE,
     DecisionsError,
@@ -23,20 +21,18 @@ from ._errors import (
     service_error,
 )
 from ._limits import UNPRINTABLE, checked_id
-from ._questions import Choice, Level, Question, Value
-from ._records import Answer, Context, Decision, Failure, Page, Session, Template
+from ._records import Answer, Decision, Failure, Page, Session, Template
 
 T = TypeVar("T")
-Hook = Callable[[Any, Any], Any]
 
 
-@frozen(slots=False)
+@define(repr=False)
 class Reply:
     """One HTTP reply, read to its end."""
 
     status: int
-    headers: Mapping[str, str] = field(repr=False)
-    body: bytes = field(repr=False)
+    headers: Mapping[str, str]
+    body: bytes
 
     @property
     def request_id(self) -> str | None:
@@ -66,7 +62,7 @@ def read(reply: Reply, structure: Callable[[Any], T], secret: str) -> T | Decisi
         return _error(reply, secret)
     try:
         return structure(orjson.loads(reply.body))
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except hooks.MISREAD as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
     return TransportError(
         f"The reply could not be read: {shown(problem, secret)}. Check the base URL and any proxy.",
@@ -76,9 +72,13 @@ def read(reply: Reply, structure: Callable[[Any], T], secret: str) -> T | Decisi
 
 
 def read_decision(data: Any) -> Decision:
-    decision: Decision = _decision(data, None)
-    decision.__dict__["raw"] = data
-    return decision
+    answers = data.get("answers")
+    return Decision(
+        hooks.text(data["id"], None),
+        hooks.text(data["status"], None),
+        () if answers is None else tuple(map(_answer, hooks.array(answers, None))),
+        data,
+    )
 
 
 def read_decisions(data: Any) -> Page[Decision]:
@@ -87,12 +87,6 @@ def read_decisions(data: Any) -> Page[Decision]:
 
 def read_sessions(data: Any) -> Page[Session]:
     return _page(data, lambda session: _session(session, None))
-
-
-@lru_cache(maxsize=128)
-def read_questions(encoded: bytes) -> tuple[Question[Value], ...]:
-    """Read a list of questions. Records repeat the same few, and so share one copy."""
-    return tuple(_question(question, None) for question in orjson.loads(encoded))
 
 
 def failure_of(decision: Decision) -> DecisionsError:
@@ -156,97 +150,38 @@ def _http_date(text: str) -> datetime | None:
     return date if date.tzinfo else date.replace(tzinfo=UTC)
 
 
-def _exactly(*types: type) -> Hook:
-    """cattrs would turn "false" into True, and null into "None"."""
-
-    def hook(value: Any, _: Any) -> Any:
-        if type(value) in types:
-            return value
-        raise TypeError(f"found {type(value).__name__} where {types[0].__name__} belongs")
-
-    return hook
-
-
-def _timestamp(value: Any, _: Any) -> datetime | None:
-    if value is None:
-        return None
-    moment = datetime.fromisoformat(value)
-    if moment.tzinfo is None:
-        raise ValueError("a timestamp has no time zone")
-    return moment
-
-
-_converter = Converter(detailed_validation=False)
-_text, _optional_text, _flag = _exactly(str), _exactly(str, NoneType), _exactly(bool)
-_list, _object = _exactly(list), _exactly(dict)
-_LEAVES: dict[object, Hook] = {
-    str: _text,
-    str | None: _optional_text,
-    str | bool: _exactly(str, bool),
-    str | bool | None: _exactly(str, bool, NoneType),
-    int | None: _exactly(int, NoneType),
-    float: _exactly(float, int),
-    float | None: _exactly(float, int, NoneType),
-    datetime | None: _timestamp,
+_ANSWERS = {
+    "choice": hooks.record(Answer, omit=("score",)),
+    "score": hooks.record(Answer, omit=("value",)),
 }
-_converter.register_structure_hook_factory(lambda kind: kind in _LEAVES, lambda kind: _LEAVES[kind])
-
-
-def _record(cls: type, *, omit: tuple[str, ...] = (), **hooks: Hook) -> Hook:
-    overrides: dict[str, Any] = {name: override(struct_hook=hook) for name, hook in hooks.items()}
-    overrides |= {name: override(omit=True) for name in omit}
-    return make_dict_structure_fn(cls, _converter, **overrides)
-
-
-def _optional(hook: Hook) -> Hook:
-    return lambda value, _: None if value is None else hook(_object(value, None), None)
-
-
-def _each(hook: Hook) -> Hook:
-    return lambda items, _: () if items is None else tuple([hook(i, _) for i in _list(items, _)])
-
-
-_known_question = _record(
-    Question[Value],
-    omit=("_members",),
-    choices=_each(_record(Choice)),
-    levels=_each(_record(Level)),
-)
-_ANSWERS = {"choice": _record(Answer, omit=("score",)), "score": _record(Answer, omit=("value",))}
-_other_answer = _record(Answer, omit=("value", "score"))
-
-
-def _question(data: Any, _: Any) -> Any:
-    if data["type"] in ("choice", "score"):
-        return _known_question(data, None)
-    return Question(_text(data["type"], None), name=_optional_text(data.get("name"), None))
-
-
-def _answers(items: Any, _: Any) -> tuple[Answer, ...]:
-    if items is None:
-        return ()
-    return tuple([_ANSWERS.get(a["type"], _other_answer)(a, None) for a in _list(items, None)])
-
-
-_decision = _record(
-    Decision,
-    omit=("raw",),
-    questions=lambda items, _: read_questions(orjson.dumps(items or [])),
-    answers=_answers,
-    context=_optional(_record(Context)),
-    error=_optional(_record(Failure)),
-)
-_session = _record(
+_other_answer = hooks.record(Answer, omit=("value", "score"))
+_session = hooks.record(
     Session,
-    template=_optional(_record(Template)),
-    metadata=lambda value, _: {} if value is None else _object(value, None),
+    template=hooks.optional(hooks.record(Template)),
+    metadata=lambda value, _: {} if value is None else hooks.mapping(value, None),
 )
+
+
+def _answer(data: Any) -> Answer:
+    if (kind := data["type"]) in _ANSWERS:
+        return _known_answer(kind, data.get("name"), data.get("value"), data.get("score"))
+    answer: Answer = _other_answer(data, None)
+    return answer
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _known_answer(kind: str, name: object, value: object, score: object) -> Answer:
+    """Answers come from short lists of options, so records can share them."""
+    answer: Answer = _ANSWERS[kind](
+        {"type": kind, "name": name, "value": value, "score": score}, None
+    )
+    return answer
 
 
 def _page(data: Any, structure: Callable[[Any], T]) -> Page[T]:
     return Page(
-        tuple(map(structure, _list(data["data"], None))),
-        _flag(data["has_more"], None),
-        _optional_text(data.get("first_id"), None),
-        _optional_text(data.get("last_id"), None),
+        tuple(map(structure, hooks.array(data["data"], None))),
+        hooks.flag(data["has_more"], None),
+        hooks.optional_text(data.get("first_id"), None),
+        hooks.optional_text(data.get("last_id"), None),
     )

@@ -13,7 +13,7 @@ from attrs import frozen
 
 from .._questions import Value
 from .._records import Failure
-from .._wire import read_questions
+from .._requests import Questionnaire
 from ._errors import JobError
 from ._file import connect, explained, holds_job
 from ._items import Status
@@ -48,7 +48,9 @@ class Snapshot:
 
     def __init__(self, db: sqlite3.Connection, earlier: bool) -> None:
         encoded, first = db.execute("SELECT questions, first_position FROM job").fetchone()
-        self.questions = {str(question.name): question for question in read_questions(encoded)}
+        self.questions = {
+            str(question.name): question for question in Questionnaire.read(encoded).questions
+        }
         self._db, self._first = db, 0 if earlier else first
 
     def results(self) -> Iterator[Result]:

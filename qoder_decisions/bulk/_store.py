@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from .._errors import InvalidRequestError
 from .._requests import Questionnaire
-from .._wire import read_questions
 from ._errors import InputError, JobError
 from ._file import CURRENT, SCHEMA, connect, holds_job, locked
 from ._items import Item, Status, content_id, digest, id_of, subject_of
@@ -215,7 +214,7 @@ class Store:
         query = "SELECT salt, base_url, questions, state_columns FROM job"
         self.salt, old_url, encoded, old_columns = self._db.execute(query).fetchone()
         # The stored bytes go on being sent, since the keys depend on their spelling.
-        self.questionnaire = Questionnaire(encoded, read_questions(encoded))
+        self.questionnaire = Questionnaire.read(encoded)
         if change := _rubric_change(self.questionnaire, asked):
             difference = f"another rubric: {change}"
         elif base_url != old_url:

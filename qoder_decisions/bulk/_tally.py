@@ -12,7 +12,7 @@ from attrs import evolve
 
 from .._errors import invalid
 from .._limits import check_whole
-from .._questions import Question, Value
+from .._questions import Question, Value, as_double
 from ._export import as_text
 from ._results import Result, Snapshot, snapshot
 from ._stats import Estimate, correlation, difference, mean, share
@@ -84,7 +84,7 @@ class _Tally:
         if result.status == "failed" and result.error:
             self._codes[str(result.error.code)] += 1
         for name, answer in result.answers.items():
-            self.answers[name][_counted_as(answer)] += 1
+            self.answers[name][as_double(answer)] += 1
             lowest = self._lowest.get(name)
             if lowest is not None and (len(lowest) < self._top or float(answer) < lowest[-1].score):
                 item = LowScore(result.id, float(answer), result.session_id, result.decision_id)
@@ -159,7 +159,7 @@ class _Pairing:
             return
         for name, pairs in self._pairs.items():
             before, after = old.answers[name], result.answers[name]
-            pairs[_counted_as(before), _counted_as(after)] += 1
+            pairs[as_double(before), as_double(after)] += 1
             if before != after and len(self._flips[name]) < self._top:
                 flip = Flip(result.id, before, after, result.session_id, result.decision_id)
                 self._flips[name].append(flip)
@@ -190,11 +190,6 @@ class _Pairing:
         flipped = sum(count for (x, y), count in pairs.items() if x != y)
         reworded = question != self.old.questions[name]
         return Change(average, shares, pairs.total(), flipped, tuple(self._flips[name]), reworded)
-
-
-def _counted_as(answer: Value) -> Value:
-    """Scores count as doubles, which is how the service may hold a long integer."""
-    return answer if isinstance(answer, str | bool) else float(answer)
 
 
 def _offers(question: Question[Any]) -> tuple[str, set[Value]]:

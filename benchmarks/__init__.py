@@ -1,0 +1,1 @@
+"""Benchmarks against a server in another process, on loopback. Run them with `make bench`."""

@@ -1,0 +1,45 @@
+"""Run the benchmarks and print a Markdown table. Exit 1 if a bound is missed."""
+
+import argparse
+import os
+import platform
+import resource
+import sys
+from pathlib import Path
+
+from . import chart, cpu, faults, flight, imports, pacing, scale
+
+DEFAULT = {
+    "cpu": cpu.run,
+    "flight": flight.run,
+    "imports": imports.run,
+    "pacing": pacing.run,
+    "scale": scale.run,
+    "faults": faults.run,
+}
+ALL = DEFAULT | {"million": scale.run_million}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(ALL)}; all but the last")
+    parser.add_argument("--chart", type=Path, help="draw the cpu figures into this image")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(ALL):
+        parser.error(f"there is no benchmark named {unknown.pop()}")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    print("| Measure | Median | Range | Must reach | Aim |\n|---|---|---|---|---|")
+    missed = False
+    for name in arguments.names or DEFAULT:
+        figures = ALL[name]()
+        print(*(figure.row() for figure in figures), sep="\n", flush=True)
+        missed |= not all(figure.meets(figure.bound) for figure in figures)
+        if name == "cpu" and arguments.chart:
+            chart.draw(figures, arguments.chart)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

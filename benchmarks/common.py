@@ -1,0 +1,65 @@
+"""The workload, and how a figure is reported."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import frozen
+
+from qoder_decisions import score, yes_no
+
+TOKEN = "benchmark-token"
+TYPED = [
+    yes_no("Has the user confirmed resolution?", name="resolved"),
+    score(
+        "How completely was the request fulfilled?",
+        {"Missing": 0, "Partial": 0.5, "Complete": 1},
+        name="completion",
+    ),
+]
+DICTS: list[Any] = [question.to_dict() for question in TYPED]
+STATE = {"message": "Thanks, the refund arrived this morning.", "turns": 4}
+
+_PARAGRAPH = 'The build failed at step 3, so I ran it again with "--verbose" and read the log.\n'
+TRANSCRIPT = {
+    "messages": [
+        {"role": ("user", "assistant")[turn % 2], "content": f"{turn}. {_PARAGRAPH * 12}"}
+        for turn in range(100)
+    ]
+}
+
+
+@frozen
+class Figure:
+    """The rounds of one measurement. `bound` must be met and `aim` is hoped for."""
+
+    name: str
+    samples: Sequence[float]
+    unit: str = "×"
+    bound: float | None = None
+    aim: float | None = None
+    at_least: bool = False
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+    def meets(self, target: float | None) -> bool:
+        return target is None or (self.median >= target if self.at_least else self.median <= target)
+
+    def row(self) -> str:
+        spread = f"{self._spelt(min(self.samples))} to {self._spelt(max(self.samples))}"
+        cells = [self.name, self._spelt(self.median), spread if len(self.samples) > 1 else ""]
+        for target in self.bound, self.aim:
+            verdict = "met" if self.meets(target) else "**missed**"
+            sign = "≥" if self.at_least else "≤"
+            cells.append("" if target is None else f"{sign} {target:g}{self.unit}, {verdict}")
+        return f"| {' | '.join(cells)} |"
+
+    def _spelt(self, value: float) -> str:
+        return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") + self.unit
+
+
+def ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
+    """Round by round, so that a slow moment of the machine cancels out."""
+    return [a / b for a, b in zip(ours, theirs, strict=True)]
