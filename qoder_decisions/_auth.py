@@ -34,10 +34,10 @@ class Credential:
     """A client's token, whichever form it was given in."""
 
     def __init__(self, token: str | TokenProvider | None, base_url: str) -> None:
-        self._fixed: str | None = None
+        self.fixed: str | None = None
         self._provider: TokenProvider | None = None
         if isinstance(token, str):
-            self._fixed = _checked(token)
+            self.fixed = _checked(token)
         elif hasattr(token, "get_token"):
             self._provider = token
         elif token is not None:
@@ -45,18 +45,19 @@ class Credential:
         if isinstance(token, ServiceAccount):
             token._serve(base_url)
 
-    async def token(self) -> str:
-        if self._fixed:
-            return self._fixed
+    async def ask(self) -> str | DecisionsError:
+        """Get the provider's token, where none is fixed."""
         if self._provider is None:
-            raise AuthenticationError("There is no token. Set QODER_ACCESS_TOKEN, or pass token=.")
+            return AuthenticationError("There is no token. Set QODER_ACCESS_TOKEN, or pass token=.")
         try:
             token = self._provider.get_token()
             return _checked(await token if inspect.isawaitable(token) else token)
-        except DecisionsError:
-            raise
+        except DecisionsError as error:
+            return error
         except Exception as error:
-            raise AuthenticationError(f"get_token() raised {type(error).__name__}.") from error
+            failure = AuthenticationError(f"get_token() raised {type(error).__name__}.")
+            failure.__cause__ = error
+            return failure
 
     def discard(self, token: str) -> bool:
         """Note that the service refused a token, and say whether another can be had."""
@@ -133,7 +134,7 @@ class ServiceAccount:
         origin = self._origin or f"https://{EXCHANGE_HOSTS[self._region or 'global']}"
         transport = Transport(origin, max_connections=1)
         request = Request("POST", "/api/v1/serviceToken/exchange", orjson.dumps(self._grant))
-        headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"}
+        headers = {"Authorization": f"Bearer {self._key}"}
         try:
             reply = await transport.send(request, headers, _EXCHANGE_SECONDS)
         finally:

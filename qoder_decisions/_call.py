@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
@@ -75,18 +76,22 @@ class Call:
     def elapsed(self) -> float:
         return self._clock() - self._began
 
-    async def within_deadline(self, work: Awaitable[T]) -> T:
-        """Await the call's work, and mark any error with its key and record."""
-        try:
-            async with asyncio.timeout_at(self._began + self._timeout):
-                return await work
-        except DecisionsError as raised:
-            error = raised
-        except TimeoutError:
-            error = self._deadline_error()
-        error.idempotency_key = self.key
-        error.decision_id = error.decision_id or self.decision_id
-        raise error
+    @property
+    def remaining(self) -> float:
+        return self._began + self._timeout - self._clock()
+
+    async def in_time(self, wait: Awaitable[T]) -> T:
+        """Await something until the deadline at most. Every wait of a call goes through here."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.remaining):
+                return await wait
+        advice = "Repeat the call with this idempotency key to pick it up." if self.key else ""
+        raise DeadlineExceededError(
+            f"No result within {self._timeout:g} s. {advice}".rstrip(),
+            request_id=self.reply.request_id if self.reply else None,
+            decision_id=self.decision_id,
+            idempotency_key=self.key,
+        )
 
     async def fetch(self, request: Request, structure: Callable[[Any], T]) -> T:
         """Get something, through passing faults."""
@@ -119,16 +124,18 @@ class Call:
         settings = self.settings
         self._request, self.reply, self._error = request, None, None
         self._attempts += 1
-        try:
-            token = await settings.credential.token()
-        except DecisionsError as error:
-            self._error = error
-            return error
+        token = settings.credential.fixed or await self.in_time(settings.credential.ask())
+        if isinstance(token, DecisionsError):
+            self._error = token
+            return token
         headers = {**settings.headers, "Authorization": f"Bearer {token}"}
         if key is not None:
-            headers["Content-Type"] = "application/json"
             headers["Idempotency-Key"] = key
-        reply = await settings.transport.send(request, headers, settings.retry.attempt_timeout)
+        seconds = settings.retry.attempt_timeout
+        sending = settings.transport.send(request, headers, seconds)
+        # A timer costs a tenth of a call, so none is set if the attempt's own must fire first.
+        bounded = seconds < self.remaining and settings.transport.has_free_slot()
+        reply = await (sending if bounded else self.in_time(sending))
         if not isinstance(reply, Reply):
             self._error = reply
             return reply
@@ -154,28 +161,30 @@ class Call:
 
     async def back_off(self, step: Next, error: DecisionsError) -> None:
         """Wait after an error, or raise it if the wait cannot fit in the deadline."""
-        remaining = self._timeout - self.elapsed
-        wait = backoff(self.settings.retry, self._waits, error.retry_after, remaining)
-        if wait >= remaining:
+        wait = backoff(self.settings.retry, self._waits, error.retry_after, self.remaining)
+        if wait >= self.remaining:
             raise self.failing(error)
         self._waits += 1
         self.report(step, wait)
-        await self.pause(wait)
+        await self.in_time(self.pause(wait))
 
     async def before_poll(self, step: Next = "poll", error: DecisionsError | None = None) -> None:
         error = error or self._error
         if error and error.retry_after:
             return await self.back_off(step, error)
-        wait = poll_gap(self.settings.retry, self._polls, self._timeout - self.elapsed)
+        wait = poll_gap(self.settings.retry, self._polls, self.remaining)
         self._polls += 1
         self.report(step, wait)
-        return await self.pause(wait)
+        return await self.in_time(self.pause(wait))
 
     async def pause(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     def failing(self, error: DecisionsError) -> DecisionsError:
+        """Mark the error that ends the call with its key and record."""
         self.report("raise")
+        error.idempotency_key = self.key
+        error.decision_id = error.decision_id or self.decision_id
         return error
 
     def report(self, step: Next, wait: float = 0.0) -> None:
@@ -208,13 +217,6 @@ class Call:
                 hook(attempt)
             except Exception:  # A broken hook must not cost the caller a paid Decision.
                 log.exception("on_attempt raised")
-
-    def _deadline_error(self) -> DeadlineExceededError:
-        advice = "Repeat the call with this idempotency key to pick it up." if self.key else ""
-        return DeadlineExceededError(
-            f"No result within {self._timeout:g} s. {advice}".rstrip(),
-            request_id=self.reply.request_id if self.reply else None,
-        )
 
 
 def reading(decision_id: str) -> tuple[Request, Callable[[Any], Decision]]:

@@ -146,12 +146,11 @@ class AsyncClient:
         request, structure = reading(checked_id(decision_id, "decision_id"))
         call = Call(self._settings, timeout)
         call.decision_id = decision_id
-        return await call.within_deadline(call.fetch(request, structure))
+        return await call.fetch(request, structure)
 
     async def wait(self, decision_id: str, *, timeout: float | None = None) -> Decision:
         """Poll a record until it ends. Return it completed, or raise its failure."""
-        call = Call(self._settings, timeout)
-        return await call.within_deadline(call.poll(checked_id(decision_id, "decision_id")))
+        return await Call(self._settings, timeout).poll(checked_id(decision_id, "decision_id"))
 
     def list(
         self,

@@ -109,6 +109,9 @@ class _Walk:
         raise _Refusal(f"is a {kind.__name__}, which has no JSON form")
 
     def _text(self, text: str) -> str:
+        if len(text) < 200 and text.isprintable():  # Most keys and values, and the quickest test.
+            self.size += len(text)
+            return text
         try:
             data = text.encode()
         except UnicodeEncodeError:

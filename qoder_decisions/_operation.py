@@ -30,9 +30,6 @@ class Operation(Call):
         self._post = Request("POST", "/decisions", body)
 
     async def run(self) -> Decision:
-        return await self.within_deadline(self._walk())
-
-    async def _walk(self) -> Decision:
         step = Step.RESEND
         while True:
             if step is Step.READ or step is Step.POLL:
@@ -41,8 +38,12 @@ class Operation(Call):
                 step, result = await self.send()
             if step is Step.RETURN:
                 assert isinstance(result, Decision)
+                if mismatch := self._questionnaire.mismatch(result):
+                    raise self.failing(mismatch)
                 self.report("return")
-                return self._questionnaire.matched(result)
+                if "questions" not in result.raw:  # Unnamed answers are found through these.
+                    vars(result)["questions"] = self._questionnaire.questions
+                return result
             await self.take(step, result)
 
     async def send(self) -> tuple[Step, Decision | DecisionsError]:

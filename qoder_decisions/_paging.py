@@ -81,5 +81,4 @@ class Paginator(Generic[T]):
             query[self._direction] = cursor
         room = MAX_REPLY_BYTES + limit * MAX_BYTES
         request = Request("GET", f"{self._path}?{urlencode(query)}", max_reply_bytes=room)
-        call = Call(self._settings, self._timeout)
-        return await call.within_deadline(call.fetch(request, self._structure))
+        return await Call(self._settings, self._timeout).fetch(request, self._structure)

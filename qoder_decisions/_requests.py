@@ -51,21 +51,18 @@ class Questionnaire:
             raise invalid(place, f"makes the request {len(body):,} bytes; the limit is 1 MiB")
         return body
 
-    def matched(self, decision: Decision) -> Decision:
-        """Return a completed Decision if it answers these questions, and raise if not."""
+    def mismatch(self, decision: Decision) -> UnexpectedReplyError | None:
+        """The error for a completed Decision that does not answer these questions."""
         answers = decision.answers
         if len(answers) != len(self.questions):
-            problem = f"has {len(answers)} answers to {len(self.questions)} questions"
-            raise _mismatch(decision, problem)
+            return _unexpected(f"has {len(answers)} answers to {len(self.questions)} questions")
         for index, question in enumerate(self.questions):
             answer = answers[index]
             if answer.type != question.type or answer.name != question.name:
-                raise _mismatch(decision, f"has a {answer.type} named {answer.name!r} at {index}")
+                return _unexpected(f"has a {answer.type} named {answer.name!r} at {index}")
             if question._position(answer.type, answer.result) is None and question.values:
-                raise _mismatch(decision, f"answers question {index} with a value not on offer")
-        if "questions" not in decision.raw:  # Unnamed answers are found through their questions.
-            vars(decision)["questions"] = self.questions
-        return decision
+                return _unexpected(f"answers question {index} with a value not on offer")
+        return None
 
 
 def encode_subject(
@@ -88,9 +85,7 @@ def encode_subject(
 
 
 def _may_hold_reserved_key(state: object) -> bool:
-    return type(state) is not dict or any(
-        type(key) is not str or key == "session_context" for key in state
-    )
+    return type(state) is not dict or "session_context" in state or {*map(type, state)} != {str}
 
 
 @lru_cache(maxsize=128)
@@ -108,8 +103,5 @@ def _prepared(encoded: bytes, validate: bool) -> Questionnaire:
         raise invalid("questions", f"do not have the shape of questions: {error}") from None
 
 
-def _mismatch(decision: Decision, problem: str) -> UnexpectedReplyError:
-    return UnexpectedReplyError(
-        f"The Decision {problem}. Use retrieve() to see the record as it is.",
-        decision_id=decision.id,
-    )
+def _unexpected(problem: str) -> UnexpectedReplyError:
+    return UnexpectedReplyError(f"The Decision {problem}. Use retrieve() to see it as it is.")

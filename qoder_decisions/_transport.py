@@ -1,6 +1,7 @@
 """One HTTP attempt. This is the only client code that calls aiohttp."""
 
 import asyncio
+import math
 import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack
@@ -14,6 +15,7 @@ from ._errors import ConfigurationError, TransportError
 from ._wire import Reply, shown
 
 _CONNECT_SECONDS = 10
+_JSON = "application/json"
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 
 MAX_REPLY_BYTES = 8 << 20
@@ -34,6 +36,9 @@ class _Pool:
     slots: asyncio.Semaphore
 
 
+_KeptPool = tuple[_Pool, AsyncGenerator[_Pool, None]]
+
+
 class Transport:
     """Connections to one service: a pool for each event loop that uses it, opened on first use."""
 
@@ -45,24 +50,27 @@ class Transport:
         self._proxy = proxy_for(base_url)
         self._max_connections = max_connections
         self._borrowed = borrowed
-        self._pools: dict[object, tuple[_Pool, AsyncGenerator[_Pool, None]]] = {}
+        self._pools: dict[object, _KeptPool] = {}
 
     async def send(
         self, request: Request, headers: Mapping[str, str], seconds: float
-    ) -> Reply | TransportError:
+    ) -> Reply | TransportError | ConfigurationError:
         """Send a request and read its reply within `seconds` of getting a connection slot.
 
         A failure is returned, not raised: aiohttp's exceptions hold the token, and
         would travel on as the context of ours.
         """
-        pool = await self._pool()
+        if self.closed:
+            return ConfigurationError("The client is closed.")
+        loop = asyncio.get_running_loop()
+        pool, _ = self._pools.get(loop) or await self._open_pool(loop)
         try:
             async with (
                 pool.slots,
                 pool.session.request(
                     request.method,
                     self.base_url + request.path,
-                    data=request.body,
+                    data=request.body and aiohttp.BytesPayload(request.body, content_type=_JSON),
                     headers=headers,
                     proxy=self._proxy,
                     timeout=_timeout(seconds),
@@ -86,24 +94,25 @@ class Transport:
             )
         except (RuntimeError, ValueError) as error:
             problem = shown(_LOGIN_IN_URL.sub("", str(error)))
-        raise ConfigurationError(
+        return ConfigurationError(
             f"The HTTP session cannot be used: {problem}. It must be open, belong to "
             "this event loop, and add no credentials of its own."
         )
+
+    def has_free_slot(self) -> bool:
+        """Whether a request sent now would start without queueing."""
+        entry = self._pools.get(asyncio.get_running_loop())
+        return entry is not None and not entry[0].slots.locked()
 
     async def aclose(self) -> None:
         self.closed = True
         if entry := self._pools.get(asyncio.get_running_loop()):
             await entry[1].aclose()
 
-    async def _pool(self) -> _Pool:
-        if self.closed:
-            raise ConfigurationError("The client is closed.")
-        loop = asyncio.get_running_loop()
-        if loop not in self._pools:
-            keeper = self._keep_pool(loop)
-            self._pools[loop] = await anext(keeper), keeper
-        return self._pools[loop][0]
+    async def _open_pool(self, loop: object) -> _KeptPool:
+        keeper = self._keep_pool(loop)
+        self._pools[loop] = await anext(keeper), keeper
+        return self._pools[loop]
 
     async def _keep_pool(self, loop: object) -> AsyncGenerator[_Pool, None]:
         # An event loop closes its generators as it ends, so a client that outlives
@@ -124,4 +133,6 @@ class Transport:
 
 @lru_cache(maxsize=16)
 def _timeout(seconds: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS)
+    return aiohttp.ClientTimeout(
+        total=seconds, sock_connect=_CONNECT_SECONDS, ceil_threshold=math.inf
+    )

@@ -114,7 +114,7 @@ class PacedOperation(Operation):
 
     async def send(self) -> tuple[Step, Decision | DecisionsError]:
         if self._sent_at is not None:
-            await self._sender.turn()
+            await self.in_time(self._sender.turn())
         self._sent_at = self._clock()
         step, result = await super().send()
         if step is Step.RESEND and self._refused_with(429):
