@@ -1,6 +1,7 @@
 """Run the benchmarks and print a Markdown table. Exit 1 if a bound is missed."""
 
 import argparse
+import gc
 import os
 import platform
 import resource
@@ -33,6 +34,8 @@ def main() -> int:
     print("| Measure | Median | Range | Must reach | Aim |\n|---|---|---|---|---|")
     missed = False
     for name in arguments.names or DEFAULT:
+        gc.collect()
+        gc.freeze()  # So that none pays for collecting what another has imported or left.
         figures = ALL[name]()
         print(*(figure.row() for figure in figures), sep="\n", flush=True)
         missed |= not all(figure.meets(figure.bound) for figure in figures)

@@ -15,7 +15,7 @@ from qoder_decisions import AsyncClient
 from .common import DICTS, STATE, TOKEN, TRANSCRIPT, TYPED, Figure, ratios
 from .servers import serving, stub
 
-ROUNDS, IN_FLIGHT, PAGES = 15, 16, 50
+ROUNDS, IN_FLIGHT, PAGES = 31, 16, 50
 HEADERS = {"Authorization": f"Bearer {TOKEN}"}
 
 Work = Callable[[], Awaitable[int]]

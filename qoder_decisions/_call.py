@@ -124,7 +124,9 @@ class Call:
         settings = self.settings
         self._request, self.reply, self._error = request, None, None
         self._attempts += 1
-        token = settings.credential.fixed or await self.in_time(settings.credential.ask())
+        token: str | DecisionsError | None = settings.credential.fixed
+        if token is None:
+            token = await self.in_time(settings.credential.ask())
         if isinstance(token, DecisionsError):
             self._error = token
             return token
@@ -161,7 +163,7 @@ class Call:
 
     async def back_off(self, step: Next, error: DecisionsError) -> None:
         """Wait after an error, or raise it if the wait cannot fit in the deadline."""
-        wait = backoff(self.settings.retry, self._waits, error.retry_after, self.remaining)
+        wait = backoff(self.settings.retry, self._waits, self._asked(error), self.remaining)
         if wait >= self.remaining:
             raise self.failing(error)
         self._waits += 1
@@ -170,12 +172,16 @@ class Call:
 
     async def before_poll(self, step: Next = "poll", error: DecisionsError | None = None) -> None:
         error = error or self._error
-        if error and error.retry_after:
+        if error and self._asked(error):
             return await self.back_off(step, error)
         wait = poll_gap(self.settings.retry, self._polls, self.remaining)
         self._polls += 1
         self.report(step, wait)
         return await self.in_time(self.pause(wait))
+
+    def _asked(self, error: DecisionsError) -> float:
+        """The longer Retry-After: that of the error, or of a read that came after it."""
+        return max(error.retry_after or 0, (self._error and self._error.retry_after) or 0)
 
     async def pause(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

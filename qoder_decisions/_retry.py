@@ -110,7 +110,7 @@ def ended_before_call(record: Decision, date: datetime | None, elapsed: float) -
     return date - record.completed_at > timedelta(seconds=elapsed + 1)
 
 
-def backoff(policy: RetryPolicy, waits: int, retry_after: float | None, remaining: float) -> float:
+def backoff(policy: RetryPolicy, waits: int, retry_after: float, remaining: float) -> float:
     """The seconds to wait after `waits` earlier waits: jittered, and at least `retry_after`."""
     ceiling = min(policy.initial_wait * 2.0 ** min(waits, 64), policy.max_wait)
     if not retry_after:

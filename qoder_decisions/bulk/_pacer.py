@@ -44,8 +44,8 @@ class Pacer:
 
     def refused(self, sent_at: float, now: float, retry_after: float) -> None:
         """Learn from a 429 to a request sent at `sent_at`."""
-        if sent_at <= self._cut_at:
-            return  # It was under way at the last cut, and belongs to that burst.
+        if sent_at < self._cut_at + _REST / 2:
+            return  # It had its turn before the last cut, and belongs to that burst.
         floor = max((self._limit or 0) / 2, _MIN_RATE)
         self._limit = max(self._measure(sent_at), floor)
         # A short measurement is a rough one, and is soon tested.

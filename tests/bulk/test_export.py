@@ -1,0 +1,79 @@
+import csv
+import json
+
+import pytest
+
+from qoder_decisions import bulk
+from qoder_decisions.bulk import Item, JobError
+
+from ..support import items
+
+pytestmark = pytest.mark.usefixtures("unpaced")
+
+
+async def test_json_lines_of_a_partial_job(emulator, run, job):
+    emulator.answers = {"resolved": False, "completion": 0.5}
+    good = Item("好", state={"a": 1}, columns={"note": "a\u2028b", "n": float("nan")})
+    await run([good, Item("bad", state={"a": "\x00"}), *items(1)], limit=1)
+    assert bulk.export(job, job.with_name("out.JSONL")) == 3
+    done, bad, waiting = map(json.loads, job.with_name("out.JSONL").read_text().splitlines())
+    assert done.pop("decision_id").startswith("dec_")
+    assert done == {
+        "id": "好",
+        "status": "completed",
+        "answers": emulator.answers,
+        "error": None,
+        "session_id": None,
+        "columns": {"note": "a\u2028b", "n": None},
+        "emulated": True,
+    }
+    assert (bad["status"], bad["error"]["code"]) == ("failed", "invalid_decision_input")
+    assert (waiting["status"], waiting["answers"], waiting["error"]) == ("pending", {}, None)
+
+
+async def test_csv_opens_in_excel_and_runs_no_formula(emulator, run, job):
+    emulator.answers = {"resolved": True, "completion": 1}
+    cells = {"status": "退款", "=h": "+1+1", "a": " @x", "b": "\t=x", "c": "-1.5", "resolved": -2}
+    await run([Item("=cmd()", state={"a": 1}, columns=cells)])
+    bulk.export(job, out := job.with_name("out.csv"))
+    assert out.read_bytes().startswith(b"\xef\xbb\xbfid,status,resolved,completion,")
+    [row] = csv.DictReader(out.read_text("utf-8-sig").splitlines())
+    assert row == row | {
+        "id": "'=cmd()",
+        "status": "completed",
+        "resolved": "true",
+        "completion": "1",
+        "input.status": "退款",
+        "'=h": "'+1+1",
+        "a": "' @x",
+        "b": "'\t=x",
+        "c": "-1.5",
+        "input.resolved": "-2",
+        "emulated": "true",
+    }
+
+
+async def test_an_export_that_fails_leaves_the_last_one(run, job, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    await run(items(1))
+    (out := job.with_name("out.csv")).write_text("earlier")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(JobError, match="No space left"):
+        bulk.export(job, out)
+    assert (out.read_text(), sorted(job.parent.iterdir())) == ("earlier", [out, job])
+
+
+@pytest.mark.parametrize(
+    ("source", "out", "said"),
+    [
+        ("a.job", "out.xlsx", "must end in"),
+        ("a.job", "missing/out.csv", "folder"),
+        ("a.csv", "a.csv", "would destroy"),
+        ("a.job", "out.csv", "no job file"),
+    ],
+)
+def test_a_bad_name(tmp_path, source, out, said):
+    with pytest.raises(JobError, match=said):
+        bulk.export(tmp_path / source, tmp_path / out)

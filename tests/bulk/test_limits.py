@@ -1,0 +1,53 @@
+"""Input far past a limit is refused in a process that has no memory to take it in."""
+
+import asyncio
+import gzip
+import subprocess
+import sys
+
+import pytest
+
+from ..support import ROOT, replying
+
+PRELUDE = """
+import asyncio, resource, sys
+import qoder_decisions as qd
+from qoder_decisions import bulk
+from tests.support import ASK, DONE
+with open("/proc/self/statm") as statm:
+    cap = int(statm.read().split()[0]) * resource.getpagesize() + (150 << 20)
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+def create(url=None, **ask):
+    client = qd.AsyncClient(token="t", base_url=url, retry=qd.RetryPolicy(max_resends=0))
+    asyncio.run(client.create(**ASK | ask))
+try:
+    exec(sys.argv[1])
+except qd.DecisionsError as error:
+    print(error)
+"""
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
+
+
+def refusal(code):
+    command = [sys.executable, "-c", PRELUDE, code]
+    return subprocess.check_output(command, text=True, cwd=ROOT, timeout=60)
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.csv", 'id,a\n1,"'), ("a.jsonl", '{"a": "'), ("a.json", "[{}, ")]
+)
+def test_a_row_of_a_gigabyte(tmp_path, name, start):
+    with (tmp_path / name).open("w") as file:
+        file.write(start.replace("{}", '{"a": 1}'))
+        file.truncate(1 << 30)
+    assert "longer than 8,388,608" in refusal(f"list(bulk.read_items({str(tmp_path / name)!r}))")
+
+
+def test_a_state_that_would_unfold_to_terabytes():
+    assert "1 MiB" in refusal("create(state={'a': [[[['x' * 99] * 999] * 999] * 999] * 999})")
+
+
+async def test_a_reply_that_unpacks_to_a_gigabyte(server):
+    server.replies = [replying(200, gzip.compress(b" " * (1 << 24)) * 64, Content_Encoding="gzip")]
+    assert "limit of 8 MiB" in await asyncio.to_thread(refusal, f"create({server.url!r})")

@@ -1,0 +1,94 @@
+import json
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from qoder_decisions import Client
+from qoder_decisions.cli import main
+
+from ..support import ASK
+
+
+def test_ask_get_and_list(service, cli):
+    assert "There are no Decisions" in cli("list").out
+    service.answers = {"answer": "[red]b", "completion": 0.5}
+    asked = cli("ask Which? --choice a --choice '[red]b' --text hello --key k")
+    assert all(part in asked.out for part in ("Which?", "[red]b", "emulator"))
+    decision = json.loads(cli("ask --rubric rubric.json --session sess_1 --json").out)
+    assert json.loads(cli(f"get {decision['id']} --wait --json").out) == decision
+    assert "0.5 (Partial)" in cli(f"get {decision['id']}").out
+    assert [json.loads(line) for line in cli("list --json --limit 1").out.splitlines()] == [
+        decision
+    ]
+    assert "answer=[red]b" in cli(f"list --after {decision['id']}").out
+
+
+def test_a_state_from_a_file(service, cli):
+    Path("state.json").write_text('{"log": "\\u001b[31mred"}', "utf-8-sig")
+    assert "--strip-control" in cli("ask Done? --state-file state.json").err
+    assert cli("ask Done? --state-file state.json --strip-control").code == 0
+    assert service.completed[0]["state"] == {"log": "red"}
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("ask --text a", "either a QUESTION"),
+        ("ask Done?", "Give one of"),
+        ("ask Done? --state hello", "use --text"),
+        ("get dec_missing", "Check the id"),
+        ("scores", "No such command"),
+    ],
+)
+def test_bad_usage(service, cli, command, said):
+    result = cli(command)
+    assert (result.code, said in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"), [("decision_context_too_large", 3), ("decision_quota_exhausted", 4)]
+)
+def test_a_failure_is_shown_with_its_key_and_can_be_looked_up(service, cli, fault, code):
+    service.inject(fault)
+    result = cli("ask Done? --text a --key k")
+    assert (result.code, "idempotency_key=k" in result.err) == (code, True)
+    row = cli("list").out.splitlines()[1]
+    assert fault in row
+    assert fault in cli(f"get {row.split()[0]}").out
+
+
+def test_the_demo(cli):
+    result = cli("demo --keep kept")
+    assert result.code == 0
+    for said in "409 decision_in_progress", "paid for: 1.", "30 of 30 completed", "No model judged":
+        assert said in result.out
+    assert "No model judged" in Path("kept/report.html").read_text()
+    assert cli("demo --keep kept").code == 2
+
+
+def test_emulate(start):
+    process = start(
+        "emulate --port 0", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    url = process.stdout.readline().split()[1].partition("=")[2]
+    with Client(token="anything", base_url=url) as client:
+        assert client.create(**ASK).emulated
+        assert len(list(client.list_sessions())) == 30
+    process.send_signal(signal.SIGINT)
+    assert ("Ran 1 evaluation." in process.stdout.read(), process.wait()) == (True, 0)
+
+
+def test_a_closed_pipe_is_not_taken_for_a_broken_rule(start):
+    process = start("--help")
+    process.stdout.close()
+    assert process.wait() != 1
+
+
+def test_a_bug_is_not_taken_for_a_broken_rule(monkeypatch, capsys):
+    monkeypatch.setattr("qoder_decisions.bulk.summarize", None)
+    monkeypatch.setattr(sys, "argv", ["qoder-decisions", "report", "a.job"])
+    with pytest.raises(SystemExit, match="70"):
+        main()
+    assert "Traceback" in capsys.readouterr().err

@@ -1,0 +1,160 @@
+import json
+import os
+import pty
+import signal
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from qoder_decisions import bulk
+
+from ..support import block_until, completions
+
+SCORE = "score in.csv --rubric rubric.json --job a.job"
+SESSIONS = "score --sessions --rubric rubric.json --job a.job"
+
+
+def write_rows(count):
+    Path("in.csv").write_text("id,n\n" + "".join(f"{n},{n}\n" for n in range(count)))
+
+
+def test_score_says_how_it_read_what_it_spent_and_what_is_next(service, cli):
+    result = cli(f"{SCORE} --state-columns text --out out.jsonl")
+    assert result.code == 0
+    for said in "a state made of text", "used 3 evaluations", "emulator", "report a.job":
+        assert said in result.out
+    assert "3/3" in result.err
+    assert "\x1b" not in result.out + result.err
+    rows = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+    assert [(row["id"], row["columns"]["agent"]) for row in rows] == list(
+        zip("123", "aba", strict=True)
+    )
+    assert "used 0 evaluations" in cli(f"{SCORE} --state-columns text").out
+    assert cli("export a.job --out out.csv").out == "Wrote 3 rows to out.csv.\n"
+
+
+def test_a_dry_run_needs_no_token(cli):
+    result = cli(f"{SCORE} --dry-run")
+    assert (result.code, Path("a.job").exists()) == (0, False)
+    assert "3 items would be sent" in result.out
+    assert '"text": "Hello"' in result.out
+
+
+def test_exit_statuses_follow_the_items(service, cli):
+    Path("in.csv").write_text("id,log\n1,a\n2,b\n3,c\n4,\x1b[31mred\n")
+    assert cli(f"{SCORE} --limit 1").code == 4
+    service.quota = 1
+    stopped = cli(f"{SCORE} --out out.csv")
+    assert (stopped.code, "Top up" in stopped.err, Path("out.csv").exists()) == (4, True, True)
+    service.quota = None
+    assert cli(SCORE).code == 3
+    assert cli(f"{SCORE} --strip-control").code == 0
+    assert service.evaluations == 4
+    Path("in.csv").write_text("id,log\n1,a\n")
+    assert "No longer in the input: 3 items" in cli(SCORE).out
+
+
+def test_sessions_by_age_date_identity_and_template(service, cli, monkeypatch):
+    monkeypatch.setenv("QODER_SA_KEY", "key")
+    service.add_session("old", updated_at=datetime.now(UTC) - timedelta(days=2))
+    service.add_session("mine", identity_id="idn_me")
+    service.add_session("sales", template="sales")
+    service.add_session("busy", status="running")
+    for options, judged in [
+        ("--since 24h --identity idn_me,idn_you", "mine"),
+        ("--since 1D --template tmpl_sales", "sales"),
+        ("--since 2020/01/31 --service-account", "old"),
+    ]:
+        service.completed.clear()
+        result = cli(f"{SESSIONS} {options}")
+        assert (result.code, [body["session_id"] for body in service.completed]) == (0, [judged])
+    assert ("turn under way: 1 Session" in result.out, service.exchanges) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("score --rubric rubric.json --job a.job", "either an INPUT"),
+        (SESSIONS, "needs --since"),
+        (f"{SESSIONS} --since 01/02/2026", "YYYY-MM-DD"),
+        (f"{SESSIONS} --since 1h --encoding gbk", "goes with an INPUT"),
+        (f"{SCORE} --since 1h", "goes with --sessions"),
+        (f"{SCORE} --out in.csv", "would destroy"),
+        (f"{SCORE} --max-rate 0", "above 0"),
+        (f"{SCORE} --service-account", "QODER_SA_KEY"),
+        (f"{SCORE} --base-url http://gateway.invalid", "--allow-http"),
+        (SCORE.replace("in.csv", "missing.csv"), "missing.csv cannot be read"),
+        (SCORE.replace("rubric.json", "missing.json"), "missing.json cannot be read"),
+        (SCORE.replace("a.job", "in.csv"), "not a job file"),
+        ("export a.job --out out.csv", "no job file"),
+    ],
+)
+def test_a_mistake_is_explained_and_nothing_is_sent(service, cli, command, said):
+    result = cli(command)
+    assert (result.code, service.creates) == (2, 0)
+    assert said in result.err
+
+
+def test_without_a_token(cli):
+    assert "QODER_ACCESS_TOKEN" in cli(SCORE).err
+
+
+@pytest.mark.parametrize("cancel", [False, True], ids=["runs finish", "runs are cancelled"])
+def test_after_sigkill_every_item_completes_exactly_once(service, start, cancel):
+    write_rows(400)
+    service.latency, service.cancel_on_disconnect = 0.1, cancel
+    for reached in (
+        lambda: Path("a.job").exists(),
+        lambda: service.evaluations >= 1,
+        lambda: service.evaluations >= 60,
+        lambda: len(service.completed) >= 250,
+    ):
+        process = start(f"{SCORE} --out out.csv")
+        block_until(reached)
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    assert bulk.export("a.job", "partial.csv") == 400
+    assert start(f"{SCORE} --out out.csv").wait(60) == 0
+    assert Path("out.csv").read_text().count(",completed,") == 400
+    assert list(completions(service).values()) == [1] * 400
+    assert (service.evaluations > 400) == cancel
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_the_first_signal_lets_requests_finish(service, start, number):
+    write_rows(100)
+    service.latency = 0.5
+    process = start(f"{SCORE} --concurrency 3")
+    block_until(lambda: service.evaluations >= 3)
+    process.send_signal(number)
+    assert "run the same command again" in process.communicate(timeout=60)[0]
+    assert (process.returncode, bulk.summarize("a.job").coverage.completed) == (
+        4,
+        service.evaluations,
+    )
+
+
+def test_a_second_runner_is_refused_and_a_second_ctrl_c_stops_at_once(service, start, cli):
+    service.latency = 600
+    process = start(SCORE)
+    block_until(lambda: service.evaluations)
+    assert "already being run" in cli(SCORE).err
+    assert "3 pending" in cli("report a.job").out
+    process.send_signal(signal.SIGINT)
+    assert any("Ctrl-C again" in line for line in process.stdout)
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(30), "Traceback" in process.stdout.read()) == (4, False)
+
+
+def test_a_terminal_gets_a_bar(service, start, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    ours, theirs = pty.openpty()
+    process, shown = start(SCORE, stdout=theirs, stderr=theirs), b""
+    os.close(theirs)
+    with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+        while piece := terminal.read(4096):
+            shown += piece
+    assert process.wait() == 0
+    assert all(part in shown.decode() for part in ("━", "3/3", "left", "0 failed"))

@@ -1,0 +1,111 @@
+import os
+import random
+from types import SimpleNamespace
+
+import aioresponses.core
+import pytest
+from aiohttp import ClientResponse, StreamReader
+from hypothesis import HealthCheck, settings
+
+from qoder_decisions import _retry
+from qoder_decisions.testing import Emulator
+
+from .support import NOWHERE, QUICK, ScriptedServer
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--live", action="store_true", help="Run the contract suite against the paid service."
+    )
+
+
+def pytest_configure(config):
+    """Keep every test, and every process that one starts, off the network."""
+    os.environ.update(
+        OPENAI_AGENTS_DISABLE_TRACING="1",
+        LANGSMITH_TRACING="false",
+        LANGCHAIN_TRACING_V2="false",
+        OTEL_SDK_DISABLED="true",
+        PYDANTIC_AI_NO_BANNER="1",
+    )
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(request, monkeypatch):
+    monkeypatch.setattr(_retry, "_random", random.Random(0))
+    if request.config.option.live and request.node.get_closest_marker("contract"):
+        return
+    for name in list(os.environ):
+        if name.startswith("QODER_") or name in ("FORCE_COLOR", "COLUMNS"):
+            monkeypatch.delenv(name)
+    for name in "http_proxy", "https_proxy", "no_proxy":
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    monkeypatch.setenv("QODER_FORWARD_BASE_URL", NOWHERE)
+
+
+@pytest.fixture
+async def emulator():
+    async with Emulator() as emulator:
+        yield emulator
+
+
+@pytest.fixture
+async def client(emulator):
+    async with emulator.client(retry=QUICK) as client:
+        yield client
+
+
+@pytest.fixture
+def service(monkeypatch):
+    """An emulator in its own thread, which the environment points to."""
+    with Emulator() as emulator:
+        monkeypatch.setenv("QODER_FORWARD_BASE_URL", emulator.base_url)
+        monkeypatch.setenv("QODER_ACCESS_TOKEN", "emulator-token")
+        yield emulator
+
+
+@pytest.fixture
+async def server():
+    async with ScriptedServer() as server:
+        yield server
+
+
+@pytest.fixture
+def mocked(monkeypatch):
+    """aioresponses, with the two things that it lacks for aiohttp 3.14."""
+
+    class Response(ClientResponse):
+        def __init__(self, *args, **kwargs):
+            if "stream_writer" in ClientResponse.__init__.__code__.co_varnames:
+                kwargs["stream_writer"] = SimpleNamespace(output_size=0)
+            super().__init__(*args, **kwargs)
+
+    def reader(loop):
+        def ignore(*_, **__):
+            pass
+
+        protocol = SimpleNamespace(
+            pause_reading=ignore, resume_reading=ignore, _reading_paused=False, connected=True
+        )
+        return StreamReader(protocol, limit=1 << 16, loop=loop)
+
+    monkeypatch.setattr(aioresponses.core, "ClientResponse", Response)
+    monkeypatch.setattr(aioresponses.core, "stream_reader_factory", reader)
+    with aioresponses.core.aioresponses() as mock:
+        yield mock
+
+
+@pytest.fixture
+def unpaced(monkeypatch):
+    """Skip the first second, in which a job feels its way up to speed."""
+    monkeypatch.setattr("qoder_decisions.bulk._pacer._FIRST_RATE", 2000.0)

@@ -1,0 +1,89 @@
+import inspect
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import qoder_decisions as qd
+from qoder_decisions import AsyncClient, Client
+
+from ..support import ASK, ROOT, STATE, Review
+
+
+def python(code):
+    command = [sys.executable, "-c", f"from tests.support import *\n{inspect.cleandoc(code)}"]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, cwd=ROOT)
+
+
+def test_every_verb(service):
+    service.add_session("sess_1")
+    before = threading.active_count()
+    with Client() as client:
+        first = client.create(**ASK)
+        with client.with_options(timeout=5) as view:
+            second = view.decide(Review, state=STATE).decision
+        assert client.retrieve(first.id) == client.wait(first.id) == first
+        assert list(client.list(page_size=1)) == [second, first]
+        assert [page.has_more for page in client.list(page_size=1).pages()] == [True, False]
+        assert [session.id for session in client.list_sessions()] == ["sess_1"]
+        with pytest.raises(qd.NotFoundError):
+            client.retrieve("dec_missing")
+        assert repr(client) == f"Client(base_url={service.base_url!r})"
+    client.close()
+    assert threading.active_count() == before
+    with pytest.raises(qd.ConfigurationError, match="closed"):
+        client.create(**ASK)
+
+
+def test_it_has_the_async_clients_settings():
+    ours, theirs = (dict(inspect.signature(cls).parameters) for cls in (Client, AsyncClient))
+    del theirs["http_session"]
+    assert ours == theirs
+
+
+def test_threads_share_one_client(service):
+    with service.blocking_client() as client, ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(lambda _: client.create(**ASK).id, range(40)))) == 40
+
+
+async def test_it_works_under_a_running_loop_as_in_a_notebook(service):
+    with Client() as client:
+        assert client.create(**ASK).status == "completed"
+
+
+def test_forked_workers_use_their_parents_clients_and_none_needs_closing(service):
+    result = python("""
+        import multiprocessing, warnings
+        from qoder_decisions import Client
+        warnings.filterwarnings("ignore", ".*fork")
+        blocking, awaited = Client(), AsyncClient()
+        def work(_):
+            return blocking.create(**ASK).status, asyncio.run(awaited.create(**ASK)).status
+        work(0)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(set(pool.map(work, range(4))), work(0))
+    """)
+    both = ("completed", "completed")
+    assert (result.stdout, result.stderr, service.evaluations) == (f"{{{both}}} {both}\n", "", 12)
+
+
+def test_ctrl_c_cancels_the_background_call(service):
+    service.latency, service.cancel_on_disconnect = 600, True
+    result = python("""
+        import os, signal, threading
+        from qoder_decisions import Client
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        client = Client()
+        def interrupt():
+            block_until(lambda: list(client.list()))
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Thread(target=interrupt).start()
+        try:
+            client.create(**ASK)
+        except KeyboardInterrupt:
+            block_until(lambda: next(iter(client.list())).error)
+            print(next(iter(client.list())).error.code)
+    """)
+    assert (result.stdout, result.stderr) == ("decision_cancelled\n", "")

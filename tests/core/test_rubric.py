@@ -1,0 +1,90 @@
+import json
+import pickle
+
+import pytest
+from attrs.exceptions import FrozenInstanceError
+
+from qoder_decisions import InvalidRequestError, Rubric, choice, score, yes_no
+
+from ..support import DONE, STATE, Review, Team
+
+
+class Triage(Rubric):
+    team = choice("Which team?", Team)
+    urgent = yes_no("Is the customer blocked?")
+
+
+async def test_one_request_fills_every_attribute(emulator, client):
+    emulator.answers = {"team": Team.TECHNICAL, "urgent": True}
+    verdict = await client.decide(Triage, state=STATE)
+    assert (verdict.team, verdict.urgent, emulator.creates) == (Team.TECHNICAL, True, 1)
+    assert verdict.decision[Triage.team] is Team.TECHNICAL
+    assert repr(verdict).startswith("Triage(team=<Team.TECHNICAL: 'technical'>, urgent=True, ")
+    assert {pickle.loads(pickle.dumps(verdict))} == {verdict}
+    with pytest.raises(FrozenInstanceError):
+        verdict.urgent = False
+
+
+def test_rubrics_inherit_replace_and_drop_questions():
+    class Both(Triage, Review):
+        urgent = yes_no("Is it on fire?")
+        completion = None
+        polite = yes_no("Is it polite?")
+
+    assert [(q.name, q.instructions) for q in Both.questions] == [
+        ("resolved", "Is it resolved?"),
+        ("team", "Which team?"),
+        ("urgent", "Is it on fire?"),
+        ("polite", "Is it polite?"),
+    ]
+    assert Triage.urgent.instructions == "Is the customer blocked?"
+
+
+@pytest.mark.parametrize(
+    ("attributes", "path"),
+    [
+        ({"decision": yes_no("?")}, "Bad.decision"),
+        ({"questions": yes_no("?")}, "Bad.questions"),
+        ({"other": DONE}, "Bad.other"),
+        ({"comma": (yes_no("?"),)}, "Bad.comma"),
+        ({"lonely": choice("?", ["a"])}, "Bad.lonely.choices"),
+        ({f"q{n}": yes_no("?") for n in range(33)}, "questions"),
+    ],
+)
+def test_a_mistake_raises_where_the_rubric_is_defined(attributes, path):
+    with pytest.raises(InvalidRequestError) as raised:
+        type("Bad", (Rubric,), attributes)
+    assert raised.value.path == path
+
+
+@pytest.mark.parametrize("name", ["rubric.json", "rubric.toml", "RUBRIC.TOML"])
+def test_rubrics_round_trip_through_files(tmp_path, name):
+    class Wordy(Triage):
+        quality = score('多好？\n"Say" \\ 😀', {"差": (-1.5, "Bad."), "好": 1e22})
+
+    Wordy.to_file(tmp_path / name)
+    assert Rubric.from_file(tmp_path / name).questions == Wordy.questions
+
+
+async def test_a_file_may_use_any_name_and_start_with_a_bom(tmp_path, emulator, client):
+    questions = [DONE.to_dict() | {"name": name} for name in ("decision", "a b")]
+    (tmp_path / "r.json").write_text(json.dumps({"questions": questions}), "utf-8-sig")
+    emulator.answers = {"decision": True, "a b": False}
+    verdict = await client.decide(Rubric.from_file(tmp_path / "r.json"), state=STATE)
+    assert (verdict.decision["decision"], getattr(verdict, "a b")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("r.yaml", "", r"\.json or \.toml"),
+        ("r.json", '{\n"questions": [,]}', "line 2"),
+        ("r.json", '{"questions": [], "questions": []}', "appears twice"),
+        ("r.toml", "title = 'none'", "1 to 32"),
+        ("r.json", json.dumps([yes_no("?").to_dict()]), r"questions\[0\].name is missing"),
+    ],
+)
+def test_a_broken_file_is_named_with_its_fault(tmp_path, name, text, said):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InvalidRequestError, match=f"{name}.*{said}"):
+        Rubric.from_file(tmp_path / name)

@@ -1,0 +1,50 @@
+import os
+
+import pytest
+
+from qoder_decisions import TransportError, _call, _operation, _retry
+from qoder_decisions._retry import Step
+
+from ..simulation import check
+
+
+@pytest.mark.parametrize("first", range(0, 2000, 500))
+def test_the_promise_holds_through_random_faults(first):
+    for seed in range(first, first + 500):
+        check(seed)
+
+
+def new_key_after_a_lost_reply(result):
+    return Step.REEVALUATE if isinstance(result, TransportError) else _retry.after_post(result)
+
+
+def random_links(key, link):
+    return os.urandom(8).hex() if link else key
+
+
+def deaf_to_retry_after(policy, waits, retry_after, remaining):
+    return _retry.backoff(policy, waits, 0, remaining)
+
+
+def stuck_on_a_failed_link(key, link):
+    return key
+
+
+async def without_a_deadline(call, wait):
+    return await wait
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "broken", "promise"),
+    [
+        (_operation, "after_post", new_key_after_a_lost_reply, "two Decisions completed"),
+        (_operation, "link_key", random_links, "two Decisions completed"),
+        (_operation, "link_key", stuck_on_a_failed_link, "did not complete"),
+        (_call, "backoff", deaf_to_retry_after, "Retry-After was undercut"),
+        (_call.Call, "in_time", without_a_deadline, "outlived its deadline"),
+    ],
+)
+def test_the_simulation_catches_a_broken_rule(monkeypatch, owner, name, broken, promise):
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(AssertionError, match=promise):
+        list(map(check, range(200)))

@@ -1,0 +1,121 @@
+"""The real client and the emulated service on a virtual clock, with no socket between them."""
+
+import asyncio
+import json
+import selectors
+from functools import wraps
+from types import SimpleNamespace
+from urllib.parse import parse_qsl
+
+from attrs import evolve
+
+from qoder_decisions import AsyncClient, TransportError
+from qoder_decisions._wire import Reply
+from qoder_decisions.testing._messages import Incoming
+from qoder_decisions.testing._service import Service
+
+from .support import NOWHERE
+
+EPOCH = 1_800_000_000.0
+
+
+class _Clockwork(selectors.SelectSelector):
+    now = 0.0
+
+    def select(self, timeout=None):
+        assert timeout is not None, "every task is waiting for ever"
+        self.now += timeout
+        return []
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    def __init__(self):
+        self._clockwork = _Clockwork()
+        super().__init__(self._clockwork)
+
+    def time(self):
+        return self._clockwork.now
+
+
+def run(coroutine):
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        return runner.run(coroutine)
+
+
+def virtual(test):
+    """Run an async test on the virtual clock."""
+
+    @wraps(test)
+    def wrapper(*args, **kwargs):
+        run(test(*args, **kwargs))
+
+    return wrapper
+
+
+def now():
+    return asyncio.get_running_loop().time()
+
+
+def service_of(**settings):
+    return Service(clock=lambda: EPOCH + now(), **settings)
+
+
+class Wire:
+    """Stands in for the transport, and keeps a `log` of what passed. `delay` draws a lag."""
+
+    base_url = NOWHERE
+
+    def __init__(self, service, delay=lambda: 0.01):
+        self.service, self.delay, self.log = service, delay, []
+        self._tasks = set()
+
+    def client(self, **options):
+        client = AsyncClient(token="token", base_url=NOWHERE, **options)
+        client._settings = evolve(client._settings, transport=self)
+        return client
+
+    @property
+    def story(self):
+        return ", ".join(f"{e.method} {e.reply.status if e.reply else 'lost'}" for e in self.log)
+
+    @property
+    def keys(self):
+        return [entry.key for entry in self.log if entry.method == "POST"]
+
+    def has_free_slot(self):
+        return True
+
+    async def send(self, request, headers, seconds):
+        key = headers.get("Idempotency-Key")
+        entry = SimpleNamespace(method=request.method, key=key, sent=now(), reply=None)
+        self.log.append(entry)
+        path, _, query = request.path.partition("?")
+        fields = [*headers.items(), ("Content-Type", "application/json")]
+        incoming = Incoming(
+            request.method, f"/api/v1/forward{path}", parse_qsl(query), fields, request.body or b""
+        )
+        arrived = asyncio.Event()
+        task = asyncio.create_task(self._deliver(incoming, arrived))
+        self._tasks.add(task)
+        try:
+            async with asyncio.timeout(seconds):
+                outgoing = await asyncio.shield(task)
+                await asyncio.sleep(self.delay())
+        except TimeoutError:
+            return TransportError("timed out")
+        finally:
+            if arrived.is_set():  # A request still on its way arrives even if its sender has gone.
+                task.cancel()
+        if outgoing.delivery == "lost":
+            return TransportError("lost")
+        body = outgoing.body[: len(outgoing.body) // 2 if outgoing.delivery == "cut" else None]
+        entry.reply = Reply(
+            outgoing.status, {k.lower(): v for k, v in outgoing.headers.items()}, body
+        )
+        entry.received, entry.json = now(), json.loads(outgoing.body)
+        return entry.reply
+
+    async def _deliver(self, incoming, arrived):
+        await asyncio.sleep(self.delay())
+        arrived.set()
+        return await self.service._respond(incoming)
