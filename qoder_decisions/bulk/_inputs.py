@@ -41,7 +41,7 @@ def read_items(
 class InputFile:
     """The items of a file. `description` says how it is being read."""
 
-    state_columns: list[str] | None
+    _state_columns: list[str] | None
     """What a job must find unchanged on a resume. `*` stands for all of a JSON row's fields."""
 
     def __init__(self, text: Text, id_column: str | None, wanted: list[str], strip: bool) -> None:
@@ -51,13 +51,13 @@ class InputFile:
         with closing(self._rows()) as rows:
             line, first = next(rows, (0, None))
         if not line:
-            self.state_columns, self.description = None, f"{text.path} has no rows."
+            self._state_columns, self.description = None, f"{text.path} has no rows."
             return
         row = self._as_row(first, line)
         id_name, session_name, state_names = self._roles(row, line)
         self._sessions = session_name is not None
         whole_json = text.path.suffix.lower() in _JSON and not (self._sessions or wanted)
-        self.state_columns = ["*"] if whole_json else sorted(state_names)
+        self._state_columns = ["*"] if whole_json else sorted(state_names)
         judged = "a Session" if self._sessions else f"a state made of {', '.join(state_names)}"
         self.description = (
             f"Reading {text.path} as {layout}. Each row is {judged}, "

@@ -80,7 +80,7 @@ async def run_job(
         check_whole(limit, "limit", 0)
     if keep_earlier is None:
         keep_earlier = isinstance(items, Paginator)
-    columns = items.state_columns if isinstance(items, InputFile) else None
+    columns = items._state_columns if isinstance(items, InputFile) else None
     run = _Run(Sender(client, questionnaire, concurrency, max_rate), Path(job), on_progress)
     try:
         await run.disk(run.store.open, questionnaire, client.base_url, columns)

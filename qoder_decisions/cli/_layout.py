@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from ..bulk import Change, Check, Coverage, Estimate, QuestionSummary, Summary
+from ..bulk import Change, Check, Coverage, Estimate, QuestionSummary, Share, Summary
 from ..bulk._export import as_text
 from ._output import EMULATED, count
 
@@ -106,13 +106,13 @@ def _section(question: QuestionSummary, summary: Summary) -> Section:
 
 
 def _figure(question: QuestionSummary, summary: Summary, change: Change | None) -> Figure:
-    top = max(question.shares, key=lambda share: share.count)
+    label, top = _headline(question)
     if question.mean:
         label, value = "Mean", _number(question.mean.value)
         notes = [f"Interval {_interval(question.mean, percent=False)}"]
         moved = change.mean if change else None
     elif top.estimate:
-        label, value = f"Most often {top.label}", _percent(top.estimate.value)
+        value = _percent(top.estimate.value)
         notes = [f"Interval {_interval(top.estimate)}"]
         moved = change.shares.get(top.label) if change else None
     else:
@@ -126,6 +126,15 @@ def _figure(question: QuestionSummary, summary: Summary, change: Change | None) 
     elif summary.baseline:
         notes.append("The baseline has no such question")
     return Figure(label, value, notes)
+
+
+def _headline(question: QuestionSummary) -> tuple[str, Share]:
+    """The share that stands for a choice: that of a yes, or else the largest."""
+    if all(isinstance(share.value, bool) for share in question.shares):
+        return "Answered true", next(share for share in question.shares if share.value)
+    top = max(question.shares, key=lambda share: share.count)
+    tied = sum(share.count == top.count for share in question.shares) > 1
+    return f"Most often {top.label}{' (tied)' * tied}", top
 
 
 def _shares(question: QuestionSummary, change: Change | None) -> Table:
@@ -177,10 +186,9 @@ def _bar(estimate: Estimate, start: float, end: float) -> Bar:
 
 
 def _covered(coverage: Coverage) -> str:
-    return (
-        f"{coverage.completed:,} of {coverage.total:,} completed, "
-        f"{coverage.failed:,} failed, {coverage.pending:,} pending"
-    )
+    missing = {"failed": coverage.failed, "pending": coverage.pending}
+    rest = "".join(f", {number:,} {status}" for status, number in missing.items() if number)
+    return f"{coverage.completed:,} of {coverage.total:,} completed{rest}"
 
 
 def _interval(estimate: Estimate, *, percent: bool = True) -> str:

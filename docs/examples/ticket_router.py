@@ -1,0 +1,59 @@
+"""A FastAPI service that routes tickets, and says when it had to fall back.
+
+Run it with: uvicorn ticket_router:app
+"""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from enum import Enum
+
+from fastapi import FastAPI, Request
+from pydantic import BaseModel
+
+from qoder_decisions import AsyncClient, DecisionsError, Rubric, choice, strip_control, yes_no
+
+
+class Team(Enum):
+    BILLING = "billing"
+    TECHNICAL = "technical"
+    GENERAL = "general"
+
+
+class Triage(Rubric):
+    team = choice("Which team should take this ticket?", Team)
+    urgent = yes_no("Is the customer blocked?")
+
+
+class Ticket(BaseModel):
+    id: int
+    text: str
+
+
+class Route(BaseModel):
+    team: Team
+    urgent: bool
+    decision_id: str | None = None
+    fallback: bool = False
+
+
+@asynccontextmanager
+async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, AsyncClient]]:
+    async with AsyncClient(timeout=3) as client:
+        yield {"decisions": client}
+
+
+app = FastAPI(lifespan=lifespan)
+
+
+@app.post("/tickets")
+async def route(ticket: Ticket, request: Request) -> Route:
+    client: AsyncClient = request.state.decisions
+    try:
+        verdict = await client.decide(
+            Triage, state=strip_control(ticket), idempotency_key=f"ticket-{ticket.id}"
+        )
+    except DecisionsError as error:
+        logging.warning("Ticket %d goes to the general queue: %s", ticket.id, error)
+        return Route(team=Team.GENERAL, urgent=False, fallback=True)
+    return Route(team=verdict.team, urgent=verdict.urgent, decision_id=verdict.decision.id)

@@ -1,0 +1,71 @@
+import os
+import signal
+from functools import partial
+
+import dask.dataframe as dd
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import qoder_decisions as qd
+from qoder_decisions.integrations.dask import score_frame
+
+from ..support import Review, block_until, completions
+
+scored = partial(score_frame, questions=Review, run_id="night-1")
+
+
+def test_a_pandas_frame_gets_typed_columns_and_a_rerun_replays(service):
+    service.answers = {"resolved": True, "completion": 0.5}
+    columns = {"id": [7, 8, 9], "text": ["a", "\x00", None], "n": pd.array([1, 2, None], "Int64")}
+    frame = pd.DataFrame(columns, index=["x", "x", "y"])
+    result = scored(frame)
+    assert list(result.decision_status) == ["completed", "failed", "completed"]
+    assert list(result.completion) == [0.5, pd.NA, 0.5]
+    assert (result.resolved.dtype, result.decision_error.iloc[1]) == (
+        "boolean",
+        "invalid_decision_input",
+    )
+    assert [body["state"] for body in service.completed] == [
+        {"n": 1, "text": "a"},
+        {"n": None, "text": None},
+    ]
+    assert scored(frame[::-1])[::-1].equals(result)
+    assert (service.evaluations, list(frame)) == (2, list(columns))
+
+
+def test_rows_that_a_failing_service_leaves_are_pending(service):
+    service.quota = 1
+    result = scored(pd.DataFrame({"session_id": ["sess_1", "sess_2", None]}))
+    assert list(result.decision_status) == ["completed", "pending", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        (["a"], {"run_id": ""}),
+        (["resolved"], {}),
+        (["a"], {"id_column": "b"}),
+        (["session_id", "a"], {"state_columns": ["a"]}),
+    ],
+)
+def test_mistakes_raise_before_any_task(columns, options):
+    with pytest.raises(qd.InvalidRequestError):
+        scored(pd.DataFrame(columns=columns), **options)
+
+
+def test_a_killed_worker_loses_and_repeats_no_row(service):
+    service.latency = 0.2
+    frame = dd.from_pandas(pd.DataFrame({"id": range(240), "n": range(240)}), npartitions=4)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    # The scheduler serves HTTP even with the dashboard off, so that too is kept on loopback.
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as dask:
+        victim = min(dask.run(os.getpid).values())
+        future = dask.compute(scored(frame))
+        block_until(lambda: service.evaluations > 70)
+        os.kill(victim, signal.SIGKILL)
+        result = future.result(timeout=120)
+    assert list(result.decision_status) == ["completed"] * 240
+    assert list(completions(service).values()) == [1] * 240
+    assert service.creates > 240
