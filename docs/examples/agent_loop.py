@@ -11,7 +11,7 @@ MAX_TURNS = 5
 
 async def take_turn(messages: list[dict[str, str]]) -> str:
     """Your agent goes here."""
-    return "The task is finished." if len(messages) > 2 else "I am working on it."
+    return "The task is finished." if len(messages) > 1 else "I am working on it."
 
 
 async def main() -> None:
