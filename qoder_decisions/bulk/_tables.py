@@ -15,6 +15,7 @@ SESSION_ID = re.compile(r"sess_[\w-]+")
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_FENCE = re.compile(r"```\w*\s*")
 _SAMPLE_ROWS, _SAMPLE_SIZE, _TITLE_ROWS = 40, 1 << 20, 10
 
 
@@ -49,7 +50,7 @@ class Table:
         )
         try:
             for cells in reader:
-                if any(map(str.strip, cells)):
+                if _holds_data(cells):
                     yield line, self._named(cells, line)
                 line, size = self.first_line + reader.line_num, 0
         except csv.Error:
@@ -119,6 +120,11 @@ def open_table(text: Text, known: Collection[str]) -> Table:
     return Table(text, separator, spaced, columns, header.end + 1, description)
 
 
+def _holds_data(cells: list[str]) -> bool:
+    """An empty row does not, nor the code fence around a table that was pasted from a chat."""
+    return any(map(str.strip, cells)) and not (len(cells) == 1 and _FENCE.fullmatch(cells[0]))
+
+
 def _sample(text: Text) -> list[str]:
     sample: list[str] = []
     size = 0
@@ -135,7 +141,7 @@ def _guess(sample: list[str], separator: str, known: Collection[str]) -> _Guess:
     line = 1
     with suppress(csv.Error):
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if _holds_data(cells):
                 records.append(_Record(line, reader.line_num, cells))
             line = reader.line_num + 1
             if len(records) == _SAMPLE_ROWS:

@@ -35,6 +35,7 @@ def read(tmp_path):
         ("a.csv", ' ID , text , n\n 1 , "退款, 谢谢", 007\n2, "a\nb"'),
         ("a.csv", "\n\n" + CSV.replace("007\n", "007\n\n,,\n") + "\n ,,\n"),
         ("a.csv", "Tickets of March\n" + CSV),
+        ("a.csv", f"```csv\n{CSV}```\n"),
         ("a.csv", "Tickets, by day,,\n,,\n" + CSV),
         ("a.csv", ',id,text,n\n0,1,"退款, 谢谢",007\n1,2,"a\nb",\n'),
         ("a.jsonl", LINES),
