@@ -102,7 +102,7 @@ class ServiceAccount:
             "ttl_seconds": ttl,
         }
         self._token: str | None = None
-        self._renew_at = 0.0
+        self._renew_at = self._expires_at = 0.0
         self._exchanges: dict[object, asyncio.Task[str | DecisionsError]] = {}
 
     def __repr__(self) -> str:
@@ -119,6 +119,9 @@ class ServiceAccount:
         result = await asyncio.shield(self._exchanges[loop])
         if isinstance(result, str):
             return result
+        if self._token and (left := self._expires_at - loop.time()) > 0:
+            self._renew_at = loop.time() + left / 4
+            return self._token
         # Each caller gets an error of its own, to which it adds its idempotency key.
         passing = isinstance(result, TemporaryError | UnexpectedReplyError)
         raise (type(result) if passing else AuthenticationError)(
@@ -143,7 +146,7 @@ class ServiceAccount:
         if isinstance(result, DecisionsError):
             return result
         self._token, lifetime = result
-        self._renew_at = started + lifetime * _RENEW_AT
+        self._renew_at, self._expires_at = started + lifetime * _RENEW_AT, started + lifetime
         return self._token
 
     def _discard(self, token: str) -> None:

@@ -13,7 +13,7 @@ from attrs import evolve
 from ._auth import Credential, TokenProvider, token_from_environment
 from ._call import Attempt, Call, Settings, reading
 from ._endpoints import Region, base_url_for
-from ._errors import ConfigurationError
+from ._errors import ConfigurationError, invalid
 from ._limits import MAX_PAGE_SIZE, UNPRINTABLE, checked_id, checked_key
 from ._operation import Operation
 from ._paging import Paginator
@@ -70,7 +70,7 @@ class AsyncClient:
             Credential(token_from_environment() if token is None else token, url),
             {"User-Agent": f"qoder-decisions/{__version__}"} | _checked_headers(headers),
             checked_seconds(timeout, "timeout"),
-            retry or RetryPolicy(),
+            _checked_policy(retry or RetryPolicy()),
             on_attempt,
         )
 
@@ -95,7 +95,7 @@ class AsyncClient:
             credential=old.credential if token is None else Credential(token, self.base_url),
             headers={**old.headers, **_checked_headers(headers)},
             timeout=old.timeout if timeout is None else checked_seconds(timeout, "timeout"),
-            retry=retry or old.retry,
+            retry=_checked_policy(retry or old.retry),
         )
         return view
 
@@ -131,6 +131,8 @@ class AsyncClient:
         validate: bool = True,
     ) -> RubricT:
         """Like `create`, but return the answers as an instance of the rubric."""
+        if not (isinstance(rubric, type) and issubclass(rubric, Rubric)):
+            raise invalid("rubric", "must be a Rubric class; for a list of questions, use create()")
         decision = await self.create(
             questions=rubric,
             state=state,
@@ -217,6 +219,12 @@ class AsyncClient:
 
     def __repr__(self) -> str:
         return f"AsyncClient(base_url={self.base_url!r})"
+
+
+def _checked_policy(retry: object) -> RetryPolicy:
+    if not isinstance(retry, RetryPolicy):
+        raise ConfigurationError("retry must be a RetryPolicy, such as RetryPolicy(max_resends=3).")
+    return retry
 
 
 def _checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:

@@ -180,9 +180,12 @@ def _simplified(value: Any) -> Any:
         return attrs.asdict(value, recurse=False)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    for method in "model_dump", "tolist":  # pydantic, NumPy
-        if hasattr(value, method):
-            return getattr(value, method)()
+    if hasattr(value, "model_dump"):  # pydantic
+        return value.model_dump()
+    if hasattr(value, "tolist"):  # NumPy, whose finest times would come out as integers.
+        is_time = getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M")
+        plain = (value.astype(str) if is_time else value).tolist()
+        return value if type(plain) is type(value) else plain
     if isinstance(value, UUID | PurePath | timedelta) or _is_pydantic_scalar(value):
         return str(value)
     return value

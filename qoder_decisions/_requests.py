@@ -46,10 +46,14 @@ class Questionnaire:
     def body(self, subject: bytes, *, validate: bool = True) -> bytes:
         """Join what is judged to the questions."""
         body = b'{%b,"questions":%b}' % (subject, self.encoded)
-        if validate and len(body) > MAX_BYTES:
-            place = "state" if len(subject) > len(self.encoded) else "questions"
-            raise invalid(place, f"makes the request {len(body):,} bytes; the limit is 1 MiB")
+        if validate:
+            self.check_size(body)
         return body
+
+    def check_size(self, body: bytes) -> None:
+        if len(body) > MAX_BYTES:
+            place = "state" if len(body) > 2 * len(self.encoded) else "questions"
+            raise invalid(place, f"makes the request {len(body):,} bytes; the limit is 1 MiB")
 
     def mismatch(self, decision: Decision) -> UnexpectedReplyError | None:
         """The error for a completed Decision that does not answer these questions."""

@@ -107,6 +107,8 @@ def ended_before_call(record: Decision, date: datetime | None, elapsed: float) -
     """Judge by the service's own clock, less a second for rounding. In doubt, say no."""
     if record.completed_at is None or date is None:
         return False
+    if record.created_at and record.completed_at < record.created_at:
+        return False
     return date - record.completed_at > timedelta(seconds=elapsed + 1)
 
 

@@ -1,7 +1,7 @@
 """Whose fault a failure is: the item's, or something that awaits every item."""
 
 import re
-from typing import Generic, TypeVar
+from collections import deque
 
 from .._errors import (
     DecisionsError,
@@ -10,58 +10,62 @@ from .._errors import (
     TemporaryError,
     UnexpectedReplyError,
 )
-from .._records import Decision
 from ._items import Halting
-from ._store import Due
-
-T = TypeVar("T")
+from ._store import Due, Ending
 
 _RUN_OF_FAILURES = 5
 
 
-class Blame(Generic[T]):
-    """Failures of the service are suspect until a later item completes.
+class Blame:
+    """A failed evaluation is the item's own only once the service is seen to work after it.
 
     Order is that of sending, not of ending: a bad item ends late, having been retried.
     """
 
     def __init__(self, timeout: float) -> None:
         self.reason_to_stop: DecisionsError | None = None
+        self.last_sent = self._last_completed = 0
         self._timeout = timeout
-        self._last_completed = 0
-        self._suspects: list[int] = []
-        self._undecided: list[T] = []
+        self._run: list[int] = []
+        self._undecided: deque[tuple[int, Ending]] = deque()
 
-    def completed(self, due: Due) -> None:
+    def completed(self, due: Due) -> list[Ending]:
+        """Note a success, and return the pending endings that it shows to have failed."""
         self._last_completed = max(self._last_completed, due.position)
-        self._suspects = [position for position in self._suspects if position > due.position]
+        self._run = [position for position in self._run if position > due.position]
+        return self._decide(before=due.position)
 
-    def is_items_own(self, error: DecisionsError, due: Due, note: T) -> bool:
-        """Judge one failure. If only the end of the run can tell, `note` is kept for then."""
+    def failed(self, due: Due, error: DecisionsError, ending: Ending) -> Ending:
+        """Note a failure, and return its ending: failed, or pending at least for now."""
         if isinstance(error, Halting) or (error.retry_after or 0) >= self._timeout:
             self.reason_to_stop = self.reason_to_stop or error
-            return False
+            return ending
         if not _is_the_services(error, due):
-            return True
-        if due.position < self._last_completed:
-            return _is_recorded(error)
-        if _is_recorded(error):
-            self._undecided.append(note)
-        self._suspects.append(due.position)
-        if len(self._suspects) >= _RUN_OF_FAILURES:
+            return ending._replace(status="failed")
+        if is_final(error, due, ending):
+            self._undecided.append((self.last_sent, ending))
+        if due.position > self._last_completed:
+            self._run.append(due.position)
+        if len(self._run) >= _RUN_OF_FAILURES:
             self.reason_to_stop = self.reason_to_stop or error
-        return False
+        return ending
 
-    def leftovers(self) -> list[T]:
-        """The notes of failed evaluations that never grew into a run."""
-        return self._undecided
+    def leftovers(self) -> list[Ending]:
+        """The last failures of a run that completed items, and never had to stop."""
+        return self._decide(before=self.last_sent + 1) if self._last_completed else []
 
-    @staticmethod
-    def is_final(result: Decision | DecisionsError, due: Due) -> bool:
-        """Whether a result shows that the item's key holds no Decision that we could use."""
-        if isinstance(result, Decision | Halting):
-            return False
-        return _is_recorded(result) or not _is_the_services(result, due)
+    def _decide(self, before: int) -> list[Ending]:
+        failed = []
+        while self._undecided and self._undecided[0][0] < before:
+            failed.append(self._undecided.popleft()[1]._replace(status="failed"))
+        return failed
+
+
+def is_final(error: DecisionsError, due: Due, ending: Ending) -> bool:
+    """Whether an error shows that the item's key holds no Decision that we could use."""
+    if isinstance(error, ServiceError):
+        return not ending.in_doubt
+    return not isinstance(error, Halting) and not _is_the_services(error, due)
 
 
 def code_of(error: DecisionsError) -> str:
@@ -76,8 +80,3 @@ def _is_the_services(error: DecisionsError, due: Due) -> bool:
     if isinstance(error, UnexpectedReplyError):
         return error.decision_id is None  # A redirect.
     return isinstance(error, TemporaryError)
-
-
-def _is_recorded(error: DecisionsError) -> bool:
-    """Without a failed record, the evaluation may have completed after all."""
-    return isinstance(error, ServiceError) and error.decision_id is not None

@@ -24,11 +24,12 @@ def export(
     path = checked_output(Path(out), Path(job))
     as_csv = path.suffix.lower() == ".csv"
     # Excel takes a CSV file for UTF-8 only if it starts with a byte-order mark.
-    with (
-        snapshot(job, earlier=earlier) as view,
-        replacing(path, "utf-8-sig" if as_csv else "utf-8") as file,
-    ):
-        return _write_csv(view, file) if as_csv else _write_lines(view, file)
+    encoding = "utf-8-sig" if as_csv else "utf-8"
+    with snapshot(job, earlier=earlier) as view:
+        if view.input_path:
+            checked_output(path, Path(job).resolve().parent / view.input_path)
+        with replacing(path, encoding) as file:
+            return _write_csv(view, file) if as_csv else _write_lines(view, file)
 
 
 def checked_output(

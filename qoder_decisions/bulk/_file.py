@@ -16,7 +16,9 @@ SCHEMA = (
         base_url TEXT NOT NULL,
         questions BLOB NOT NULL,         -- as they are sent
         state_columns TEXT,              -- JSON, or null if no file was read yet
-        first_position INTEGER NOT NULL  -- the roster's earlier rows are no longer in the input
+        input_path TEXT,                 -- from the job's folder, so that no export replaces it
+        first_position INTEGER NOT NULL, -- the roster's earlier rows are no longer in the input
+        running INTEGER NOT NULL         -- still set after a crash
     )""",
     # One row for each content that an id ever had, so that undoing an edit costs nothing.
     """CREATE TABLE items (
@@ -31,7 +33,8 @@ SCHEMA = (
         emulated INTEGER NOT NULL DEFAULT 0,
         error_code TEXT,
         error_message TEXT,
-        turned_away INTEGER NOT NULL DEFAULT 0
+        turned_away INTEGER NOT NULL DEFAULT 0,  -- it ended on a 402 or 429 naming no record
+        in_doubt INTEGER NOT NULL DEFAULT 0      -- this generation may have completed, unseen
     )""",
     # Kept apart, so that reports never read a state. An item that breaks a rule has none.
     "CREATE TABLE subjects (item INTEGER PRIMARY KEY, subject BLOB NOT NULL)",
@@ -60,7 +63,8 @@ def holds_job(db: sqlite3.Connection, path: Path) -> bool:
         "SELECT *, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if application != APPLICATION_ID and (application or tables or path.stat().st_size == 1):
+    blank = not (application or tables) and path.stat().st_size != 1  # SQLite overlooks one byte.
+    if application != APPLICATION_ID and not blank:
         raise _not_a_job(path)
     if version > FORMAT_VERSION:
         raise JobError(f"{path} is a job of format {version}. Upgrade qoder-decisions to open it.")

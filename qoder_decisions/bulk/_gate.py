@@ -32,6 +32,8 @@ def check(summary: Summary, rules: Iterable[str]) -> tuple[Check, ...]:
     checks = []
     for rule, figure, at_least, bound in parsed:
         measured = _measure(summary, figure, rule)
+        if not at_least and bound > 1 and not figure.endswith(".mean"):
+            raise invalid("The rule", f"{rule!r} could never break. For a percentage, add %")
         passed = measured is not None and (measured >= bound if at_least else measured <= bound)
         checks.append(Check(rule, measured, passed))
     return tuple(checks)
@@ -41,7 +43,7 @@ def _parse(rule: str) -> tuple[str, str, bool, float]:
     if not (parts := _RULE.fullmatch(rule)):
         raise invalid(
             "The rule",
-            f"{rule!r} must look like completion.mean>=0.7, resolved.true>=0.8 or coverage>=0.99. "
+            f"{rule!r} must look like completion.mean>=0.7 or resolved.false<=0.2, with >= or <=. "
             "In a shell, put it in quotes",
         )
     figure, sign, number, percent = parts.groups()

@@ -61,9 +61,9 @@ class InputFile:
         judged = "a Session" if self._sessions else f"a state made of {', '.join(state_names)}"
         self.description = (
             f"Reading {text.path} as {layout}. Each row is {judged}, "
-            f"known by {id_name or session_name or 'a hash of its content'}."
+            f"known by {id_name or session_name or 'a hash of its content (see --id-column)'}."
         )
-        for name in state_names:
+        for name in () if self._sessions else row:
             if isinstance(row[name], str) and SESSION_ID.fullmatch(row[name].strip()):
                 self.description += f" To judge the Sessions in {name}, rename it session_id."
 
@@ -88,10 +88,12 @@ class InputFile:
         return table.rows, table.description
 
     def _as_row(self, value: Any, line: int) -> dict[str, Any]:
-        if isinstance(value, str):
+        if isinstance(value, str) and len(value.split()) < 2:
             return {"session_id": value}
         if not isinstance(value, dict):
-            raise self._text.error(line, "a row must be an object, or a Session's id")
+            raise self._text.error(
+                line, """a row must be an object, such as {"text": …}, or a Session's id"""
+            )
         return value
 
     def _item(self, row: dict[str, Any], line: int) -> Item:

@@ -62,6 +62,8 @@ class Outcome:
 async def iterate(sources: Sources) -> AsyncGenerator[object, None]:
     if isinstance(sources, str | bytes | Mapping):
         raise invalid("items", "must be a collection of items; read a file with read_items()")
+    if hasattr(sources, "columns"):  # A table would give its columns' names.
+        raise invalid("items", "must be rows, not a table; see integrations.dask.score_frame")
     if isinstance(sources, AsyncIterable):
         async for source in sources:
             yield source
@@ -74,8 +76,8 @@ def as_item(source: object) -> Item:
     """Take an Item, a listed Session, a Session's id, or else a state."""
     if isinstance(source, Item):
         return source
-    if isinstance(source, str):
-        return Item(source, session_id=source)
+    if isinstance(source, str) and len(words := source.split()) == 1:
+        return Item(words[0], session_id=words[0])
     if not isinstance(source, Session):
         return Item(state=source)
     template = source.template or Template()

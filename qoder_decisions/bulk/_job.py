@@ -5,25 +5,27 @@ import os
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import anyio
 import orjson
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
+from .._blocking import Client
 from .._client import AsyncClient
 from .._errors import DecisionsError
 from .._limits import check_whole
 from .._paging import Paginator
-from .._records import Decision, Session
+from .._records import Session
 from .._rubric import Questions, named_questions, questionnaire_of
-from ._blame import Blame, code_of
+from ._blame import Blame, code_of, is_final
 from ._errors import JobError
 from ._file import explained
 from ._inputs import InputFile
 from ._items import Sources, as_item, iterate, key_of
-from ._sender import CONCURRENCY, PacedOperation, Sender, task_group
+from ._sender import CONCURRENCY, PacedOperation, Sender, Stopped, task_group
 from ._store import BATCH_BYTES, BATCH_ROWS, Due, Ending, Entry, Store
 
 T = TypeVar("T")
@@ -35,8 +37,9 @@ class JobStatus:
 
     `completed`, `failed` and `pending` count the whole job. This run set out to send
     `due` items and has been through `done`, at the cost of `evaluations`, failed ones
-    included. `busy` Sessions had a turn under way, and `earlier` items are in the
-    file but no longer in the input. `stopped_by` is the error that ended the run.
+    included. `busy` Sessions had a turn under way, `repeated` rows were copies, and
+    `earlier` items are in the file but no longer in the input. `stopped_by` is the
+    error that ended the run.
     """
 
     completed: int
@@ -46,14 +49,15 @@ class JobStatus:
     done: int
     evaluations: int
     busy: int
+    repeated: int
     earlier: int
     emulated: bool
     stopped_by: DecisionsError | None
-    first_request: bytes | None = field(default=None, repr=False)
+    first_request: bytes | None = field(repr=False)
 
 
 async def run_job(
-    client: AsyncClient,
+    client: AsyncClient | Client,
     items: Sources,
     *,
     questions: Questions,
@@ -86,7 +90,7 @@ async def run_job(
         await run.disk(run.store.open, questionnaire, client.base_url, columns)
         await run.load(items, keep_earlier, retry_failed, limit)
         if dry_run:
-            return evolve(run.status(), first_request=await run.first_request(retry_failed))
+            return run.status(await run.first_request())
         await run.disk(run.store.commit_input)
         await run.send_all(retry_failed, stop or asyncio.Event())
         return run.status()
@@ -103,7 +107,7 @@ class _Run:
         self._sender = sender
         self._on_progress = on_progress
         self._thread = ThreadPoolExecutor(1, "qoder-job")  # One thread keeps the calls in order.
-        self._blame: Blame[Ending] = Blame(sender.client._settings.timeout)
+        self._blame = Blame(sender.settings.timeout)
         self._counts: Counter[str] = Counter()
         self._unsaved: list[Ending] = []
         self._saving = asyncio.Lock()
@@ -118,39 +122,40 @@ class _Run:
         self._thread.shutdown(wait=False)
         await asyncio.shield(asyncio.wrap_future(closed))
 
-    def status(self) -> JobStatus:
-        names = "completed", "failed", "pending", "due", "done", "busy", "earlier"
+    def status(self, first_request: bytes | None = None) -> JobStatus:
+        names = "completed", "failed", "pending", "due", "done", "busy", "repeated", "earlier"
         return JobStatus(
             **{name: self._counts[name] for name in names},
             evaluations=self._sender.evaluations,
             emulated=self._counts["emulated"] > 0,
             stopped_by=self._blame.reason_to_stop,
-            first_request=None,
+            first_request=first_request,
         )
 
     async def load(
         self, items: Sources, keep_earlier: bool, retry_failed: bool, limit: int | None
     ) -> None:
         batch: list[Entry] = []
-        size = 0
+        busy, size = [], 0
         async for source in iterate(items):
             if isinstance(source, Session) and not source.at_rest:
-                self._counts["busy"] += 1
+                busy.append(source.id)
                 continue
             batch.append(entry := Entry.of(as_item(source)))
             size += len(entry.subject or b"") + len(entry.columns)
             if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
-                await self.disk(self.store.add, batch)
+                self._counts["repeated"] += await self.disk(self.store.add, batch)
                 batch, size = [], 0
-        await self.disk(self.store.add, batch)
-        await self.disk(self.store.end_input, keep_earlier)
+        self._counts["repeated"] += await self.disk(self.store.add, batch)
+        path = items._text.path if isinstance(items, InputFile) else None
+        await self.disk(self.store.end_input, keep_earlier, path)
         self._counts += await self.disk(self.store.counts)
-        due = await self.disk(self.store.count_due, retry_failed)
-        self._counts["due"] = due if limit is None else min(due, limit)
+        due = await self.disk(self.store.select, retry_failed, busy)
+        self._counts.update(busy=len(busy), due=due if limit is None else min(due, limit))
         self._sender.questionnaire = self.store.questionnaire
 
-    async def first_request(self, retry_failed: bool) -> bytes | None:
-        async for due in self._due(retry_failed):
+    async def first_request(self) -> bytes | None:
+        async for due in self._due():
             return self._sender.questionnaire.body(due.subject, validate=False)
         return None
 
@@ -162,53 +167,62 @@ class _Run:
         self._report()
         async with task_group() as group:
             group.start_soon(relay_stop)
-            await self._sender.each(self._due(retry_failed), self._score)
+            await self._sender.each(self._due(), partial(self._score, retry_failed))
             group.cancel_scope.cancel()
-        if self._counts["completed"] and not self._sender.stop.is_set():
-            for ending in self._blame.leftovers():
-                await self._save(ending._replace(status="failed"), was="pending")
+        for ending in () if self._sender.stop.is_set() else self._blame.leftovers():
+            await self._save(ending, was="pending")
         if self._disk_error:
             raise self._disk_error
+        await self.disk(self.store.finish)
 
-    async def _due(self, retry_failed: bool) -> AsyncGenerator[Due, None]:
+    async def _due(self) -> AsyncGenerator[Due, None]:
         position, left = 0, self._counts["due"]
-        while left > 0 and (batch := await self.disk(self.store.due, position, retry_failed)):
+        while left > 0 and (batch := await self.disk(self.store.due, position)):
             for due in batch[:left]:
                 yield due
             position, left = batch[-1].position, left - len(batch)
 
-    async def _score(self, due: Due) -> None:
-        result, turned_away = await self._send(due)
-        if due.status == "failed" and self._blame.is_final(result, due):
+    async def _score(self, retry_failed: bool, due: Due) -> None:
+        self._blame.last_sent = due.position
+        ending, error = await self._send(due)
+        fails_again = due.status == "failed" and error and is_final(error, due, ending)
+        if retry_failed and (fails_again or (due.turned_away and ending.turned_away)):
             await self.disk(self.store.renew, due.number)
-            self._counts.update(failed=-1, pending=1)
+            self._counts[due.status] -= 1
+            self._counts["pending"] += 1
             due = due._replace(generation=due.generation + 1, status="pending")
             await self._sender.turn()
-            result, turned_away = await self._send(due)
-        if isinstance(result, Decision):
-            self._blame.completed(due)
-            self._counts["emulated"] += result.emulated
-            answers = orjson.dumps({a.name: a.result for a in result.answers}).decode()
-            ending = Ending(due.number, "completed", result.id, answers, result.emulated)
-        else:
-            ending = Ending(due.number, "pending", result.decision_id, turned_away=turned_away)
-            ending = ending._replace(error_code=code_of(result), error_message=result.message)
-            if self._blame.is_items_own(result, due, ending):
-                ending = ending._replace(status="failed")
-            if self._blame.reason_to_stop:
-                self._sender.stop.set()
-        self._counts["done"] += 1
+            ending, error = await self._send(due)
+        ending = self._blame.failed(due, error, ending) if error else ending
+        if self._blame.reason_to_stop:
+            self._sender.stop.set()
+        self._counts.update(done=1, emulated=ending.emulated)
         await self._save(ending, was=due.status)
+        for earlier in () if error else self._blame.completed(due):
+            await self._save(earlier, was="pending")
 
-    async def _send(self, due: Due) -> tuple[Decision | DecisionsError, bool]:
-        operation = None
+    async def _send(self, due: Due) -> tuple[Ending, DecisionsError | None]:
+        body = self._sender.questionnaire.body(due.subject, validate=False)
+        key = key_of(self.store.salt, due.id, due.revision, due.generation, body)
+        operation = PacedOperation(self._sender, body, key, due.decision_id)
         try:
-            body = self._sender.questionnaire.body(due.subject)
-            key = key_of(self.store.salt, due.id, due.revision, due.generation, body)
-            operation = PacedOperation(self._sender, body, key, due.decision_id)
-            return await operation.run(), False
+            self._sender.questionnaire.check_size(body)
+            decision = await operation.run()
+        except Stopped:
+            await self.disk(self.store.note, due.number, operation.turned_away, operation.in_doubt)
+            raise
         except DecisionsError as error:
-            return error, operation is not None and operation.turned_away
+            return Ending(
+                due.number,
+                "pending",
+                error.decision_id,
+                error_code=code_of(error),
+                error_message=error.message,
+                turned_away=operation.turned_away,
+                in_doubt=operation.in_doubt,
+            ), error
+        answers = orjson.dumps({a.name: a.result for a in decision.answers}).decode()
+        return Ending(due.number, "completed", decision.id, answers, decision.emulated), None
 
     async def _save(self, ending: Ending, was: str) -> None:
         """Commit an ending, together with all that gathered during the last write."""

@@ -23,6 +23,8 @@ def is_array(text: Text) -> bool:
 
 def read_lines(text: Text) -> Rows:
     for number, line in enumerate(text.lines(), 1):
+        if line.strip() == "{":
+            raise text.error(number, "the file must be an array of rows, or have one row a line")
         if line.strip():
             try:
                 row = _decoder.decode(line.strip())

@@ -47,7 +47,8 @@ class Snapshot:
     """A job as it stood at one moment."""
 
     def __init__(self, db: sqlite3.Connection, earlier: bool) -> None:
-        encoded, first = db.execute("SELECT questions, first_position FROM job").fetchone()
+        query = "SELECT questions, first_position, input_path FROM job"
+        encoded, first, self.input_path = db.execute(query).fetchone()
         self.questions = {
             str(question.name): question for question in Questionnaire.read(encoded).questions
         }

@@ -9,6 +9,7 @@ from typing import TypeVar
 import anyio
 from anyio.abc import TaskGroup
 
+from .._blocking import Client, async_side
 from .._client import AsyncClient
 from .._errors import ConfigurationError, DecisionsError
 from .._operation import Operation
@@ -32,7 +33,7 @@ class Sender:
 
     def __init__(
         self,
-        client: AsyncClient,
+        client: AsyncClient | Client,
         questionnaire: Questionnaire,
         concurrency: int,
         max_rate: float | None,
@@ -41,7 +42,7 @@ class Sender:
             raise ConfigurationError("concurrency must be a whole number of at least 1.")
         if max_rate is not None and not 0 < max_rate < math.inf:
             raise ConfigurationError("max_rate must be a number above 0.")
-        self.client, self.questionnaire = client, questionnaire
+        self.settings, self.questionnaire = async_side(client)[0]._settings, questionnaire
         self.clock = asyncio.get_running_loop().time
         self.pacer = Pacer(self.clock(), max_rate)
         self.stop = asyncio.Event()
@@ -96,40 +97,43 @@ class PacedOperation(Operation):
     """An operation whose first turn has been taken. It tells the sender what it learns.
 
     `known_failure` is a record that an earlier run saw fail, however recently.
+    It is `in_doubt` while something that it sent may have run, and was not read as failed.
     """
 
+    in_doubt = False
     _sent_at: float | None = None
-    _in_doubt = False
 
     def __init__(
         self, sender: Sender, body: bytes, key: str, known_failure: str | None = None
     ) -> None:
-        super().__init__(sender.client._settings, None, sender.questionnaire, body, key)
+        super().__init__(sender.settings, None, sender.questionnaire, body, key)
         self._sender, self._known_failure = sender, known_failure
 
     @property
     def turned_away(self) -> bool:
-        """Whether it ended on a 402 or 429 naming no record, and nothing it sent can have run."""
-        return self._refused_with(402, 429) and not (self.decision_id or self._in_doubt)
+        """Whether the last reply was a 402 or 429 that names no record."""
+        return self._refused_with(402, 429) and not self.decision_id
 
     async def send(self) -> tuple[Step, Decision | DecisionsError]:
         if self._sent_at is not None:
             await self.in_time(self._sender.turn())
         self._sent_at = self._clock()
+        earlier_doubt, self.in_doubt = self.in_doubt, True
         step, result = await super().send()
+        if step is Step.RAISE or self.turned_away:
+            self.in_doubt = earlier_doubt
         if step is Step.RESEND and self._refused_with(429):
             self._slow_down()
-        elif step is Step.RESEND:
-            self._in_doubt = True
         self._sender.evaluations += step is Step.RETURN
         return step, result
 
     async def read(self) -> tuple[Step, Decision | DecisionsError]:
         step, result = await super().read()
-        if isinstance(result, Decision) and result.status == "failed" and not self.is_old(result):
-            status = failure_of(result).status_code
-            self._sender.evaluations += status not in (402, 429)
-            if status == 429:
+        if isinstance(result, Decision) and result.status == "failed":
+            self.in_doubt = False
+            status, fresh = failure_of(result).status_code, not self.is_old(result)
+            self._sender.evaluations += fresh and status not in (402, 429)
+            if fresh and status == 429:
                 self._slow_down()
         elif step is Step.RESEND and self._refused_with(429):
             self._slow_down()

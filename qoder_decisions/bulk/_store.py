@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +18,8 @@ from ._items import Item, Status, content_id, digest, id_of, subject_of
 BATCH_ROWS, BATCH_BYTES = 256, 4 << 20
 
 _DUE = f"""{CURRENT} CROSS JOIN subjects ON subjects.item = number
-    WHERE (status = 'pending' OR status = 'failed' AND :retry_failed)"""
+    WHERE (status = 'pending' OR status = 'failed' AND :retry_failed)
+    AND id NOT IN (SELECT value FROM json_each(:busy))"""
 
 
 class Entry(NamedTuple):
@@ -63,6 +64,7 @@ class Due(NamedTuple):
     generation: int
     status: Status
     decision_id: str | None
+    turned_away: bool
     subject: bytes
 
 
@@ -77,6 +79,7 @@ class Ending(NamedTuple):
     error_code: str | None = None
     error_message: str | None = None
     turned_away: bool = False
+    in_doubt: bool = False
 
 
 class Store:
@@ -100,15 +103,20 @@ class Store:
             for statement in SCHEMA:
                 db.execute(statement)
             job = os.urandom(16).hex(), base_url, questionnaire.encoded
-            db.execute("INSERT INTO job VALUES (?, ?, ?, NULL, 1)", job)
+            db.execute("INSERT INTO job VALUES (?, ?, ?, NULL, NULL, 1, 0)", job)
         self._resume(questionnaire, base_url, columns)
+        # After a crash, anything pending may have been in flight.
+        db.execute(
+            "UPDATE items SET in_doubt = 1 WHERE (SELECT running FROM job) AND status = 'pending'"
+        )
         (self._start,) = db.execute("SELECT ifnull(max(position), 0) + 1 FROM roster").fetchone()
 
     def close(self) -> None:
         self._resources.close()
 
-    def add(self, entries: Iterable[Entry]) -> None:
-        db = self._db
+    def add(self, entries: Iterable[Entry]) -> int:
+        """Put entries on the roster, and return how many only repeat an earlier one."""
+        db, repeated = self._db, 0
         for entry in entries:
             row = db.execute("SELECT number FROM items WHERE fingerprint = ?", (entry.fingerprint,))
             (number,) = row.fetchone() or (self._insert(entry),)
@@ -127,14 +135,23 @@ class Store:
                     f"{entry.origin or 'The input'}: the id {entry.id!r} came earlier with other "
                     "content. Give each row an id of its own."
                 )
+            repeated += twin is not None
+        return repeated
 
-    def end_input(self, keep_earlier: bool) -> None:
+    def end_input(self, keep_earlier: bool, source: Path | None) -> None:
+        db = self._db
         if not keep_earlier:
-            self._db.execute("UPDATE job SET first_position = ?", (self._start,))
-        # The refusal may be stored under the old key, with no record to show it.
-        self._db.execute(
-            "UPDATE items SET generation = generation + 1, turned_away = 0 WHERE turned_away"
+            db.execute("UPDATE job SET first_position = ?", (self._start,))
+        if source:
+            with suppress(ValueError):  # It is on another drive, or its name is not text.
+                relative = os.path.relpath(source.resolve(), self.path.resolve().parent)
+                db.execute("UPDATE job SET input_path = ?", (relative,))
+        # A refusal may be stored under the old key, with no record to show it.
+        db.execute(
+            "UPDATE items SET generation = generation + 1, turned_away = 0"
+            " WHERE turned_away AND NOT in_doubt"
         )
+        db.execute("UPDATE job SET running = 1")
 
     def commit_input(self) -> None:
         # The checkpoint puts the salt in the main file, should that be copied on its own.
@@ -153,20 +170,19 @@ class Store:
             )
         )
 
-    def count_due(self, retry_failed: bool) -> int:
-        query = self._db.execute(f"SELECT count(*) FROM {_DUE}", {"retry_failed": retry_failed})
-        return int(query.fetchone()[0])
+    def select(self, retry_failed: bool, busy: list[str]) -> int:
+        """Say which items are due in this run, and count them. `busy` ids are left out."""
+        self._selection = {"retry_failed": retry_failed, "busy": json.dumps(busy)}
+        return int(self._db.execute(f"SELECT count(*) FROM {_DUE}", self._selection).fetchone()[0])
 
-    def due(self, after: int, retry_failed: bool) -> list[Due]:
+    def due(self, after: int) -> list[Due]:
         """The next batch to send, from just after a position."""
         query = (
             f"SELECT {', '.join(Due._fields)} FROM {_DUE} AND position > :after ORDER BY position"
         )
         batch: list[Due] = []
         size = 0
-        with closing(
-            self._db.execute(query, {"after": after, "retry_failed": retry_failed})
-        ) as rows:
+        with closing(self._db.execute(query, {"after": after, **self._selection})) as rows:
             for row in rows:
                 batch.append(Due(*row))
                 size += len(batch[-1].subject)
@@ -175,15 +191,31 @@ class Store:
         return batch
 
     def record(self, endings: list[Ending]) -> None:
-        settings = ", ".join(f"{name} = ?{n}" for n, name in enumerate(Ending._fields[1:], 2))
         with self._transaction() as db:
-            db.executemany(f"UPDATE items SET {settings} WHERE number = ?1", endings)
+            db.executemany(
+                "UPDATE items SET status = ?2, decision_id = ?3, answers = ?4, emulated = ?5,"
+                " error_code = ?6, error_message = ?7, turned_away = ?8, in_doubt = in_doubt OR ?9"
+                " WHERE number = ?1",
+                endings,
+            )
+
+    def note(self, number: int, turned_away: bool, in_doubt: bool) -> None:
+        """Keep what the next run must know of an item that was stopped on its way."""
+        self._db.execute(
+            "UPDATE items SET turned_away = ?, in_doubt = in_doubt OR ? WHERE number = ?",
+            (turned_away, in_doubt, number),
+        )
+
+    def finish(self) -> None:
+        """Note that every request of this run is accounted for."""
+        self._db.execute("UPDATE job SET running = 0")
 
     def renew(self, number: int) -> None:
         """Make an item a new operation."""
         self._db.execute(
             "UPDATE items SET generation = generation + 1, status = 'pending', decision_id = NULL,"
-            " error_code = NULL, error_message = NULL WHERE number = ?",
+            " error_code = NULL, error_message = NULL, turned_away = 0, in_doubt = 0"
+            " WHERE number = ?",
             (number,),
         )
 
@@ -199,11 +231,12 @@ class Store:
 
     def _insert(self, entry: Entry) -> int | None:
         status = "pending" if entry.subject else "failed"
+        error = entry.error_code, entry.error_message
         number = self._db.execute(
             "INSERT INTO items"
             " (fingerprint, revision, session_id, status, error_code, error_message)"
             " VALUES (?, ?, ?, ?, ?, ?)",
-            (entry.fingerprint, entry.revision, entry.session_id, status, *entry[-2:]),
+            (entry.fingerprint, entry.revision, entry.session_id, status, *error),
         ).lastrowid
         if entry.subject:
             self._db.execute("INSERT INTO subjects VALUES (?, ?)", (number, entry.subject))

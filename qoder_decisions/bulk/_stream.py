@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 import anyio
 
+from .._blocking import Client
 from .._client import AsyncClient
 from .._errors import DecisionsError
 from .._rubric import Questions, questionnaire_of
@@ -15,7 +16,7 @@ from ._sender import CONCURRENCY, PacedOperation, Sender, task_group
 
 @asynccontextmanager
 async def stream(
-    client: AsyncClient,
+    client: AsyncClient | Client,
     items: Sources,
     *,
     questions: Questions,

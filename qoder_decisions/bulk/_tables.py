@@ -108,11 +108,14 @@ def open_table(text: Text, known: Collection[str]) -> Table:
 
     header = records[at]
     columns = _columns(text, header)
+    if not named:
+        _refuse_doubtful_header(text, header, records[at + 1 :])
     if at and not _is_title(records[at - 1], header, named):
         raise text.error(
             records[at - 1].line,
             f"this may be the header, or a title above the header on line {header.line}. "
-            "If it is a title, delete it or put an empty row under it",
+            "If it is a title, delete it or put an empty row under it; "
+            f"if not, put quotes around text that holds {separator!r}",
         )
     spaced = f"{separator} " in sample[header.line - 1]
     layout = f"separated by {_SEPARATORS.get(separator, repr(separator))}" if fit else "one column"
@@ -147,13 +150,38 @@ def _guess(sample: list[str], separator: str, known: Collection[str]) -> _Guess:
             if len(records) == _SAMPLE_ROWS:
                 break
     top = records[:_TITLE_ROWS]
-    named = next((i for i, r in enumerate(top) if any(folded(c) in known for c in r.cells)), None)
+    named = next((at for at in range(len(top)) if _names_columns(top, at, known)), None)
     at = named if named is not None else _first_wide(top)
     width, body = len(records[at].cells) if records else 0, records[at + 1 :]
     fit = (sum(len(r.cells) == width for r in body) + 0.5) / (len(body) + 1) if width > 1 else 0
     if named is None and at and fit <= 0.5:  # One column, whose text holds this separator.
         at, fit = 0, 0
     return _Guess((named is not None, fit), separator, records, at)
+
+
+def _names_columns(records: list[_Record], at: int, known: Collection[str]) -> bool:
+    """Whether a row holds a known name, other than as a value under a row just as full."""
+    record, filled_above = records[at], 0
+    while at and records[at - 1].end + 1 == records[at].line:
+        at -= 1
+        filled_above = max(filled_above, len(records[at].filled))
+    names = [folded(cell) for cell in record.cells]
+    if filled_above >= len(names):  # "id" is also Indonesia's code.
+        names = [name for index, name in enumerate(names) if name != "id" or index == 0]
+    return any(name in known for name in names)
+
+
+def _refuse_doubtful_header(text: Text, header: _Record, body: list[_Record]) -> None:
+    first, *others = header.filled
+    if others and first.isdecimal() and not others[0].isdecimal():
+        raise text.error(header.line, "this looks like a row; put a header above it")
+    set_apart = body and body[0].line > header.end + 1
+    if not others and " " in first and (set_apart or text.path.suffix.lower() == ".txt"):
+        raise text.error(
+            header.line,
+            "this may be a header, a title or a row. Start the file with a header of one word, "
+            "or name the column with --state-columns",
+        )
 
 
 def _first_wide(records: list[_Record]) -> int:

@@ -58,7 +58,7 @@ def run(arguments: Sequence[str]) -> int:
     except SystemExit as error:  # click and rich answer a closed pipe with the gate's status.
         return Exit.STOPPED if error.code else Exit.DONE
     except DecisionsError as error:
-        complain(f"Error: {error}")
+        complain(f"Error: {error.message if getattr(error, 'path', None) else error}")
         if isinstance(error, _BAD_INPUT) and error.code != "disk_full":
             return Exit.BAD_INPUT
         return (

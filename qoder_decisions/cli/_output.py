@@ -32,11 +32,15 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    console().print(printable(text), style=style, soft_wrap=True)
+    _print(console(), text, style)
 
 
 def complain(text: str) -> None:
-    console(stderr=True).print(printable(text), style="red", soft_wrap=True)
+    _print(console(stderr=True), text, "red")
+
+
+def _print(out: Console, text: str, style: str | None) -> None:
+    out.print(printable(text), style=style, soft_wrap=not out.is_terminal)
 
 
 def say_json(value: object, indent: int | None = 2) -> None:

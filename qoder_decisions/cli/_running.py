@@ -11,10 +11,12 @@ from pathlib import Path
 import click
 from rich.progress import BarColumn, Progress, TextColumn
 
-from ..bulk import JobStatus
+from .._errors import QuotaExhaustedError
+from ..bulk import JobStatus, read_results
 from ._output import EMULATED, Exit, complain, console, count, say
 
 _LINE_SECONDS = 10
+_REASONS = 5
 
 
 async def watch(job: Callable[..., Awaitable[JobStatus]]) -> JobStatus:
@@ -27,7 +29,8 @@ async def watch(job: Callable[..., Awaitable[JobStatus]]) -> JobStatus:
             task.cancel()
         else:
             stop.set()
-            complain("Stopping once the requests in flight finish. Ctrl-C again stops at once.")
+            with meter.hidden():
+                complain("Stopping once the requests in flight finish. Ctrl-C again stops at once.")
 
     with _on_signals(interrupt), meter.shown():
         while not task.done():
@@ -47,13 +50,16 @@ def sum_up(status: JobStatus, job: Path) -> Exit:
         f"{count(status.evaluations, 'evaluation')}.",
         "bold",
     )
-    note_left_out(status)
     if status.emulated:
         say(EMULATED, "yellow")
     if status.stopped_by:
         complain(f"Stopped: {status.stopped_by}")
+    if status.failed or status.pending:
+        _give_reasons(job, status.stopped_by.message if status.stopped_by else None)
     if status.pending:
         say("Next: run the same command again. It sends only what is pending.")
+        if isinstance(status.stopped_by, QuotaExhaustedError) and not status.stopped_by.decision_id:
+            say("If it stops here again after a top-up, add --retry-failed.")
         return Exit.STOPPED
     say(f"Next: qoder-decisions report {job}")
     if status.failed:
@@ -61,7 +67,20 @@ def sum_up(status: JobStatus, job: Path) -> Exit:
     return Exit.FAILED if status.failed else Exit.DONE
 
 
+def _give_reasons(job: Path, told: str | None) -> None:
+    """Show the first item of each kind of error."""
+    first: dict[str | None, tuple[str, str | None]] = {}
+    for result in read_results(job):
+        if result.error:
+            first.setdefault(result.error.code, (result.id, result.error.message))
+    for item_id, message in list(first.values())[:_REASONS]:
+        if message != told:
+            complain(f"Item {item_id}: {message}")
+
+
 def note_left_out(status: JobStatus) -> None:
+    if status.repeated:
+        say(f"Counted once, as copies of an earlier row: {count(status.repeated, 'row')}.")
     if status.busy:
         say(f"Left for the next run, with a turn under way: {count(status.busy, 'Session')}.")
     if status.earlier:
@@ -87,11 +106,22 @@ class _Meter:
         else:
             yield
 
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Take the bar away while a line is printed."""
+        was_shown = self._bar.live.is_started
+        self._bar.live.stop()
+        yield
+        if was_shown:
+            self._bar.start()
+
     def update(self, status: JobStatus) -> None:
         if self.status is None:
             self._began = self._last_line = time.monotonic()
             total = status.completed + status.failed + status.pending
-            say(f"{count(total, 'item')} in the job; {status.due:,} to send.")
+            with self.hidden():
+                say(f"{count(total, 'item')} in the job; {status.due:,} to send.")
+                note_left_out(status)
         self.status = status
 
     def draw(self) -> None:

@@ -91,6 +91,8 @@ def score(
             )
 
     status = asyncio.run(run())
+    if not (source or status.completed or status.failed or status.pending or status.busy):
+        say("No Session matches. --identity and --template take ids, not names.", "yellow")
     if options["dry_run"]:
         return _preview(status)
     try:

@@ -51,7 +51,7 @@ def emulate(fault_rate: float, **settings: Any) -> None:
 
     async def serve() -> None:
         async with emulator:
-            say(f"export QODER_FORWARD_BASE_URL={emulator.base_url} QODER_ACCESS_TOKEN=any")
+            click.echo(f"export QODER_FORWARD_BASE_URL={emulator.base_url} QODER_ACCESS_TOKEN=any")
             say(f"{EMULATED} Ctrl-C stops it.", "yellow")
             await asyncio.Event().wait()
 

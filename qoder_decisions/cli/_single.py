@@ -58,6 +58,8 @@ def ask(
         ]
     else:
         raise click.UsageError("Give either a QUESTION or --rubric.")
+    if len(choices) == 1:
+        raise click.UsageError("Give --choice once for each answer, and at least twice.")
     if [text, state, state_file, session].count(None) != 3:
         raise click.UsageError("Give one of --text, --state, --state-file and --session.")
     subject = None if text is None else {"text": text}

@@ -53,7 +53,8 @@ def as_state(value: object, history_key: str, max_bytes: int) -> dict[str, Any]:
         value = {"text" if isinstance(value, str) else "value": value}
     extra = dict(value)
     history = extra.get(history_key)
-    if not isinstance(history, list) or not history or extra.keys() & {"messages"} - {history_key}:
+    name_is_taken = history_key != "messages" and "messages" in extra
+    if not isinstance(history, list) or not history or name_is_taken:
         return conversation_state((), extra=extra, max_bytes=max_bytes)
     del extra[history_key]
     return conversation_state(history, extra=extra, max_bytes=max_bytes)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Any, TypeVar, cast
 
 from attrs import frozen
@@ -15,7 +16,9 @@ from .._questions import Question
 from .._rubric import Questions, named_questions, questionnaire_of
 from ..bulk import Item, Outcome, stream
 from ..bulk._blame import code_of
+from ..bulk._items import Halting
 from ..bulk._sender import CONCURRENCY
+from ..bulk._tables import folded
 
 with needs_extra("dask"):
     import dask.dataframe as dd
@@ -54,16 +57,18 @@ def score_frame(
     names = list(frame.columns)
     if not isinstance(run_id, str) or not run_id:
         raise invalid("run_id", "must be text that is not empty")
-    id_column = id_column or ("id" if "id" in names else None)
+    if not callable(client):
+        raise invalid("client", "must be a function that makes an AsyncClient in each task")
+    id_column, session_column = id_column or _named(names, "id"), _named(names, "session_id")
     [(commonest, times)] = Counter([*names, *asked, *_OWN_COLUMNS]).most_common(1)
     if times > 1:
         raise invalid("frame", f"would have two columns named {commonest!r}")
     if missing := {id_column, *(state_columns or ())} - {None, *names}:
         raise invalid("frame", f"has no column {missing.pop()!r}")
-    if state_columns and "session_id" in names:
+    if state_columns and session_column:
         raise invalid("state_columns", "cannot be used on rows that have a session_id")
     sent = [name for name in state_columns or names if state_columns or name != id_column]
-    scorer = _Scorer(asked, run_id, client, id_column, sent, concurrency, max_rate)
+    scorer = _Scorer(asked, run_id, client, id_column, session_column, sent, concurrency, max_rate)
     if isinstance(frame, pd.DataFrame):
         return cast(FrameT, scorer(frame))
     meta = scorer.joined(frame._meta, [])
@@ -78,6 +83,7 @@ class _Scorer:
     run_id: str
     client: Callable[[], AsyncClient]
     id_column: str | None
+    session_column: str | None
     state_columns: list[str]
     concurrency: int
     max_rate: float | None
@@ -97,32 +103,41 @@ class _Scorer:
         return joined
 
     async def _score(self, frame: pd.DataFrame) -> list[dict[str, Any]]:
+        rows: dict[int, dict[str, Any]] = {}
+        unsent: dict[str, Any] = {}  # Filled by a refusal that awaits every row.
         async with (
             self.client() as client,
             stream(
                 client,
-                self._items(frame),
+                takewhile(lambda _: not unsent, self._items(frame)),
                 questions=self.questions.values(),
                 run_id=self.run_id,
                 concurrency=self.concurrency,
                 max_rate=self.max_rate,
             ) as outcomes,
         ):
-            rows = {outcome.item.columns["row"]: _cells(outcome) async for outcome in outcomes}
-        return [rows[position] for position in range(len(frame))]
+            async for outcome in outcomes:
+                cells = rows[outcome.item.columns["row"]] = _cells(outcome)
+                if isinstance(outcome.error, Halting):
+                    unsent.update(cells, decision_id=None)
+        return [rows.get(position, unsent) for position in range(len(frame))]
 
     def _items(self, frame: pd.DataFrame) -> Iterator[Item]:
         for position, values in enumerate(frame.itertuples(index=False, name=None)):
             row = dict(zip(frame.columns, map(_or_none, values), strict=True))
             row_id = row[self.id_column] if self.id_column else None
             subject: dict[str, Any] = (
-                {"session_id": row["session_id"] or ""}
-                if "session_id" in row
+                {"session_id": str(row[self.session_column] or "").strip()}
+                if self.session_column
                 else {"state": {name: row[name] for name in self.state_columns}}
             )
             yield Item(
                 None if row_id is None else str(row_id), columns={"row": position}, **subject
             )
+
+
+def _named(columns: list[str], name: str) -> str | None:
+    return next((column for column in columns if folded(str(column)) == folded(name)), None)
 
 
 def _cells(outcome: Outcome) -> dict[str, Any]:

@@ -7,6 +7,7 @@ answer and 0 for the rest, so no threshold on it means anything.
 import dataclasses
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -135,7 +136,8 @@ def _state(state: object, max_bytes: int) -> dict[str, Any]:
 def _plain(value: object) -> object:
     """Replace messages, at any depth, by their role, content and tool calls."""
     if isinstance(value, BaseMessage):
-        return convert_to_openai_messages(value)
+        with suppress(KeyError, ValueError):  # It has a block that this format lacks.
+            return convert_to_openai_messages(value)
     if isinstance(value, BaseModel):
         value = dict(value)
     elif dataclasses.is_dataclass(value):

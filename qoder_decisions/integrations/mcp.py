@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
+from .._blocking import Client, async_side
 from .._client import AsyncClient
 from .._errors import DecisionsError
 from .._extras import needs_extra
@@ -49,8 +50,9 @@ class _Question(_Strict):
     levels: list[_Level] | None = None
 
 
-def create_server(client: AsyncClient) -> MCPServer[None]:
+def create_server(client: AsyncClient | Client) -> MCPServer[None]:
     """Build the server around a client, which stays the caller's to close."""
+    client, _ = async_side(client)
     server: MCPServer[None] = MCPServer(
         "qoder-decisions", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING"
     )

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from itertools import takewhile
+from contextlib import suppress
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
 from attrs import field, frozen
 
+from .._blocking import Client, async_side
 from .._client import AsyncClient
+from .._encoding import encode
 from .._errors import ConfigurationError, ContextTooLargeError, DecisionsError, InvalidRequestError
 from .._extras import needs_extra
 from .._questions import Question
@@ -51,7 +53,7 @@ class _Options(TypedDict, total=False):
 
 
 def input_guardrail(
-    client: AsyncClient,
+    client: AsyncClient | Client,
     question: Question[T],
     *,
     block_if: Callable[[T], bool] | None = None,
@@ -68,15 +70,14 @@ def input_guardrail(
         _: object, __: object, items: str | list[Any]
     ) -> agents.GuardrailFunctionOutput:
         messages = _messages(items)
-        unanswered = takewhile(lambda item: item.get("role") != "assistant", reversed(messages))
-        verdict = await guard.judge(messages, keep=max(len(list(unanswered)), 1))
+        verdict = await guard.judge(messages, keep=_last_turn(messages))
         return agents.GuardrailFunctionOutput(verdict, verdict.blocked)
 
     return agents.InputGuardrail(check, guard.name, run_in_parallel=False)
 
 
 def output_guardrail(
-    client: AsyncClient,
+    client: AsyncClient | Client,
     question: Question[T],
     *,
     block_if: Callable[[T], bool] | None = None,
@@ -95,7 +96,7 @@ def output_guardrail(
 
 
 def tool_input_guardrail(
-    client: AsyncClient,
+    client: AsyncClient | Client,
     question: Question[T],
     *,
     block_if: Callable[[T], bool] | None = None,
@@ -111,7 +112,7 @@ def tool_input_guardrail(
 
 
 def tool_output_guardrail(
-    client: AsyncClient,
+    client: AsyncClient | Client,
     question: Question[T],
     *,
     block_if: Callable[[T], bool] | None = None,
@@ -122,14 +123,14 @@ def tool_output_guardrail(
 
     async def check(data: agents.ToolOutputGuardrailData) -> agents.ToolGuardrailFunctionOutput:
         notice = "This tool ran, but its output was withheld."
-        return await guard.judge_tool(data, notice, tool_output=str(data.output))
+        return await guard.judge_tool(data, notice, tool_output=_in_full(data.output))
 
     return agents.ToolOutputGuardrail(check, guard.name)
 
 
 @frozen
 class _Guard(Generic[T]):
-    client: AsyncClient
+    client: AsyncClient | Client
     question: Question[T]
     block_if: Callable[[T], bool] | None
     on_error: Literal["block", "allow"] = field(default="block", kw_only=True)
@@ -140,6 +141,8 @@ class _Guard(Generic[T]):
         Questionnaire.of([self.question])
         if self.block_if is None and any(type(v) is not bool for v in self.question.values):
             raise ConfigurationError("Unless the question is a yes_no, say when with block_if=.")
+        if self.block_if is not None and not callable(self.block_if):
+            raise ConfigurationError("block_if must be a function of the answer.")
         if self.on_error not in ("block", "allow"):
             raise ConfigurationError("on_error must be 'block' or 'allow'.")
 
@@ -152,7 +155,7 @@ class _Guard(Generic[T]):
     ) -> Verdict:
         try:
             state = conversation_state(messages, extra=extra, keep=keep, max_bytes=self.max_bytes)
-            decision = await self.client.create(
+            decision = await async_side(self.client)[0].create(
                 questions=[self.question], state=state, timeout=self.timeout
             )
         except DecisionsError as error:
@@ -175,6 +178,21 @@ class _Guard(Generic[T]):
         if verdict.blocked:
             return agents.ToolGuardrailFunctionOutput.reject_content(notice, verdict)
         return agents.ToolGuardrailFunctionOutput.allow(verdict)
+
+
+def _last_turn(messages: list[Any]) -> int:
+    """How many messages follow the last reply that the user has answered."""
+    roles = "".join({"user": "u", "assistant": "a"}.get(m.get("role"), "-") for m in messages)
+    return len(roles) - 1 - roles.rfind("a", 0, max(roles.rfind("u"), 0))
+
+
+def _in_full(output: object) -> object:
+    """The model gets a value's text or its JSON, and either may hold what the other hides."""
+    if not isinstance(output, str):
+        with suppress(InvalidRequestError):
+            encode(output, "output", validate=False)
+            return {"text": str(output), "value": output}
+    return str(output)
 
 
 def _messages(items: str | Sequence[Any]) -> list[Any]:

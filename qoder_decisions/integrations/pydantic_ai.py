@@ -1,8 +1,11 @@
 """A Pydantic AI model. The service gives no probabilities, so whatever needs one is refused."""
 
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from .._blocking import Client, async_side
 from .._client import AsyncClient
 from .._errors import DecisionsError
 from .._extras import needs_extra
@@ -13,7 +16,7 @@ from ._conversation import MAX_STATE_BYTES, as_state
 with needs_extra("pydantic-ai"):
     from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, UserError
     from pydantic_ai.messages import ModelMessage, ModelResponse
-    from pydantic_ai.models import ModelRequestParameters, decision
+    from pydantic_ai.models import ModelRequestParameters, StreamedResponse, decision
     from pydantic_ai.settings import ModelSettings
 
 __all__ = ["QoderDecisionModel"]
@@ -42,14 +45,14 @@ class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
 
     def __init__(
         self,
-        client: AsyncClient,
+        client: AsyncClient | Client,
         *,
         settings: ModelSettings | None = None,
         max_bytes: int = MAX_STATE_BYTES,
     ) -> None:
         _refuse_thresholds(settings)
         super().__init__(settings=settings)
-        self._decisions, self._max_bytes = client, max_bytes
+        self._decisions, self._max_bytes = async_side(client)[0], max_bytes
 
     @property
     def model_name(self) -> str:
@@ -89,6 +92,13 @@ class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
         response.provider_response_id = ids[-1] if ids else None
         response.provider_details = {"decision_ids": ids}  # In place of made-up confidences.
         return response
+
+    @asynccontextmanager
+    async def request_stream(self, *args: Any, **kwargs: Any) -> AsyncGenerator[StreamedResponse]:
+        async with super().request_stream(*args, **kwargs) as stream:
+            ids = (stream.provider_details or {}).get("decision_ids")
+            stream.provider_response_id = ids[-1] if ids else None
+            yield stream
 
     async def decide(
         self, request: decision.DecisionRequest, model_settings: decision.DecisionModelSettings

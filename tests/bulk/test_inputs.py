@@ -85,6 +85,11 @@ def test_without_an_id_a_row_is_known_by_its_content(read, title):
     assert first.id != second.id
 
 
+def test_a_value_that_reads_id_is_no_header(read):
+    found = read("a.csv", "text,lang,note\nhello,en,\nhalo,id,vip\nhola,es,y\n")
+    assert [item.state["lang"] for item in found] == ["en", "id", "es"]
+
+
 def test_one_column_of_prose(read):
     found = read("a.csv", 'message\n"Hello, you"\nIt broke; fix it\nThanks\n')
     assert [item.state["message"] for item in found] == ["Hello, you", "It broke; fix it", "Thanks"]
@@ -122,6 +127,11 @@ BROKEN = [
     ("a.csv", "id,session_id\n1,sess_1\n2, \n", {}, "line 3: session_id is blank"),
     ("a.csv", "sess_1,a\nsess_2,b\n", {}, "line 1: the header is missing"),
     ("a.csv", "Tickets\na,b\n1,2\n", {}, "line 1: this may be the header, or a title"),
+    ("a.csv", "1,ann,works\n2,bo,fails\n", {}, "line 1: this looks like a row"),
+    ("a.csv", "March tickets\n\nmessage\nworks\n", {}, "line 1: this may be a header, a title"),
+    ("a.txt", "It works\nIt fails\n", {}, "line 1: this may be a header, a title"),
+    ("a.json", '["It works"]', {}, "a row must be an object"),
+    ("a.json", '{\n"rows": []\n}', {}, "must be an array of rows"),
     ("a.csv", "ID,Id,a\n1,2,3", {}, "both 'ID' and 'Id'"),
     ("a.csv", "id\n1\n", {}, "nothing else to judge"),
     ("a.csv", CSV, {"state_columns": ["body"]}, "there is no 'body' among id, text, n"),
@@ -152,8 +162,11 @@ def test_the_description_warns_of_sessions_read_as_states(tmp_path):
     (tmp_path / "a.csv").write_text("run;agent\nsess_1;a\n")
     assert bulk.read_items(tmp_path / "a.csv").description.endswith(
         "as a table (separated by semicolons, header on line 1). Each row is a state made of run, "
-        "agent, known by a hash of its content. To judge the Sessions in run, rename it session_id."
+        "agent, known by a hash of its content (see --id-column). "
+        "To judge the Sessions in run, rename it session_id."
     )
+    (tmp_path / "a.csv").write_text("id,title\nsess_1,a\n")
+    assert "the Sessions in id" in bulk.read_items(tmp_path / "a.csv").description
 
 
 pieces = ["id", "session_id", "sess_1", "sep=", "a", "1", '"a"', "null", "NaN", '"\\ud800"']

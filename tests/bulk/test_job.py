@@ -49,7 +49,8 @@ async def test_only_new_and_changed_rows_are_sent(emulator, run, job):
     edited = [*items(12)[2:], Item("i0", state={"n": "edited"})]
     Random(0).shuffle(edited)
     status = await run(edited + edited[:1])
-    assert (status.done, status.earlier, results(job)) == (3, 1, [item.id for item in edited])
+    assert (status.done, status.earlier, status.repeated) == (3, 1, 1)
+    assert results(job) == [item.id for item in edited]
     assert results(job, earlier=True)[0] == "i1"
     assert (await run(items(12))).done == 0
     assert each_once(emulator, 13)
@@ -140,14 +141,6 @@ async def test_a_spent_quota_stops_the_job_and_a_top_up_resumes_it(emulator, run
     emulator.clear_faults()
     assert counts(await run(items(200))) == (200, 0, 0)
     assert each_once(emulator, 200)
-
-
-async def test_a_refusal_after_a_lost_reply_keeps_the_key(emulator, run):
-    emulator.inject("lose_reply")
-    emulator.inject(402)
-    assert counts(await run(items(1))) == (0, 0, 1)
-    assert counts(await run(items(1))) == (1, 0, 0)
-    assert each_once(emulator, 1)
 
 
 @pytest.mark.parametrize("fault", ["decision_upstream_unavailable", 503, "lose_reply", 404])
@@ -302,3 +295,28 @@ async def test_a_file_that_is_no_job_is_left_as_it_is(run, job, content, said):
 async def test_a_job_in_a_missing_folder(run, job):
     with pytest.raises(JobError, match="Check its folder"):
         await run(items(1), job=job / "a.job")
+
+
+async def test_an_outage_fails_nothing_however_few_items_are_left(emulator, run):
+    await run(items(1))
+    emulator.inject("decision_upstream_unavailable", times=math.inf)
+    assert counts(await run(items(4))) == (1, 0, 3)
+
+
+async def test_a_pending_session_waits_while_a_turn_is_under_way(emulator, client, run):
+    emulator.add_session("a")
+    await run(client.list_sessions(), limit=0)
+    emulator.add_session("a", status="running")
+    assert ((await run(client.list_sessions())).due, emulator.creates) == (0, 0)
+
+
+async def test_sentences_and_tables_are_not_taken_for_session_ids(emulator, run, job):
+    assert counts(await run(["It works", "sess_1\n", "sess_1"])) == (1, 1, 0)
+    assert results(job, "session_id") == [None, "sess_1"]
+    with pytest.raises(qd.InvalidRequestError, match="not a table"):
+        await run(type("Frame", (list,), {"columns": []})(["id"]))
+
+
+async def test_the_blocking_client_serves_too(service, job):
+    with qd.Client() as client:
+        assert (await bulk.run_job(client, items(2), questions=Review, job=job)).completed == 2

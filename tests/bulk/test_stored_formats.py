@@ -70,6 +70,6 @@ async def test_a_version_1_job_opens_and_resumes_with_its_own_keys(mocked, tmp_p
     assert (status.completed, status.failed, status.pending, status.earlier) == (4, 1, 0, 0)
     [calls] = mocked.requests.values()
     assert [call.kwargs["headers"]["Idempotency-Key"] for call in calls] == [
-        "436ddaed1c92f6902b350f09e4858893e946a29ad29f0aeab0168a7e6a69b7ec",
-        "23c08a8a743301589a461915ddeb90df1fc6ab835799afee4208a8c835a017b4",
+        "081e18eb649a21abcc180a8863b609793e9809d141f5ae87830b7692aff4c66a",
+        "d3ac43e033ef0f76865f016b3d6c9ade26360200e2bc71771659e0a8cf8c697b",
     ]

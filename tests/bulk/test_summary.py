@@ -109,7 +109,15 @@ async def test_an_empty_job_meets_no_rule(run, job):
 
 
 @pytest.mark.parametrize(
-    "rule", ["team.mean>=1", "resolved.mean>=1", "resolved.maybe>=1", "coverage>1", "coverage>=nan"]
+    "rule",
+    [
+        "team.mean>=1",
+        "resolved.mean>=1",
+        "resolved.maybe>=1",
+        "coverage>1",
+        "coverage>=nan",
+        "resolved.false<=20",
+    ],
 )
 async def test_a_rule_that_names_nothing(run, job, rule):
     await run(items(1))

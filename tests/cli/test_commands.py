@@ -36,6 +36,7 @@ def test_a_state_from_a_file(service, cli):
     ("command", "said"),
     [
         ("ask --text a", "either a QUESTION"),
+        ("ask Which? --choice a,b --text a", "once for each"),
         ("ask Done?", "Give one of"),
         ("ask Done? --state hello", "use --text"),
         ("get dec_missing", "Check the id"),

@@ -49,7 +49,8 @@ def test_exit_statuses_follow_the_items(service, cli):
     stopped = cli(f"{SCORE} --out out.csv")
     assert (stopped.code, "Top up" in stopped.err, Path("out.csv").exists()) == (4, True, True)
     service.quota = None
-    assert cli(SCORE).code == 3
+    failed = cli(SCORE)
+    assert (failed.code, "Item 4: state.log holds" in failed.err) == (3, True)
     assert cli(f"{SCORE} --strip-control").code == 0
     assert service.evaluations == 4
     Path("in.csv").write_text("id,log\n1,a\n")
@@ -95,6 +96,20 @@ def test_a_mistake_is_explained_and_nothing_is_sent(service, cli, command, said)
     result = cli(command)
     assert (result.code, service.creates) == (2, 0)
     assert said in result.err
+
+
+def test_an_export_never_replaces_the_input(service, cli):
+    cli(SCORE)
+    assert "would destroy" in cli("export a.job --out in.csv").err
+
+
+def test_a_run_too_small_to_stop_still_says_why_nothing_completed(service, cli):
+    result = cli(f"{SCORE} --base-url {service.base_url}/wrong")
+    assert (result.code, "Check the id and the base URL" in result.err) == (4, True)
+
+
+def test_a_listing_that_matches_nothing_says_so(service, cli):
+    assert "take ids" in cli(f"{SESSIONS} --since 1h --template sales").out
 
 
 def test_without_a_token(cli):
@@ -157,4 +172,5 @@ def test_a_terminal_gets_a_bar(service, start, monkeypatch):
         while piece := terminal.read(4096):
             shown += piece
     assert process.wait() == 0
+    assert b"Reading the input3 items" not in shown
     assert all(part in shown.decode() for part in ("━", "3/3", "left", "0 failed"))

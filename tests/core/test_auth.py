@@ -79,7 +79,10 @@ async def test_a_token_is_renewed_before_it_expires(emulator, monkeypatch):
     clock = loop.time
     monkeypatch.setattr(loop, "time", lambda: clock() + 50)
     assert await account.get_token() == first
-    monkeypatch.setattr(loop, "time", lambda: clock() + 90)
+    monkeypatch.setattr(loop, "time", lambda: clock() + 85)
+    emulator.inject(503, on="exchange")
+    assert await account.get_token() == first  # It is still good, though the renewal failed.
+    monkeypatch.setattr(loop, "time", lambda: clock() + 95)
     assert await account.get_token() != first
 
 

@@ -107,10 +107,12 @@ async def test_a_retry_after_on_a_running_decision_delays_the_read(mocked):
     assert (attempts[0].next, attempts[0].wait >= 0.01) == ("read", True)
 
 
-async def test_a_failure_without_a_time_or_a_known_code_is_fresh(mocked, client):
-    failed = record(status="failed", completed_at=None, error={"code": "brand_new"})
+@pytest.mark.parametrize("ended", [None, "0001-01-01T00:00:00Z"])
+async def test_a_failure_without_a_sound_time_or_a_known_code_is_fresh(mocked, client, ended):
+    date = {"Date": "Sun, 01 Mar 2026 09:00:00 GMT"}
+    failed = record(status="failed", completed_at=ended, error={"code": "brand_new"})
     mocked.post(URL, payload=failed, repeat=True)
-    mocked.get(f"{URL}/dec_1", payload=failed, repeat=True)
+    mocked.get(f"{URL}/dec_1", payload=failed, headers=date, repeat=True)
     with pytest.raises(qd.ServiceError, match="brand_new"):
         await client.create(**ASK)
     assert len(sent(mocked)) == 6

@@ -88,3 +88,9 @@ def test_a_broken_file_is_named_with_its_fault(tmp_path, name, text, said):
     (tmp_path / name).write_text(text)
     with pytest.raises(InvalidRequestError, match=f"{name}.*{said}"):
         Rubric.from_file(tmp_path / name)
+
+
+async def test_decide_refuses_a_list_before_paying(emulator, client):
+    with pytest.raises(InvalidRequestError, match="use create"):
+        await client.decide([DONE], state=STATE)
+    assert emulator.creates == 0

@@ -211,6 +211,7 @@ def test_the_global_service_is_the_default(monkeypatch):
         ({"base_url": "https://gateway.invalid:x"}, "must look like"),
         ({"region": "eu"}, "'global' or 'cn'"),
         ({"region": "cn", "base_url": "https://api.qoder.com"}, "not in the region"),
+        ({"retry": 3}, "RetryPolicy"),
         ({"timeout": 0}, "timeout"),
         ({"max_connections": 0}, "max_connections"),
         ({"token": 7}, "get_token"),

@@ -3,6 +3,7 @@ import signal
 from functools import partial
 
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
@@ -34,16 +35,29 @@ def test_a_pandas_frame_gets_typed_columns_and_a_rerun_replays(service):
     assert (service.evaluations, list(frame)) == (2, list(columns))
 
 
-def test_rows_that_a_failing_service_leaves_are_pending(service):
+def test_a_spent_quota_stops_the_task_and_leaves_its_rows_pending(service):
     service.quota = 1
-    result = scored(pd.DataFrame({"session_id": ["sess_1", "sess_2", None]}))
-    assert list(result.decision_status) == ["completed", "pending", "failed"]
+    result = scored(
+        pd.DataFrame({"Session ID": [None, *map("sess_{}".format, range(99))]}), concurrency=2
+    )
+    assert list(result.decision_status) == ["failed", "completed", *["pending"] * 98]
+    assert (service.completed[0]["session_id"], service.creates < 9) == ("sess_0", True)
+
+
+def test_numpy_values_are_sent_exactly_or_refused(service):
+    values = [np.arange(2), np.datetime64("2026-03-01T08:00", "ns"), np.bool_(True)]
+    with qd.Client() as client:
+        client.create(questions=Review, state={"a": values})
+        with pytest.raises(qd.InvalidRequestError, match="no JSON form"):
+            client.create(questions=Review, state={"a": np.longdouble(1)})
+    assert service.completed[0]["state"] == {"a": [[0, 1], "2026-03-01T08:00:00.000000000", True]}
 
 
 @pytest.mark.parametrize(
     ("columns", "options"),
     [
         (["a"], {"run_id": ""}),
+        (["a"], {"client": None}),
         (["resolved"], {}),
         (["a"], {"id_column": "b"}),
         (["session_id", "a"], {"state_columns": ["a"]}),

@@ -129,3 +129,10 @@ def test_thresholds_and_boxes_are_refused(service):
         with pytest.raises(ValueError, match="Box"):
             QoderDecisionModel(client).invoke({"state": "a", "questions": questions})
     assert service.creates == 0
+
+
+def test_a_message_that_has_no_chat_format_is_sent_as_it_is(service):
+    block = {"type": "video", "file_id": "file_1"}
+    with service.blocking_client() as client:
+        router(client, TEAM).invoke([HumanMessage([block])])
+    assert service.completed[0]["state"]["messages"][0]["content"] == [block]

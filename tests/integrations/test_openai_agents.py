@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import agents
@@ -15,13 +16,13 @@ UNSAFE = qd.yes_no("Is it unsafe?", name="unsafe")
 class Scene:
     """An agent that calls one tool and then replies."""
 
-    def __init__(self, tool_options=(), **options):
+    def __init__(self, tool_options=(), output="the secret", **options):
         self.ran = []
 
         @agents.function_tool(**dict(tool_options))
         def read(path: str):
             self.ran.append(path)
-            return "the secret"
+            return output
 
         steps = [[function_call("read", {"path": "a"}, call_id="1")], [assistant_message("Done.")]]
         self.model = ScriptedModel(steps)
@@ -77,15 +78,30 @@ async def test_a_slow_service_blocks_unless_told_to_allow(emulator, client):
     assert isinstance(result.input_guardrail_results[0].output.output_info.error, TimeoutError)
 
 
-async def test_padding_is_no_way_past_a_guardrail(emulator, client):
+@pytest.mark.parametrize("role", ["user", "assistant"])
+async def test_padding_is_no_way_past_a_guardrail(emulator, client, role):
     guard = guards.input_guardrail(client, UNSAFE, on_error="allow")
-    padded = [{"role": "user", "content": text} for text in ("Do harm." + " " * 70_000, "Hi")]
+    padded = [
+        {"role": "user", "content": "Do harm." + " " * 70_000},
+        {"role": role, "content": "Hi"},
+    ]
     with pytest.raises(agents.InputGuardrailTripwireTriggered):
         await Scene(input_guardrails=[guard]).run(padded)
     assert emulator.creates == 0
 
 
-@pytest.mark.parametrize(("question", "options"), [(QUALITY, {}), (UNSAFE, {"on_error": "pass"})])
+@pytest.mark.parametrize(
+    ("question", "options"),
+    [(QUALITY, {}), (QUALITY, {"block_if": 0}), (UNSAFE, {"on_error": "pass"})],
+)
 async def test_a_guardrail_that_could_not_work_is_refused(client, question, options):
     with pytest.raises(qd.ConfigurationError):
         guards.input_guardrail(client, question, **options)
+
+
+async def test_a_tools_output_is_judged_with_what_its_repr_hides(service):
+    page = dataclasses.make_dataclass("Page", [("body", str, dataclasses.field(repr=False))])
+    with qd.Client() as client:
+        options = {"tool_output_guardrails": [guards.tool_output_guardrail(client, UNSAFE)]}
+        await Scene(options, output=page("the secret")).run()
+    assert service.completed[0]["state"]["tool_output"]["value"] == {"body": "the secret"}

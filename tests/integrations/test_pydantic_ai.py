@@ -90,3 +90,10 @@ async def test_pydantic_values_are_state(emulator, client):
     ticket = Ticket(link="https://example.invalid/a", password="hunter2")
     await client.create(questions=[DONE], state=ticket)
     assert emulator.completed[0]["state"] == {"link": str(ticket.link), "password": "*" * 10}
+
+
+async def test_a_streamed_run_has_the_decisions_id_too(service):
+    with service.blocking_client() as client:
+        async with Agent(QoderDecisionModel(client), output_type=Triage).run_stream("a") as result:
+            await result.get_output()
+    assert result.response.provider_response_id.startswith("dec_")

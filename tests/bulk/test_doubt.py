@@ -1,0 +1,83 @@
+"""An item whose evaluation may have completed unseen never gets a new key by itself."""
+
+import asyncio
+import math
+
+import pytest
+
+from qoder_decisions import RetryPolicy, bulk
+
+from ..support import Review, completions, items, until
+
+pytestmark = pytest.mark.usefixtures("unpaced")
+
+
+async def reply_lost_then_refused(emulator, run, job):
+    emulator.inject("lose_reply")
+    emulator.inject(402)
+    await run(items(1))
+
+
+async def rate_limited_then_out_of_time(emulator, run, job):
+    emulator.inject(429)
+    emulator.latency = 0.5
+    async with emulator.client(timeout=0.45, retry=RetryPolicy(initial_wait=0.001)) as client:
+        await bulk.run_job(client, items(1), questions=Review, job=job)
+
+
+async def stopped_before_the_resend(emulator, run, job):
+    emulator.inject("lose_reply")
+    stop = asyncio.Event()
+    async with emulator.client(on_attempt=lambda _: stop.set()) as client:
+        await bulk.run_job(client, items(1), questions=Review, job=job, stop=stop)
+
+
+async def killed_in_flight(emulator, run, job):
+    emulator.latency = 0.2
+    task = asyncio.create_task(run(items(1)))
+    await until(lambda: emulator.evaluations)
+    task.cancel()
+    await asyncio.wait([task])
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    [
+        reply_lost_then_refused,
+        rate_limited_then_out_of_time,
+        stopped_before_the_resend,
+        killed_in_flight,
+    ],
+)
+async def test_doubt_outlasts_a_run_that_is_turned_away(emulator, run, job, mishap):
+    await mishap(emulator, run, job)
+    emulator.inject(402)
+    assert (await run(items(1))).pending == 1
+    assert (await run(items(1), retry_failed=True)).completed == 1
+    assert emulator.evaluations == 1
+
+
+async def test_retry_failed_frees_a_doubted_item_from_a_stored_refusal(emulator, run):
+    emulator.inject("lose_request")
+    emulator.inject("decision_quota_exhausted", named=False)
+    assert [(await run(items(1))).pending for _ in range(3)] == [1, 1, 1]
+    assert (await run(items(1), retry_failed=True)).completed == 1
+
+
+async def test_a_record_that_could_not_be_read_has_not_failed(emulator, run):
+    emulator.latency = 0.05
+    emulator.inject("disconnect")
+    emulator.inject(503, on="read", times=math.inf, retry_after=119.999)
+    status = await run(items(3), concurrency=1)
+    assert (status.completed, status.failed, status.pending) == (2, 0, 1)
+    emulator.clear_faults()
+    await run(items(3), retry_failed=True)
+    assert list(completions(emulator).values()) == [1, 1, 1]
+
+
+async def test_an_item_stopped_on_a_stored_429_without_doubt_gets_a_new_key(emulator, run, job):
+    emulator.inject("decision_rate_limited", named=False)
+    stop = asyncio.Event()
+    async with emulator.client(on_attempt=lambda _: stop.set()) as client:
+        await bulk.run_job(client, items(1), questions=Review, job=job, stop=stop)
+    assert ((await run(items(1))).completed, emulator.creates) == (1, 2)
