@@ -14,6 +14,8 @@ from ._output import say
 from ._render import print_report, write_html
 from ._running import watch
 
+FAULTS = ("disconnect", "cut_reply", "decision_upstream_error")
+
 _SAMPLE = Path(__file__).with_name("sample")
 
 
@@ -43,11 +45,6 @@ def demo(keep: Path | None) -> None:
             say(f"Kept in {keep}; open report.html in a browser.")
 
 
-def fault_mix(share: float) -> dict[str | int, float]:
-    """Spread a share of faults over lost replies, cut ones, and failed evaluations."""
-    return dict.fromkeys(("disconnect", "cut_reply", "decision_upstream_error"), share / 3)
-
-
 def add_sample_sessions(emulator: Emulator) -> None:
     for number, item in enumerate(_tickets(), 1):
         assert isinstance(item.state, dict)
@@ -67,7 +64,7 @@ async def _tour(job: Path) -> None:
         say(repr(await client.decide(rubric, session_id="sess_2")))
 
         _heading("2. Lose the reply while the evaluation runs")
-        emulator.latency, before = 0.6, emulator.evaluations
+        emulator.latency, before = 1, emulator.evaluations
         emulator.inject("disconnect")
         async with emulator.client(on_attempt=_narrate) as watched:
             decision = await watched.create(questions=rubric, state=state)
@@ -78,8 +75,9 @@ async def _tour(job: Path) -> None:
             say(f"{', '.join(d.id for d in page.data)}  has_more={page.has_more}")
 
         _heading("4. Score a model-written sample, with faults on")
-        emulator.latency, emulator.fault_rates = 0.05, fault_mix(0.3)
-        emulator.creates = 0
+        emulator.latency, emulator.creates = 0.05, 0
+        for fault in FAULTS:
+            emulator.inject(fault, times=2)
         status = await watch(partial(bulk.run_job, client, _tickets(), questions=rubric, job=job))
         say(
             f"{status.completed} completed and {status.failed} failed, through "

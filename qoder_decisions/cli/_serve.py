@@ -9,7 +9,7 @@ import click
 from .._client import AsyncClient
 from ..testing import Emulator
 from ._connect import with_client
-from ._demo import add_sample_sessions, fault_mix
+from ._demo import FAULTS, add_sample_sessions
 from ._output import EMULATED, count, say
 
 
@@ -46,7 +46,7 @@ from ._output import EMULATED, count, say
 @click.option("--cancel-on-disconnect", is_flag=True, help="Cancel a run when its caller leaves.")
 def emulate(fault_rate: float, **settings: Any) -> None:
     """Serve the emulator on loopback. It takes any token, and has sample Sessions."""
-    emulator = Emulator(fault_rates=fault_mix(fault_rate), **settings)
+    emulator = Emulator(fault_rates=dict.fromkeys(FAULTS, fault_rate / len(FAULTS)), **settings)
     add_sample_sessions(emulator)
 
     async def serve() -> None:

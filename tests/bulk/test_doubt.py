@@ -65,7 +65,8 @@ async def test_retry_failed_frees_a_doubted_item_from_a_stored_refusal(emulator,
 
 
 async def test_a_record_that_could_not_be_read_has_not_failed(emulator, run):
-    emulator.latency = 0.05
+    latencies = [0, 0, 1]
+    emulator.latency = latencies.pop
     emulator.inject("disconnect")
     emulator.inject(503, on="read", times=math.inf, retry_after=119.999)
     status = await run(items(3), concurrency=1)

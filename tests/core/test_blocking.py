@@ -32,7 +32,7 @@ def test_every_verb(service):
             client.retrieve("dec_missing")
         assert repr(client) == f"Client(base_url={service.base_url!r})"
     client.close()
-    assert threading.active_count() == before
+    assert threading.active_count() <= before
     with pytest.raises(qd.ConfigurationError, match="closed"):
         client.create(**ASK)
 

@@ -216,3 +216,9 @@ def test_every_error_has_the_details_and_survives_pickling(kind):
     assert isinstance(copy, qd.DecisionsError)
     assert (type(copy), {name: getattr(copy, name) for name in details}) == (kind, details)
     assert str(copy).startswith("Broken. (code=c, status_code=500")
+
+
+async def test_a_reply_nested_past_the_limit_is_unreadable(mocked, client):
+    mocked.post(URL, body="[" * 1025 + "]" * 1025, repeat=True)
+    with pytest.raises(qd.TransportError, match=r"depth|recursion"):
+        await client.create(**ASK)

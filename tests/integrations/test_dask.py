@@ -75,6 +75,7 @@ def test_a_killed_worker_loses_and_repeats_no_row(service):
     # The scheduler serves HTTP even with the dashboard off, so that too is kept on loopback.
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as dask:
+        dask.run(scored, pd.DataFrame(columns=["n"]))  # So that both are ready to start at once.
         victim = min(dask.run(os.getpid).values())
         future = dask.compute(scored(frame))
         block_until(lambda: service.evaluations > 70)
