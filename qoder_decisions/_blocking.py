@@ -132,6 +132,11 @@ class Client:
         return f"Client(base_url={self.base_url!r})"
 
 
-def async_side(client: AsyncClient | Client) -> tuple[AsyncClient, Portal]:
-    """Either client as an async one, with a portal through which blocking code can call it."""
-    return (client._async, client._portal) if isinstance(client, Client) else (client, Portal())
+def async_side(client: AsyncClient | Client) -> AsyncClient:
+    """Either client as an async one."""
+    return client._async if isinstance(client, Client) else client
+
+
+def portal_for(client: AsyncClient | Client) -> Portal:
+    """A portal through which blocking code can call a client's async side."""
+    return client._portal if isinstance(client, Client) else Portal()

@@ -7,6 +7,7 @@ from ._errors import invalid
 
 MAX_QUESTIONS = 32
 MAX_OPTIONS = 32
+MAX_NAME_BYTES = 128
 MAX_PAGE_SIZE = 100
 
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -21,7 +22,7 @@ def check_questions(questions: list[Any]) -> None:
         path = f"questions[{index}]"
         _question(question, path)
         if "name" in question:
-            name = _line(question["name"], f"{path}.name", 128)
+            name = _line(question["name"], f"{path}.name", MAX_NAME_BYTES)
             if name in names:
                 raise invalid(f"{path}.name", f"repeats the name {name!r}")
             names.add(name)

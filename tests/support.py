@@ -76,7 +76,7 @@ def block_until(condition):
 
 
 class ScriptedServer:
-    """Gives `replies` in order: JSON, a response, or a handler. The last one repeats."""
+    """Gives `replies` in order: JSON, or a handler. The last one repeats."""
 
     def __init__(self):
         self.replies, self.requests = [record()], []
@@ -101,7 +101,7 @@ class ScriptedServer:
         reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
         if callable(reply):
             return await reply(request)
-        return reply if isinstance(reply, web.Response) else web.json_response(reply)
+        return web.json_response(reply)
 
 
 def replying(status=200, body=b"", **headers):

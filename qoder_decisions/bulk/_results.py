@@ -14,6 +14,7 @@ from attrs import frozen
 from .._questions import Value
 from .._records import Failure
 from .._requests import Questionnaire
+from .._rubric import named_questions
 from ._errors import JobError
 from ._file import connect, explained, holds_job
 from ._items import Status
@@ -49,9 +50,7 @@ class Snapshot:
     def __init__(self, db: sqlite3.Connection, earlier: bool) -> None:
         query = "SELECT questions, first_position, input_path FROM job"
         encoded, first, self.input_path = db.execute(query).fetchone()
-        self.questions = {
-            str(question.name): question for question in Questionnaire.read(encoded).questions
-        }
+        self.questions = named_questions(Questionnaire.read(encoded))
         self._db, self._first = db, 0 if earlier else first
 
     def results(self) -> Iterator[Result]:

@@ -42,7 +42,7 @@ class Sender:
             raise ConfigurationError("concurrency must be a whole number of at least 1.")
         if max_rate is not None and not 0 < max_rate < math.inf:
             raise ConfigurationError("max_rate must be a number above 0.")
-        self.settings, self.questionnaire = async_side(client)[0]._settings, questionnaire
+        self.settings, self.questionnaire = async_side(client)._settings, questionnaire
         self.clock = asyncio.get_running_loop().time
         self.pacer = Pacer(self.clock(), max_rate)
         self.stop = asyncio.Event()

@@ -1,15 +1,18 @@
 """The options that say how to reach the service, shared by every command that does."""
 
+import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from .._auth import ServiceAccount, token_from_environment
 from .._client import MAX_CONNECTIONS, TIMEOUT, AsyncClient
 from .._errors import AuthenticationError, ConfigurationError
+
+T = TypeVar("T")
 
 _OPTIONS = (
     click.option("--base-url", metavar="URL", help="The service; also QODER_FORWARD_BASE_URL."),
@@ -58,3 +61,13 @@ def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         wrapper = option(wrapper)
     return wrapper
+
+
+def run_with(client: AsyncClient, work: Callable[[], Awaitable[T]]) -> T:
+    """Do a command's work in an event loop, and close its client after."""
+
+    async def run() -> T:
+        async with client:
+            return await work()
+
+    return asyncio.run(run())

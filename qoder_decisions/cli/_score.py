@@ -1,6 +1,5 @@
 """The `score` and `export` commands."""
 
-import asyncio
 import json
 import re
 from datetime import UTC, datetime, timedelta
@@ -16,7 +15,7 @@ from .._rubric import Rubric
 from ..bulk._export import checked_output
 from ..bulk._items import Sources
 from ..bulk._sender import CONCURRENCY
-from ._connect import with_client
+from ._connect import run_with, with_client
 from ._output import Exit, count, say, say_json
 from ._running import note_left_out, sum_up, watch
 
@@ -83,14 +82,8 @@ def score(
     if out:
         checked_output(out, *filter(None, (source, rubric, job)))
     items = _items(client, source, options)
-
-    async def run() -> bulk.JobStatus:
-        async with client:
-            return await watch(
-                partial(bulk.run_job, client, items, questions=questions, job=job, **options)
-            )
-
-    status = asyncio.run(run())
+    run = partial(bulk.run_job, client, items, questions=questions, job=job, **options)
+    status = run_with(client, partial(watch, run))
     if not (source or status.completed or status.failed or status.pending or status.busy):
         say("No Session matches. --identity and --template take ids, not names.", "yellow")
     if options["dry_run"]:

@@ -8,7 +8,7 @@ import click
 
 from .._client import AsyncClient
 from ..testing import Emulator
-from ._connect import with_client
+from ._connect import run_with, with_client
 from ._demo import FAULTS, add_sample_sessions
 from ._output import EMULATED, count, say
 
@@ -66,8 +66,4 @@ def mcp(client: AsyncClient) -> None:
     """Serve the tools decide, retrieve and list over MCP, on stdio."""
     from ..integrations.mcp import create_server
 
-    async def serve() -> None:
-        async with client:
-            await create_server(client).run_stdio_async()
-
-    asyncio.run(serve())
+    run_with(client, create_server(client).run_stdio_async)

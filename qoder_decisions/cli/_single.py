@@ -1,9 +1,8 @@
 """The `ask`, `get` and `list` commands."""
 
-import asyncio
 import json
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, BinaryIO, TypeVar
+from collections.abc import Sequence
+from typing import Any, BinaryIO
 
 import click
 from rich.table import Table
@@ -14,11 +13,9 @@ from .._questions import Question, choice, yes_no
 from .._records import Answer, Decision
 from .._rubric import Questions, Rubric, unique_keys
 from ..bulk._export import as_text
-from ._connect import with_client
+from ._connect import run_with, with_client
 from ._output import EMULATED, console, printable, say, say_json
 from ._score import FILE
-
-T = TypeVar("T")
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the service's JSON.")
 
@@ -67,7 +64,7 @@ def ask(
         subject = _parsed(source)
     if strip_control:
         subject = stripped(subject)
-    decision = _run(
+    decision = run_with(
         client,
         lambda: client.create(
             questions=questions, state=subject, session_id=session, idempotency_key=key
@@ -84,7 +81,7 @@ def ask(
 def get(client: AsyncClient, decision_id: str, wait: bool, as_json: bool) -> None:
     """Show one Decision."""
     verb = client.wait if wait else client.retrieve
-    _show(_run(client, lambda: verb(decision_id)), as_json)
+    _show(run_with(client, lambda: verb(decision_id)), as_json)
 
 
 @click.command("list")
@@ -108,18 +105,10 @@ def list_decisions(
             else:
                 decisions.append(decision)
 
-    _run(client, collect)
+    run_with(client, collect)
     if not as_json:
         rows = [(d.id, str(d.created_at or "")[:19], d.status, _brief(d)) for d in decisions]
         _table(("Decision", "Created", "Status", "Answers"), rows, decisions)
-
-
-def _run(client: AsyncClient, call: Callable[[], Awaitable[T]]) -> T:
-    async def run() -> T:
-        async with client:
-            return await call()
-
-    return asyncio.run(run())
 
 
 def _parsed(source: str | bytes) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._client import AsyncClient
 from .._encoding import strip_control
-from .._limits import UNPRINTABLE
+from .._limits import MAX_NAME_BYTES, UNPRINTABLE
 from .._questions import Level, Question, Value, choice, yes_no
 from .._records import Decision
 
@@ -27,7 +27,7 @@ def model_name(decision: Decision | None = None) -> str:
 
 def _question(key: str, spec: Any) -> Question[Any]:
     # Answers are read by position, so a name that the service would refuse can be dropped.
-    name = key if 0 < len(key.encode()) <= 128 and not UNPRINTABLE.search(key) else None
+    name = key if 0 < len(key.encode()) <= MAX_NAME_BYTES and not UNPRINTABLE.search(key) else None
     instructions, criteria = _text(spec.instructions) or key, spec.criteria
     if spec.type == "noul":
         yes, no = (_text(criteria.true), _text(criteria.false)) if criteria else (None, None)

@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._encoding import COLOURS, encode, without
+from .._encoding import COLOURS, MAX_ITEMS, encode, without
 from .._errors import ContextTooLargeError
 from .._limits import check_whole
 
 MAX_STATE_BYTES = 64_000
 """At two to four bytes a token, this stays within a budget of some 30,000 tokens."""
-
-_MAX_MESSAGES = 1000  # The service's limit on an array.
 
 
 def conversation_state(
@@ -31,7 +29,7 @@ def conversation_state(
     state: dict[str, Any] = without(COLOURS, extra or {})
     room = max_bytes - _size({**state, "messages": [], "omitted_messages": len(history)})
     kept = []
-    for message in reversed(history[-_MAX_MESSAGES:]):
+    for message in reversed(history[-MAX_ITEMS:]):
         cleaned = without(COLOURS, message)
         if (size := _size(cleaned) + 1) > room:
             break

@@ -67,7 +67,7 @@ def score_frame(
         raise invalid("frame", f"has no column {missing.pop()!r}")
     if state_columns and session_column:
         raise invalid("state_columns", "cannot be used on rows that have a session_id")
-    sent = [name for name in state_columns or names if state_columns or name != id_column]
+    sent = list(state_columns or (name for name in names if name != id_column))
     scorer = _Scorer(asked, run_id, client, id_column, session_column, sent, concurrency, max_rate)
     if isinstance(frame, pd.DataFrame):
         return cast(FrameT, scorer(frame))

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from .._blocking import Client, async_side
+from .._blocking import Client, async_side, portal_for
 from .._client import AsyncClient
 from .._errors import DecisionsError, invalid
 from .._extras import needs_extra
@@ -63,7 +63,7 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
         **fields: Any,
     ) -> None:
         super().__init__(**fields)
-        self._client, self._portal = async_side(client)
+        self._client, self._portal = async_side(client), portal_for(client)
         self._on_decision = on_decision
 
     @property
@@ -104,7 +104,7 @@ def router(
     If no answer can be had it logs a warning and gives `fallback`, or raises if there is none.
     """
     Questionnaire.of([question])
-    async_client, portal = async_side(client)
+    async_client, portal = async_side(client), portal_for(client)
 
     async def route(state: Any) -> T:
         try:

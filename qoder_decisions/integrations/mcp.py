@@ -52,7 +52,7 @@ class _Question(_Strict):
 
 def create_server(client: AsyncClient | Client) -> MCPServer[None]:
     """Build the server around a client, which stays the caller's to close."""
-    client, _ = async_side(client)
+    client = async_side(client)
     server: MCPServer[None] = MCPServer(
         "qoder-decisions", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING"
     )

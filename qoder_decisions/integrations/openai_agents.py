@@ -155,7 +155,7 @@ class _Guard(Generic[T]):
     ) -> Verdict:
         try:
             state = conversation_state(messages, extra=extra, keep=keep, max_bytes=self.max_bytes)
-            decision = await async_side(self.client)[0].create(
+            decision = await async_side(self.client).create(
                 questions=[self.question], state=state, timeout=self.timeout
             )
         except DecisionsError as error:

@@ -52,7 +52,7 @@ class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
     ) -> None:
         _refuse_thresholds(settings)
         super().__init__(settings=settings)
-        self._decisions, self._max_bytes = async_side(client)[0], max_bytes
+        self._decisions, self._max_bytes = async_side(client), max_bytes
 
     @property
     def model_name(self) -> str:
