@@ -49,7 +49,7 @@ class Question(Generic[T_co]):
     name: str | None = None
     choices: tuple[Choice, ...] = ()
     levels: tuple[Level, ...] = ()
-    _members: tuple[Any, ...] = field(default=(), eq=False, repr=False)
+    _members: tuple[Any, ...] = field(default=(), alias="_members", eq=False, repr=False)
 
     @property
     def values(self) -> list[Value]:
@@ -105,7 +105,7 @@ def choice(instructions: str, choices: Iterable[Any], *, name: str | None = None
     members = _ordered(choices, "choices")
     descriptions = choices if isinstance(choices, Mapping) else {}
     options = tuple(Choice(_sent_as(member), descriptions.get(member)) for member in members)
-    return Question("choice", instructions, name, choices=options, members=members)
+    return Question("choice", instructions, name, choices=options, _members=members)
 
 
 def yes_no(
@@ -142,7 +142,7 @@ def score(instructions: str, levels: Any, *, name: str | None = None) -> Questio
         Level(label, *step) if isinstance(step, tuple) else Level(label, step)
         for label, step in levels.items()
     )
-    return Question("score", instructions, name, levels=steps, members=members)
+    return Question("score", instructions, name, levels=steps, _members=members)
 
 
 def as_double(value: Value | None) -> Value | None:

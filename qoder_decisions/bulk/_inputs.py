@@ -41,6 +41,7 @@ def read_items(
 class InputFile:
     """The items of a file. `description` says how it is being read."""
 
+    description: str
     _state_columns: list[str] | None
     """What a job must find unchanged on a resume. `*` stands for all of a JSON row's fields."""
 

@@ -3,19 +3,17 @@
 import importlib
 import inspect
 import pkgutil
+import typing
 
-import attrs
 import click
 
 import qoder_decisions
-from qoder_decisions._sessions import SessionFilters
 from qoder_decisions.cli._app import app
-from qoder_decisions.integrations.openai_agents import _Options
+from qoder_decisions.testing import Emulator
 
 from ..support import ROOT
 
 NOT_BUILT_BY_USERS = ("BlockingPaginator", "InputFile", "Paginator", "TokenProvider")
-KEYWORDS = {"filters": SessionFilters, "options": _Options}
 
 
 def modules():
@@ -27,9 +25,10 @@ def modules():
 def arguments(name, function):
     yield name
     for position, p in enumerate(inspect.signature(function).parameters.values()):
-        if p.kind is p.VAR_KEYWORD and p.name in KEYWORDS:
-            yield from (f"{name}({key}=)" for key in KEYWORDS[p.name].__annotations__)
-        elif p.name != "self":
+        if typing.get_origin(p.annotation) is typing.Unpack:
+            [keywords] = typing.get_args(p.annotation)
+            yield from (f"{name}({key}=)" for key in keywords.__annotations__)
+        elif p.name != "self" and not p.name.startswith("_"):
             place = f"{position}: " if p.kind is p.POSITIONAL_OR_KEYWORD else ""
             optional = p.default is not p.empty or p.kind is p.VAR_KEYWORD
             yield f"{name}({place}{p.name}{'=' * optional})"
@@ -41,8 +40,10 @@ def members(name, cls):
         yield from (f"{name} is a {base.__name__}" for base in cls.__mro__[1:-3])
     elif cls.__name__ not in NOT_BUILT_BY_USERS:
         yield from arguments(name, cls.__init__)
-    if attrs.has(cls):
-        yield from (f"{name}.{f.name}" for f in attrs.fields(cls) if not f.name.startswith("_"))
+    fields = [field for base in ours for field in inspect.get_annotations(base)]
+    if issubclass(cls, Exception) or cls is Emulator:  # These set theirs as they are made.
+        fields += vars(cls() if cls is Emulator else cls("message"))
+    yield from (f"{name}.{field}" for field in fields if not field.startswith("_"))
     for attribute in {a for base in ours for a in vars(base) if not a.startswith(("_", "model_"))}:
         value = getattr(cls, attribute)
         if inspect.isroutine(value) and callable(value):
