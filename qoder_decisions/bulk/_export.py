@@ -4,7 +4,7 @@ import csv
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -21,15 +21,22 @@ def export(
     job: str | os.PathLike[str], out: str | os.PathLike[str], *, earlier: bool = False
 ) -> int:
     """Write a job, finished or not, to a .csv or .jsonl file. Return the number of rows."""
-    path = checked_output(Path(out), Path(job))
+    return write(Path(job), Path(out), earlier, Snapshot.results)
+
+
+def write(
+    job: Path, path: Path, earlier: bool, rows: Callable[[Snapshot], Iterator[Result]]
+) -> int:
+    """Export a job, drawing its results from `rows`, which may watch them pass."""
+    checked_output(path, job)
     as_csv = path.suffix.lower() == ".csv"
     # Excel takes a CSV file for UTF-8 only if it starts with a byte-order mark.
     encoding = "utf-8-sig" if as_csv else "utf-8"
     with snapshot(job, earlier=earlier) as view:
         if view.input_path:
-            checked_output(path, Path(job).resolve().parent / view.input_path)
+            checked_output(path, job.resolve().parent / view.input_path)
         with replacing(path, encoding) as file:
-            return _write_csv(view, file) if as_csv else _write_lines(view, file)
+            return _write_csv(view, rows(view), file) if as_csv else _write_lines(rows(view), file)
 
 
 def checked_output(
@@ -68,10 +75,10 @@ def as_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _write_lines(view: Snapshot, file: TextIO) -> int:
+def _write_lines(results: Iterable[Result], file: TextIO) -> int:
     encode = json.JSONEncoder(ensure_ascii=False).encode
     count = 0
-    for result in view.results():
+    for result in results:
         error = result.error and {"code": result.error.code, "message": result.error.message}
         line = encode(vars(result) | {"error": error})
         # Some readers end a line at these, though JSON does not.
@@ -82,7 +89,7 @@ def _write_lines(view: Snapshot, file: TextIO) -> int:
     return count
 
 
-def _write_csv(view: Snapshot, file: TextIO) -> int:
+def _write_csv(view: Snapshot, results: Iterable[Result], file: TextIO) -> int:
     riders: dict[str, object] = {}
     emulated, count = False, 0
     for result in view.results():
@@ -95,7 +102,7 @@ def _write_csv(view: Snapshot, file: TextIO) -> int:
     writer = csv.writer(file)
     header = [*_OWN_COLUMNS[:2], *answers, *others, *_OWN_COLUMNS[2:], *["emulated"] * emulated]
     writer.writerow(map(_cell, header))
-    for result in view.results():
+    for result in results:
         row = [result.id, result.status, *map(result.answers.get, view.questions)]
         row += [*map(result.columns.get, riders), *_tail(result), *[result.emulated] * emulated]
         writer.writerow(map(_cell, row))

@@ -56,6 +56,10 @@ class Snapshot:
     def results(self) -> Iterator[Result]:
         return map(_result, self._db.execute(f"{_SELECT} ORDER BY position", (self._first,)))
 
+    def count(self) -> int:
+        query = "SELECT count(*) FROM roster WHERE position >= ?"
+        return int(self._db.execute(query, (self._first,)).fetchone()[0])
+
     def find(self, item_id: str) -> Result | None:
         row = self._db.execute(f"{_SELECT} AND id = ?", (self._first, item_id)).fetchone()
         return None if row is None else _result(row)

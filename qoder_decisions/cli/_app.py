@@ -18,9 +18,10 @@ from .._version import __version__
 from ..bulk import InputError, JobError
 from ..bulk._items import Halting
 from ._demo import demo
+from ._export import export
 from ._output import Exit, complain
 from ._report import report
-from ._score import export, score
+from ._score import score
 from ._serve import emulate, mcp
 from ._single import ask, get, list_decisions
 

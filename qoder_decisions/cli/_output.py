@@ -2,12 +2,14 @@
 
 import json
 from enum import IntEnum
+from pathlib import Path
 
 import click
 from rich.console import Console
 
 from .._limits import UNPRINTABLE
 
+FILE = click.Path(dir_okay=False, path_type=Path)
 EMULATED = "These answers come from the emulator, which counts shared words. No model judged them."
 
 

@@ -8,9 +8,8 @@ from attrs import asdict
 from .. import bulk
 from ..bulk._export import checked_output
 from ._layout import lay_out, verdict
-from ._output import Exit, complain, say, say_json
+from ._output import FILE, Exit, complain, say, say_json
 from ._render import markdown, print_report, write_html
-from ._score import FILE
 
 
 @click.command()

@@ -2,40 +2,49 @@
 
 import asyncio
 import signal
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
 
 import click
-from rich.progress import BarColumn, Progress, TextColumn
 
 from .._errors import QuotaExhaustedError
 from ..bulk import JobStatus, read_results
-from ._output import EMULATED, Exit, complain, console, count, say
+from ._meter import Meter
+from ._output import EMULATED, Exit, complain, count, say
 
-_LINE_SECONDS = 10
 _REASONS = 5
 
 
 async def watch(job: Callable[..., Awaitable[JobStatus]]) -> JobStatus:
     """Run a job with progress. The first signal lets requests finish; the second does not."""
-    stop, meter = asyncio.Event(), _Meter()
-    task = asyncio.ensure_future(job(stop=stop, on_progress=meter.update))
+    stop, meter = asyncio.Event(), Meter("Reading the input")
+    latest: JobStatus | None = None
+
+    def update(status: JobStatus) -> None:
+        nonlocal latest
+        if latest is None:
+            meter.start()
+            total = status.completed + status.failed + status.pending
+            with meter.hidden():
+                say(f"{count(total, 'item')} in the job; {status.due:,} to send.")
+                note_left_out(status)
+        latest = status
 
     def interrupt() -> None:
-        if stop.is_set() or not meter.status:
+        if stop.is_set() or not latest:
             task.cancel()
         else:
             stop.set()
             with meter.hidden():
                 complain("Stopping once the requests in flight finish. Ctrl-C again stops at once.")
 
+    task = asyncio.ensure_future(job(stop=stop, on_progress=update))
     with _on_signals(interrupt), meter.shown():
         while not task.done():
             await asyncio.wait([task], timeout=0.2)
-            meter.draw()
+            if latest and latest.due:
+                meter.draw(latest.done, latest.due, latest.failed)
     if task.cancelled():
         say("Run the same command again to resume.")
         raise click.Abort
@@ -85,60 +94,6 @@ def note_left_out(status: JobStatus) -> None:
         say(f"Left for the next run, with a turn under way: {count(status.busy, 'Session')}.")
     if status.earlier:
         say(f"No longer in the input: {count(status.earlier, 'item')}; export --earlier has them.")
-
-
-class _Meter:
-    """A bar on a terminal, and a plain line now and then anywhere else."""
-
-    def __init__(self) -> None:
-        self.status: JobStatus | None = None
-        self._console = console(stderr=True)
-        self._began = self._last_line = 0.0
-        columns = BarColumn(bar_width=20), TextColumn("{task.description}")
-        self._bar = Progress(*columns, console=self._console, transient=True, auto_refresh=False)
-        self._task = self._bar.add_task("Reading the input", total=None)
-
-    @contextmanager
-    def shown(self) -> Iterator[None]:
-        if self._console.is_terminal:
-            with self._bar:
-                yield
-        else:
-            yield
-
-    @contextmanager
-    def hidden(self) -> Iterator[None]:
-        """Take the bar away while a line is printed."""
-        was_shown = self._bar.live.is_started
-        self._bar.live.stop()
-        yield
-        if was_shown:
-            self._bar.start()
-
-    def update(self, status: JobStatus) -> None:
-        if self.status is None:
-            self._began = self._last_line = time.monotonic()
-            total = status.completed + status.failed + status.pending
-            with self.hidden():
-                say(f"{count(total, 'item')} in the job; {status.due:,} to send.")
-                note_left_out(status)
-        self.status = status
-
-    def draw(self) -> None:
-        if not (status := self.status) or not status.due:
-            return
-        now = time.monotonic()
-        rate = status.done / max(now - self._began, 0.001)
-        left = timedelta(seconds=round((status.due - status.done) / rate)) if rate else "?"
-        line = (
-            f"{status.done:,}/{status.due:,}  {rate:.1f}/s  {left} left  {status.failed:,} failed"
-        )
-        if self._console.is_terminal:
-            self._bar.update(self._task, description=line, completed=status.done, total=status.due)
-            self._bar.refresh()
-        elif now - self._last_line >= _LINE_SECONDS or status.done == status.due:
-            self._last_line = now
-            self._console.print(line)
 
 
 @contextmanager

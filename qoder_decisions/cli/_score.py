@@ -1,4 +1,4 @@
-"""The `score` and `export` commands."""
+"""The `score` command."""
 
 import json
 import re
@@ -16,10 +16,9 @@ from ..bulk._export import checked_output
 from ..bulk._items import Sources
 from ..bulk._sender import CONCURRENCY
 from ._connect import run_with, with_client
-from ._output import Exit, count, say, say_json
+from ._export import export_with_progress
+from ._output import FILE, Exit, count, say, say_json
 from ._running import note_left_out, sum_up, watch
-
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _FILE_OPTIONS = ("id_column", "state_columns", "encoding", "strip_control")
@@ -90,23 +89,10 @@ def score(
         return _preview(status)
     try:
         if out:
-            _export(job, out)
+            export_with_progress(job, out)
     finally:
         code = sum_up(status, job)
     return code
-
-
-@click.command()
-@click.argument("job", type=FILE)
-@click.option("--out", type=FILE, required=True, help="A .csv or .jsonl file.")
-@click.option("--earlier", is_flag=True, help="Include items that the input no longer has.")
-def export(job: Path, out: Path, earlier: bool) -> None:
-    """Write a job's results to a file. The job may be unfinished, or running."""
-    _export(job, out, earlier)
-
-
-def _export(job: Path, out: Path, earlier: bool = False) -> None:
-    say(f"Wrote {count(bulk.export(job, out, earlier=earlier), 'row')} to {out}.")
 
 
 def _items(client: AsyncClient, source: Path | None, options: dict[str, Any]) -> Sources:

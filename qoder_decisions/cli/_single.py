@@ -14,8 +14,7 @@ from .._records import Answer, Decision
 from .._rubric import Questions, Rubric, unique_keys
 from ..bulk._export import as_text
 from ._connect import run_with, with_client
-from ._output import EMULATED, console, printable, say, say_json
-from ._score import FILE
+from ._output import EMULATED, FILE, console, printable, say, say_json
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the service's JSON.")
 

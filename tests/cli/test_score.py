@@ -35,6 +35,14 @@ def test_score_says_how_it_read_what_it_spent_and_what_is_next(service, cli):
     assert cli("export a.job --out out.csv").out == "Wrote 3 rows to out.csv.\n"
 
 
+def test_an_export_says_what_has_no_answer(service, cli):
+    Path("in.csv").write_text("id,text\n1,a\n2,\x07\n3,b\n4,c\n")
+    cli(f"{SCORE} --limit 1")
+    result = cli("export a.job --out out.jsonl")
+    assert (result.code, result.err) == (0, "")
+    assert all(part in result.out for part in ("Wrote 4 rows", "1 failed", "2 pending"))
+
+
 def test_a_dry_run_needs_no_token(cli):
     result = cli(f"{SCORE} --dry-run")
     assert (result.code, Path("a.job").exists()) == (0, False)
@@ -163,14 +171,31 @@ def test_a_second_runner_is_refused_and_a_second_ctrl_c_stops_at_once(service, s
     assert (process.wait(30), "Traceback" in process.stdout.read()) == (4, False)
 
 
-def test_a_terminal_gets_a_bar(service, start, monkeypatch):
+@pytest.fixture
+def on_a_terminal(start, monkeypatch):
+    def shown_by(command):
+        ours, theirs = pty.openpty()
+        process, shown = start(command, stdout=theirs, stderr=theirs), b""
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+            while piece := terminal.read(4096):
+                shown += piece
+        assert process.wait() == 0
+        return shown.decode()
+
     monkeypatch.setenv("TERM", "xterm")
-    ours, theirs = pty.openpty()
-    process, shown = start(SCORE, stdout=theirs, stderr=theirs), b""
-    os.close(theirs)
-    with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
-        while piece := terminal.read(4096):
-            shown += piece
-    assert process.wait() == 0
-    assert b"Reading the input3 items" not in shown
-    assert all(part in shown.decode() for part in ("━", "3/3", "left", "0 failed"))
+    return shown_by
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.jsonl"])
+def test_an_export_shows_a_bar(service, cli, on_a_terminal, out):
+    write_rows(2500)
+    cli(f"{SCORE} --limit 1")
+    shown = on_a_terminal(f"export a.job --out {out}")
+    assert all(part in shown for part in ("━", "2,000/2,500", "left", "Wrote 2,500 rows"))
+
+
+def test_a_terminal_gets_a_bar(service, on_a_terminal):
+    shown = on_a_terminal(SCORE)
+    assert "Reading the input3 items" not in shown
+    assert all(part in shown for part in ("━", "3/3", "left", "0 failed"))

@@ -1,0 +1,56 @@
+"""Progress: a bar on a terminal, and a plain line now and then anywhere else."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from ._output import console
+
+_LINE_SECONDS = 10
+
+
+class Meter:
+    """Shows `waiting` until there is something to count."""
+
+    def __init__(self, waiting: str) -> None:
+        self._console = console(stderr=True)
+        self._began = self._last_line = 0.0
+        columns = BarColumn(bar_width=20), TextColumn("{task.description}")
+        self._bar = Progress(*columns, console=self._console, transient=True, auto_refresh=False)
+        self._task = self._bar.add_task(waiting, total=None)
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        if self._console.is_terminal:
+            with self._bar:
+                yield
+        else:
+            yield
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Take the bar away while a line is printed."""
+        was_shown = self._bar.live.is_started
+        self._bar.live.stop()
+        yield
+        if was_shown:
+            self._bar.start()
+
+    def start(self) -> None:
+        """Measure the rate from now."""
+        self._began = self._last_line = time.monotonic()
+
+    def draw(self, done: int, total: int, failed: int) -> None:
+        now = time.monotonic()
+        rate = done / max(now - self._began, 0.001)
+        left = timedelta(seconds=round((total - done) / rate)) if rate else "?"
+        line = f"{done:,}/{total:,}  {rate:,.1f}/s  {left} left  {failed:,} failed"
+        if self._console.is_terminal:
+            self._bar.update(self._task, description=line, completed=done, total=total)
+            self._bar.refresh()
+        elif now - self._last_line >= _LINE_SECONDS or done == total:
+            self._last_line = now
+            self._console.print(line)
