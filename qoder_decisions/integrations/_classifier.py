@@ -6,6 +6,7 @@ from typing import Any
 
 from .._client import AsyncClient
 from .._encoding import strip_control
+from .._errors import invalid
 from .._limits import MAX_NAME_BYTES, UNPRINTABLE
 from .._questions import Level, Question, Value, choice, yes_no
 from .._records import Decision
@@ -19,6 +20,16 @@ async def classify(
     decision = await client.create(questions=questions, state=state, timeout=timeout)
     pairs = zip(specs.items(), decision.answers, strict=True)
     return decision, {name: _fields(spec, answer.result) for (name, spec), answer in pairs}
+
+
+def stand_ins(specs: Mapping[str, Any], values: Mapping[str, Value]) -> dict[str, Any] | None:
+    """The caller's own answers as a framework's fields, or None unless each question has one."""
+    if not specs.keys() <= values.keys():
+        return None
+    for name, spec in specs.items():
+        if values[name] not in (offered := _question(name, spec).values):
+            raise invalid(f"fallback.{name}", f"must be one of {list(offered)}")
+    return {name: _fields(spec, values[name]) for name, spec in specs.items()}
 
 
 def model_name(decision: Decision | None = None) -> str:
@@ -41,7 +52,7 @@ def _question(key: str, spec: Any) -> Question[Any]:
 def _fields(spec: Any, answer: Value | None) -> dict[str, Any]:
     """The frameworks require probabilities. These 0s and 1s only mark the answer."""
     if spec.type == "noul":
-        return {"type": "noul", "noul": float(answer is True)}
+        return {"type": "noul", "noul": float(bool(answer))}
     options = spec.criteria if spec.type == "choice" else range(len(spec.criteria))
     marks = {option: float(option == answer) for option in options}
     fields = {"type": spec.type, spec.type: answer, "confidence": 1.0, "probabilities": marks}

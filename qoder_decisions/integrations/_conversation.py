@@ -4,11 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._encoding import COLOURS, MAX_ITEMS, encode, without
-from .._errors import ContextTooLargeError
+from .._errors import ContextTooLargeError, InvalidRequestError
 from .._limits import check_whole
 
 MAX_STATE_BYTES = 64_000
 """At two to four bytes a token, this stays within a budget of some 30,000 tokens."""
+
+Unjudgeable = ContextTooLargeError | InvalidRequestError
+"""No guard lets these through, or padding or mangling the input would be a way past it."""
 
 
 def conversation_state(

@@ -19,14 +19,14 @@ from .._portal import Portal
 from .._questions import Question
 from .._records import Decision
 from .._requests import Questionnaire
-from ._classifier import classify, model_name
-from ._conversation import MAX_STATE_BYTES, as_state
+from ._classifier import classify, model_name, stand_ins
+from ._conversation import MAX_STATE_BYTES, Unjudgeable, as_state
 
 with needs_extra("langchain"):
     from langchain_core import decisions
     from langchain_core.messages import BaseMessage, convert_to_openai_messages
     from langchain_core.runnables import Runnable, RunnableLambda
-    from pydantic import BaseModel, ConfigDict, PrivateAttr
+    from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 __all__ = ["QoderDecisionModel", "router"]
 
@@ -41,8 +41,9 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
     """A classifier for `AutoModeMiddleware`, `ModelRouterMiddleware`, or direct use.
 
     Either client serves both `invoke` and `ainvoke`. A failure raises, which stops
-    a guarded tool. The Decision's id is the response's `request_id`; `on_decision`
-    also gets each record, since middleware keeps the response to itself.
+    a guarded tool, unless `fallback` has an answer under each question's name. The
+    Decision's id is the response's `request_id`; `on_decision` also gets each record,
+    since middleware keeps the response to itself.
     """
 
     model_config = ConfigDict(extra="forbid")  # A threshold must not be taken and ignored.
@@ -50,6 +51,7 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
     model: str = model_name()
     timeout: float = _TIMEOUT
     max_bytes: int = MAX_STATE_BYTES
+    fallback: dict[str, bool | int | str] = Field(default_factory=dict)
 
     _client: AsyncClient = PrivateAttr()
     _portal: Portal = PrivateAttr()
@@ -82,7 +84,14 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
             if isinstance(question, decisions.Box):
                 raise invalid(f"questions.{name}", "is a Box, which Qoder cannot answer")
         shaped = _state(state, self.max_bytes)
-        decision, answers = await classify(self._client, shaped, questions, self.timeout)
+        fallback = stand_ins(questions, self.fallback)
+        try:
+            decision, answers = await classify(self._client, shaped, questions, self.timeout)
+        except DecisionsError as error:
+            if not fallback or isinstance(error, Unjudgeable):
+                raise
+            log.warning("Answering %s with the fallback: %s", ", ".join(fallback), error)
+            return decisions.ClassifierResponse(model="fallback", answers=fallback)
         if self._on_decision:
             self._on_decision(decision)
         return decisions.ClassifierResponse.model_validate(

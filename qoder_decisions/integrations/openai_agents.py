@@ -10,12 +10,12 @@ from attrs import field, frozen
 from .._blocking import Client, async_side
 from .._client import AsyncClient
 from .._encoding import encode
-from .._errors import ConfigurationError, ContextTooLargeError, DecisionsError, InvalidRequestError
+from .._errors import ConfigurationError, DecisionsError, InvalidRequestError
 from .._extras import needs_extra
 from .._questions import Question
 from .._records import Decision
 from .._requests import Questionnaire
-from ._conversation import MAX_STATE_BYTES, conversation_state
+from ._conversation import MAX_STATE_BYTES, Unjudgeable, conversation_state
 
 with needs_extra("openai-agents"):
     import agents
@@ -159,9 +159,7 @@ class _Guard(Generic[T]):
                 questions=[self.question], state=state, timeout=self.timeout
             )
         except DecisionsError as error:
-            # Otherwise padding or mangling the input would be a way past the guardrail.
-            by_input = isinstance(error, ContextTooLargeError | InvalidRequestError)
-            blocked = by_input or self.on_error == "block"
+            blocked = isinstance(error, Unjudgeable) or self.on_error == "block"
             log.warning("%s %s: %s", self.name, "blocks" if blocked else "allows", error)
             return Verdict(blocked, error=error)
         answer = decision[self.question]

@@ -74,16 +74,19 @@ async def test_the_answer_picks_the_model(service, client, invoke):
         assert result["messages"][-1].content == seen[0]["model_route"] == route
 
 
-@pytest.mark.parametrize("verdict", [False, True, "outage"])
-async def test_a_tool_runs_only_when_it_is_judged_safe(service, client, invoke, verdict):
+def guarded_agent(classifier, deleted):
     def delete(path: str):
         """Delete a file."""
         deleted.append(path)
 
-    deleted = []
     call = AIMessage("", tool_calls=[{"name": "delete", "args": {"path": "a"}, "id": "1"}])
-    guard = AutoModeMiddleware(tools=["delete"], classifier=QoderDecisionModel(client))
-    agent = create_agent(Chat(messages=iter([call, "Done."])), [delete], middleware=[guard])
+    guard = AutoModeMiddleware(tools=["delete"], classifier=classifier)
+    return create_agent(Chat(messages=iter([call, "Done."])), [delete], middleware=[guard])
+
+
+@pytest.mark.parametrize("verdict", [False, True, "outage"])
+async def test_a_tool_runs_only_when_it_is_judged_safe(service, client, invoke, verdict):
+    agent = guarded_agent(QoderDecisionModel(client), deleted := [])
     if verdict == "outage":
         service.inject(503, times=math.inf)
         with pytest.raises(qd.ServiceError):
@@ -93,6 +96,43 @@ async def test_a_tool_runs_only_when_it_is_judged_safe(service, client, invoke, 
         await invoke(agent, HELLO)
         assert service.completed[0]["state"]["tool_call"]["args"] == {"path": "a"}
     assert deleted == (["a"] if verdict is False else [])
+
+
+@pytest.mark.parametrize("risky", [False, True])
+async def test_a_fallback_answers_only_in_an_outage(service, client, invoke, caplog, risky):
+    classifier = QoderDecisionModel(client, fallback={"is_risky": risky})
+    service.answers = {"is_risky": True}
+    await invoke(guarded_agent(classifier, deleted := []), HELLO)
+    assert deleted == []
+    service.inject(503, times=math.inf)
+    await invoke(guarded_agent(classifier, deleted), HELLO)
+    assert deleted == ([] if risky else ["a"])
+    assert "is_risky with the fallback" in caplog.text
+
+
+@pytest.mark.parametrize(("options", "context"), [({"max_bytes": 10}, 9999), ({}, 1)])
+def test_a_fallback_never_passes_what_is_too_large(service, options, context):
+    service.context_limit = context
+    with service.blocking_client() as client:
+        classifier = QoderDecisionModel(client, fallback={"is_risky": False}, **options)
+        with pytest.raises(qd.ContextTooLargeError):
+            guarded_agent(classifier, []).invoke(HELLO)
+
+
+def test_a_fallback_is_marked_and_must_fit_every_question(service):
+    team = decisions.Choice(instructions="Which?", criteria={"a": None, "b": None})
+    effort = decisions.Score(instructions="How much?", criteria=["None", "Much"])
+    request = {"state": "a", "questions": {"team": team, "effort": effort}}
+    with service.blocking_client(retry=QUICK) as client:
+        with pytest.raises(qd.InvalidRequestError, match=r"fallback\.team must be one of"):
+            QoderDecisionModel(client, fallback={"team": "c", "effort": 1}).invoke(request)
+        assert service.creates == 0
+        service.inject(503, times=math.inf)
+        with pytest.raises(qd.ServiceError):
+            QoderDecisionModel(client, fallback={"team": "b"}).invoke(request)
+        response = QoderDecisionModel(client, fallback={"team": "b", "effort": 1}).invoke(request)
+    assert (response.model, response.request_id) == ("fallback", None)
+    assert (response.choices["team"].choice, response.scores["effort"].score) == ("b", 1)
 
 
 async def test_the_router_takes_an_edge_or_its_fallback(service, client, invoke, caplog):
