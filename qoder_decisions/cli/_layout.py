@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from ..bulk import Change, Check, Coverage, Estimate, QuestionSummary, Share, Summary
+from ..bulk import Change, Check, Coverage, Estimate, Group, QuestionSummary, Share, Summary
 from ..bulk._export import as_text
 from ._output import EMULATED, count
 
@@ -56,7 +56,6 @@ class Report:
 def lay_out(name: str, summary: Summary, checks: Sequence[Check] = ()) -> Report:
     coverage, baseline = summary.coverage, summary.baseline
     notes = [_covered(coverage) if coverage.total else "The job has no items"]
-    notes += [f"{number:,} failed with {code}" for code, number in coverage.failed_by_code.items()]
     footnote = "Intervals are 95%. They allow for chance in the items, not for a judge that errs."
     if baseline:
         notes.append(f"Baseline: {_covered(baseline.coverage)}")
@@ -84,6 +83,8 @@ def _section(question: QuestionSummary, summary: Summary) -> Section:
         header = [str(summary.by), *([""] * (question.type == "score") or ["Answer", ""])]
         header += ["Mean" if question.type == "score" else "Share", "Interval", "Answered"]
         tables.append(Table(f"By {summary.by}", header, list(_groups(question, summary))))
+    if gaps := [[_label(g), gap] for g in summary.groups for gap in _gaps(g.coverage)]:
+        tables.append(Table(f"Not answered, by {summary.by}", [str(summary.by), "Items"], gaps))
     if question.lowest:
         rows = [
             [i.id, f"{i.score:g}", i.session_id or "", i.decision_id or ""] for i in question.lowest
@@ -156,7 +157,7 @@ def _shares(question: QuestionSummary, change: Change | None) -> Table:
 def _groups(whole: QuestionSummary, summary: Summary) -> Iterator[list[str | Bar]]:
     for group in summary.groups:
         question, coverage = group.questions[whole.name], group.coverage
-        label, answered = group.label or "(blank)", f"{coverage.completed:,} of {coverage.total:,}"
+        label, answered = _label(group), f"{coverage.completed:,} of {coverage.total:,}"
         if mean := question.mean:
             scale = [float(share.value) for share in question.shares]
             bar = _bar(mean, min(scale), max(scale))
@@ -167,6 +168,10 @@ def _groups(whole: QuestionSummary, summary: Summary) -> Iterator[list[str | Bar
             for share in question.shares:
                 if share.count and share.estimate:
                     yield [label, share.label, *_share_cells(share.estimate), answered]
+
+
+def _label(group: Group) -> str:
+    return group.label or "(blank)"
 
 
 def _listing(title: str, header: list[str], rows: list[list[str]]) -> Table:
@@ -186,9 +191,14 @@ def _bar(estimate: Estimate, start: float, end: float) -> Bar:
 
 
 def _covered(coverage: Coverage) -> str:
-    missing = {"failed": coverage.failed, "pending": coverage.pending}
-    rest = "".join(f", {number:,} {status}" for status, number in missing.items() if number)
-    return f"{coverage.completed:,} of {coverage.total:,} completed{rest}"
+    return ", ".join([f"{coverage.completed:,} of {coverage.total:,} completed", *_gaps(coverage)])
+
+
+def _gaps(coverage: Coverage) -> Iterator[str]:
+    for code, number in coverage.failed_by_code.items():
+        yield f"{number:,} failed with {code}"
+    if coverage.pending:
+        yield f"{coverage.pending:,} pending"
 
 
 def _interval(estimate: Estimate, *, percent: bool = True) -> str:

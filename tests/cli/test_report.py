@@ -31,6 +31,14 @@ def test_the_terminal_report(jobs, cli, monkeypatch):
         assert said in result.out
 
 
+def test_each_figure_and_group_says_why_items_are_missing(service, cli):
+    Path("in.csv").write_text("id,agent,text\n1,a,x\n2,a,\x07\n3,b,y\n")
+    cli(f"{SCORE} a.job --limit 1")
+    text = cli("report a.job --by agent --markdown").out.replace("\\", "")
+    assert text.count("1 of 3 completed, 1 failed with invalid_decision_input, 1 pending") == 3
+    assert text.count("| a | 1 failed with invalid_decision_input |\n| b | 1 pending |") == 2
+
+
 def test_json(jobs, cli):
     result = cli("report a.job --json --require completion.mean>=0.7")
     report = json.loads(result.out)
