@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import re
 import subprocess
 import sys
 
@@ -42,6 +43,21 @@ def test_a_row_of_a_gigabyte(tmp_path, name, start):
         file.write(start.replace("{}", '{"a": 1}'))
         file.truncate(1 << 30)
     assert "longer than 8,388,608" in refusal(f"list(bulk.read_items({str(tmp_path / name)!r}))")
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_a_row_nested_a_million_deep(tmp_path, name):
+    (tmp_path / name).write_text('{"a":' * 1_000_000 + "1" + "}" * 1_000_000)
+    assert "nested too deeply" in refusal(f"list(bulk.read_items({str(tmp_path / name)!r}))")
+
+
+def test_a_state_nested_without_end():
+    assert "16 levels" in refusal("loop = []; loop += loop, loop; create(state={'a': loop})")
+
+
+async def test_a_reply_nested_four_million_deep(server):
+    server.replies = [replying(200, b"[" * 4_000_000 + b"]" * 4_000_000)]
+    assert re.search("depth|recursion", await asyncio.to_thread(refusal, f"create({server.url!r})"))
 
 
 def test_a_state_that_would_unfold_to_terabytes():

@@ -102,7 +102,7 @@ async def test_max_rate_is_a_ceiling():
     assert now() == pytest.approx(20, abs=0.1)
 
 
-async def watch(service, *moments):
+async def watch(service, *moments, streams=1):
     """The evaluations and refusals between moments, at each of which the limit may change."""
     counts = [(0, 0)]
 
@@ -111,12 +111,12 @@ async def watch(service, *moments):
             async for outcome in outcomes:
                 assert outcome.status == "completed"
 
-    reader = asyncio.create_task(read())
+    readers = [asyncio.create_task(read()) for _ in range(streams)]
     for moment, limit in moments:
         await asyncio.sleep(moment - now())
         counts.append((service.evaluations, service.refusals))
         service.rate_limit = limit
-    assert reader.cancel()
+    assert all(reader.cancel() for reader in readers)
     return [(b[0] - a[0], b[1] - a[1]) for a, b in itertools.pairwise(counts)]
 
 
@@ -131,6 +131,14 @@ def limited(limit, stored):
 async def test_a_hidden_limit_is_found(limit, stored):
     [(admitted, refused)] = await watch(limited(limit, stored), (30, limit))
     assert admitted > 0.95 * 30 * limit
+    assert refused < 0.05 * admitted
+
+
+@pytest.mark.parametrize("streams", [2, 8])
+@virtual
+async def test_separate_streams_settle_into_sharing_a_limit(streams):
+    _, (admitted, refused) = await watch(limited(40, False), (30, 40), (60, 40), streams=streams)
+    assert admitted > 0.9 * 30 * 40
     assert refused < 0.05 * admitted
 
 
