@@ -83,8 +83,9 @@ def _section(question: QuestionSummary, summary: Summary) -> Section:
         header = [str(summary.by), *([""] * (question.type == "score") or ["Answer", ""])]
         header += ["Mean" if question.type == "score" else "Share", "Interval", "Answered"]
         tables.append(Table(f"By {summary.by}", header, list(_groups(question, summary))))
-    if gaps := [[_label(g), gap] for g in summary.groups for gap in _gaps(g.coverage)]:
-        tables.append(Table(f"Not answered, by {summary.by}", [str(summary.by), "Items"], gaps))
+    if gaps := [[_label(g), why, n] for g in summary.groups for n, why in _gaps(g.coverage)]:
+        header = [str(summary.by), "Reason", "Items"]
+        tables.append(Table(f"Not answered, by {summary.by}", header, gaps))
     if question.lowest:
         rows = [
             [i.id, f"{i.score:g}", i.session_id or "", i.decision_id or ""] for i in question.lowest
@@ -191,14 +192,16 @@ def _bar(estimate: Estimate, start: float, end: float) -> Bar:
 
 
 def _covered(coverage: Coverage) -> str:
-    return ", ".join([f"{coverage.completed:,} of {coverage.total:,} completed", *_gaps(coverage)])
+    rest = "".join(f", {number} {reason}" for number, reason in _gaps(coverage))
+    return f"{coverage.completed:,} of {coverage.total:,} completed{rest}"
 
 
-def _gaps(coverage: Coverage) -> Iterator[str]:
+def _gaps(coverage: Coverage) -> Iterator[tuple[str, str]]:
+    """How many items have no answer, and why."""
     for code, number in coverage.failed_by_code.items():
-        yield f"{number:,} failed with {code}"
+        yield f"{number:,}", f"failed with {code}"
     if coverage.pending:
-        yield f"{coverage.pending:,} pending"
+        yield f"{coverage.pending:,}", "pending"
 
 
 def _interval(estimate: Estimate, *, percent: bool = True) -> str:

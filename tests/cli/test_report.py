@@ -36,7 +36,7 @@ def test_each_figure_and_group_says_why_items_are_missing(service, cli):
     cli(f"{SCORE} a.job --limit 1")
     text = cli("report a.job --by agent --markdown").out.replace("\\", "")
     assert text.count("1 of 3 completed, 1 failed with invalid_decision_input, 1 pending") == 3
-    assert text.count("| a | 1 failed with invalid_decision_input |\n| b | 1 pending |") == 2
+    assert text.count("| a | failed with invalid_decision_input | 1 |\n| b | pending | 1 |") == 2
 
 
 def test_json(jobs, cli):
