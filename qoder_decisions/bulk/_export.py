@@ -36,7 +36,11 @@ def write(
         if view.input_path:
             checked_output(path, job.resolve().parent / view.input_path)
         with replacing(path, encoding) as file:
-            return _write_csv(view, rows(view), file) if as_csv else _write_lines(rows(view), file)
+            if as_csv:
+                _write_csv(view, rows(view), file)
+            else:
+                _write_lines(rows(view), file)
+        return view.count()
 
 
 def checked_output(
@@ -75,9 +79,8 @@ def as_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _write_lines(results: Iterable[Result], file: TextIO) -> int:
+def _write_lines(results: Iterable[Result], file: TextIO) -> None:
     encode = json.JSONEncoder(ensure_ascii=False).encode
-    count = 0
     for result in results:
         error = result.error and {"code": result.error.code, "message": result.error.message}
         line = encode(vars(result) | {"error": error})
@@ -85,17 +88,14 @@ def _write_lines(results: Iterable[Result], file: TextIO) -> int:
         for mark in "\x85\u2028\u2029":
             line = line.replace(mark, f"\\u{ord(mark):04x}")
         file.write(f"{line}\n")
-        count += 1
-    return count
 
 
-def _write_csv(view: Snapshot, results: Iterable[Result], file: TextIO) -> int:
+def _write_csv(view: Snapshot, results: Iterable[Result], file: TextIO) -> None:
     riders: dict[str, object] = {}
-    emulated, count = False, 0
+    emulated = False
     for result in view.results():
         riders |= result.columns
         emulated |= result.emulated
-        count += 1
     taken = {*_OWN_COLUMNS, "emulated"}
     answers = [_unique(name, "answer", taken) for name in view.questions]
     others = [_unique(name, "input", taken) for name in riders]
@@ -106,7 +106,6 @@ def _write_csv(view: Snapshot, results: Iterable[Result], file: TextIO) -> int:
         row = [result.id, result.status, *map(result.answers.get, view.questions)]
         row += [*map(result.columns.get, riders), *_tail(result), *[result.emulated] * emulated]
         writer.writerow(map(_cell, row))
-    return count
 
 
 def _tail(result: Result) -> list[str | None]:
