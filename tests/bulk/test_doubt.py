@@ -7,7 +7,7 @@ import pytest
 
 from qoder_decisions import RetryPolicy, bulk
 
-from ..support import Review, completions, items, until
+from ..support import DONE, Review, completions, items, until
 
 pytestmark = pytest.mark.usefixtures("unpaced")
 
@@ -82,3 +82,43 @@ async def test_an_item_stopped_on_a_stored_429_without_doubt_gets_a_new_key(emul
     async with emulator.client(on_attempt=lambda _: stop.set()) as client:
         await bulk.run_job(client, items(1), questions=Review, job=job, stop=stop)
     assert ((await run(items(1))).completed, emulator.creates) == (1, 2)
+
+
+async def run_until_the_first_reply(emulator, job, **options):
+    stop = asyncio.Event()
+    async with emulator.client(on_attempt=lambda _: stop.set()) as client:
+        options = {"questions": Review, "job": job, "stop": stop} | options
+        await bulk.run_job(client, items(1), **options)
+
+
+async def test_doubt_outlasts_a_second_stop(emulator, run, job):
+    for fault in "lose_reply", 429:
+        emulator.inject(fault)
+        await run_until_the_first_reply(emulator, job)
+    assert ((await run(items(1))).completed, emulator.evaluations) == (1, 1)
+
+
+async def test_a_resume_sends_the_questions_as_they_were_first_spelt(emulator, run, job):
+    question = DONE.to_dict()
+    emulator.inject("lose_reply")
+    await run_until_the_first_reply(emulator, job, questions=[question])
+    status = await run(items(1), questions=[dict(reversed(question.items()))])
+    assert (status.completed, emulator.evaluations) == (1, 1)
+
+
+async def test_a_new_key_is_free_of_the_old_keys_doubt(emulator, run):
+    emulator.inject("lose_request")
+    emulator.inject("decision_quota_exhausted", named=False, times=2)
+    assert (await run(items(1))).pending == 1
+    assert (await run(items(1), retry_failed=True)).pending == 1
+    assert (await run(items(1))).completed == 1
+
+
+async def test_a_402_that_names_its_record_keeps_the_items_key(emulator, job):
+    emulator.inject("decision_quota_exhausted")
+    attempts = []
+    async with emulator.client(on_attempt=attempts.append) as client:
+        for completed in 0, 1:
+            status = await bulk.run_job(client, items(1), questions=Review, job=job)
+            assert status.completed == completed
+    assert len({attempt.idempotency_key for attempt in attempts}) == 1

@@ -1,6 +1,7 @@
 import asyncio
 import math
 import sqlite3
+import subprocess
 import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -320,3 +321,37 @@ async def test_sentences_and_tables_are_not_taken_for_session_ids(emulator, run,
 async def test_the_blocking_client_serves_too(service, job):
     with qd.Client() as client:
         assert (await bulk.run_job(client, items(2), questions=Review, job=job)).completed == 2
+
+
+async def test_an_outage_after_a_first_success_fails_nothing(emulator, run):
+    def start_the_outage(status):
+        if status.completed == 1:
+            emulator.fault_rates = {"decision_upstream_unavailable": 1}
+
+    status = await run(items(20), concurrency=1, on_progress=start_the_outage)
+    assert counts(status) == (1, 0, 19)
+
+
+async def test_failures_between_successes_do_not_stop_the_job(emulator, run):
+    emulator.answers = lambda _, state: "nonsense" if state["n"] % 2 == 0 else None
+    status = await run(items(20), concurrency=1)
+    assert (counts(status), status.stopped_by) == ((10, 10, 0), None)
+
+
+async def test_the_main_file_copied_alone_during_a_run_is_a_job(emulator, run, job):
+    copy = job.with_name("copy.job")
+
+    def copy_once(_):
+        if not copy.exists():
+            subprocess.run(["cp", job, copy], check=True)
+
+    await run(items(3), on_progress=copy_once)
+    assert counts(await run(items(3), job=copy)) == (3, 0, 0)
+    assert each_once(emulator, 3)
+
+
+@pytest.mark.parametrize("code", ["decision_quota_exhausted", "decision_rate_limited"])
+async def test_a_stored_refusal_is_not_counted_as_an_evaluation(emulator, run, code):
+    emulator.inject(code)
+    status = await run(items(1))
+    assert status.evaluations == status.completed

@@ -166,3 +166,20 @@ def test_a_request_that_left_just_after_a_cut_belongs_to_the_same_burst():
     rate = pacer.rate(1.3)
     pacer.refused(1.011, 1.02, retry_after=1)
     assert pacer.rate(1.3) == rate == pytest.approx(192, abs=1)
+
+
+@virtual
+async def test_one_items_retry_after_of_an_hour_holds_no_other_back():
+    service = service_of()
+    service.inject(429, retry_after=3600)
+    outcomes = await outcomes_of(Wire(service), items(5))
+    assert [outcome.status for outcome in outcomes] == ["pending", *["completed"] * 4]
+    assert now() < 60
+
+
+@virtual
+async def test_resends_keep_to_max_rate():
+    wire = Wire(service_of())
+    wire.service.inject("lose_request", times=2)
+    await outcomes_of(wire, items(3), max_rate=0.5)
+    assert min(b.sent - a.sent for a, b in itertools.pairwise(wire.log)) > 1.9

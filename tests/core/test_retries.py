@@ -11,7 +11,7 @@ import qoder_decisions as qd
 from qoder_decisions import RetryPolicy
 from qoder_decisions._retry import link_key
 
-from ..support import ASK, DONE
+from ..support import ASK, DONE, record
 from ..virtual import Wire, now, service_of, virtual
 
 KEYED = ASK | {"idempotency_key": "k"}
@@ -314,3 +314,34 @@ async def test_eight_racers_across_a_stored_failure_share_one_decision(emulator,
     decisions = await asyncio.gather(*(client.create(**KEYED) for _ in range(8)))
     assert len({decision.id for decision in decisions}) == 1
     assert (emulator.evaluations, len(emulator.completed)) == (2, 1)
+
+
+@virtual
+async def test_each_key_has_its_own_resends():
+    wire = wire_with((502, {"times": 4}), "decision_timeout", (502, {"times": 4}))
+    await wire.client().create(**KEYED)
+    assert wire.keys == ["k"] * 5 + [link_key("k", 1)] * 5
+
+
+async def test_a_record_that_failed_on_its_input_is_not_evaluated_again(server):
+    failed = record(status="failed", answers=[], error={"code": "invalid_decision_input"})
+    server.replies = [record(status="running"), failed]
+    async with server.client(timeout=5) as client:
+        with pytest.raises(qd.InvalidRequestError):
+            await client.create(**KEYED)
+    assert [request.method for request in server.requests] == ["POST", "GET"]
+
+
+@virtual
+async def test_an_error_keeps_the_last_known_decision_id():
+    wire = wire_with("decision_timeout", (404, {"on": "read"}), 401)
+    with pytest.raises(qd.AuthenticationError) as raised:
+        await wire.client().create(**KEYED)
+    assert raised.value.decision_id == wire.log[0].json["error"]["decision_id"]
+
+
+@virtual
+async def test_polls_get_closer_near_the_deadline():
+    wire = wire_with("disconnect", latency=59)
+    assert (await wire.client().create(**KEYED, timeout=60)).status == "completed"
+    assert wire.log[-1].sent - wire.log[-2].sent < 2

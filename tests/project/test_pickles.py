@@ -1,0 +1,55 @@
+"""Values that release 0.1 pickled still load, whole."""
+
+import pickle
+
+import attrs
+import pytest
+
+import qoder_decisions as qd
+from qoder_decisions import bulk
+
+from ..support import DONE, QUALITY, ROOT, TEAM, Team
+
+
+def load(name):
+    return pickle.loads((ROOT / "tests" / "data" / name).read_bytes())
+
+
+@pytest.fixture(scope="module")
+def values():
+    return load("v1.pickle")
+
+
+def test_records_and_questions(values):
+    assert (values["decision"][TEAM], values["decision"].session_id) == (Team.BILLING, "sess_1")
+    assert values["decision with fields read"].context == qd.Context("state")
+    assert (values["verdict"].resolved, values["verdict"].completion) == (True, 0.5)
+    assert values["questions"] == [DONE, TEAM, QUALITY]
+    assert values["decision"][values["questions"][1]] is Team.BILLING
+    assert values["page"].data[0].template == qd.Template("tmpl_default", "default")
+    assert (values["attempt"].next, values["policy"]) == ("return", qd.RetryPolicy(max_resends=3))
+    assert repr(values["service account"]) == "ServiceAccount(region='cn')"
+
+
+def test_the_values_of_jobs(values):
+    assert (values["outcome"].status, values["pending outcome"].status) == ("completed", "pending")
+    assert (values["status"].completed, values["result"].answers["completion"]) == (3, 1)
+    assert values["summary"].coverage == bulk.Coverage(3, 0, 0, {})
+    assert values["summary"].baseline.changes["completion"].flipped == 3
+    assert bulk.check(values["summary"], ["completion.mean>=0.7"]) == values["checks"]
+
+
+def test_errors(values):
+    assert len(values["errors"]) == 17
+    assert {str(error) for error in values["errors"]} == {"Broken. (code=c, status_code=500)"}
+
+
+def test_a_guardrails_verdict():
+    verdict = load("v1-guard.pickle")
+    assert (verdict.blocked, verdict.decision[DONE], verdict.omitted_messages) == (True, True, 2)
+
+
+def test_fields_that_came_later_have_their_defaults(values):
+    for value in filter(lambda value: attrs.has(type(value)), values.values()):
+        assert attrs.asdict(value).keys() == attrs.fields_dict(type(value)).keys()
+        assert repr(pickle.loads(pickle.dumps(value))) == repr(value)
