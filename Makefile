@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .venv/uv/bin/uv
 DEV := .venv/dev/bin
 EXTRAS := cli,dask,langchain,mcp,openai-agents,pydantic-ai
-RULES := *_retry.py,*_operation.py,*_call.py,*_paging.py,*_limits.py,*_requests.py,*_encoding.py
+RULES := */_retry.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
 .PHONY: demo test lint browser test-core simulate bench
 

@@ -1,10 +1,8 @@
 """An async-first, typed client for Qoder's Decisions API."""
 
-from ._auth import ServiceAccount, TokenProvider
+from . import _pickles
 from ._blocking import BlockingPaginator, Client
-from ._call import Attempt
 from ._client import AsyncClient
-from ._encoding import strip_control
 from ._errors import (
     AuthenticationError,
     ConfigurationError,
@@ -23,12 +21,15 @@ from ._errors import (
     TransportError,
     UnexpectedReplyError,
 )
-from ._paging import Paginator
+from ._http.auth import ServiceAccount, TokenProvider
+from ._http.call import Attempt
+from ._http.paging import Paginator
 from ._questions import Choice, Level, Question, choice, score, yes_no
 from ._records import Answer, Context, Decision, Failure, Page, Session, Template
 from ._retry import RetryPolicy
 from ._rubric import Rubric
 from ._version import __version__
+from ._wire.encoding import strip_control
 
 __all__ = [
     "Answer",
@@ -72,3 +73,6 @@ __all__ = [
     "strip_control",
     "yes_no",
 ]
+
+
+_pickles.publish(__name__, former_modules=["_auth", "_call"])

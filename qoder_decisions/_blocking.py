@@ -5,11 +5,11 @@ from copy import copy
 from functools import partial, wraps
 from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from ._auth import TokenProvider
-from ._call import Attempt
 from ._client import MAX_CONNECTIONS, TIMEOUT, AsyncClient
-from ._endpoints import Region
-from ._paging import Paginator
+from ._http.auth import TokenProvider
+from ._http.call import Attempt
+from ._http.endpoints import Region
+from ._http.paging import Paginator
 from ._portal import Portal
 from ._records import Page
 from ._retry import RetryPolicy

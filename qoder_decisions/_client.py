@@ -10,21 +10,21 @@ from typing import Self, TypeVar, Unpack
 from aiohttp import ClientSession
 from attrs import evolve
 
-from ._auth import Credential, TokenProvider, token_from_environment
-from ._call import Attempt, Call, Settings, reading
-from ._endpoints import Region, base_url_for
 from ._errors import ConfigurationError, invalid
-from ._limits import MAX_PAGE_SIZE, UNPRINTABLE, checked_id, checked_key
-from ._operation import Operation
-from ._paging import Paginator
+from ._http.auth import Credential, TokenProvider, token_from_environment
+from ._http.call import Attempt, Call, Settings
+from ._http.endpoints import Region, base_url_for
+from ._http.operation import Operation
+from ._http.paging import Paginator
+from ._http.transport import Transport
 from ._records import Decision, Session
-from ._requests import encode_subject
 from ._retry import RetryPolicy, checked_seconds
-from ._rubric import Questions, Rubric, questionnaire_of
-from ._sessions import SessionFilters, SessionQuery
-from ._transport import Transport
+from ._rubric import Questions, Rubric, prepare_questions
 from ._version import __version__
-from ._wire import read_decisions
+from ._wire.limits import MAX_PAGE_SIZE, UNPRINTABLE, checked_id, checked_key
+from ._wire.replies import read_decisions, retrieve_request
+from ._wire.requests import encode_subject
+from ._wire.session_filters import SessionFilters, SessionQuery
 
 RubricT = TypeVar("RubricT", bound=Rubric)
 
@@ -114,7 +114,7 @@ class AsyncClient:
         Calls with the same `idempotency_key` and input get the same Decision, in any
         process. `validate=False` leaves the input rules to the service.
         """
-        questionnaire = questionnaire_of(questions, validate=validate)
+        questionnaire = prepare_questions(questions, validate=validate)
         subject = encode_subject(state, session_id, validate=validate)
         body = questionnaire.body(subject, validate=validate)
         key = os.urandom(16).hex() if idempotency_key is None else checked_key(idempotency_key)
@@ -145,7 +145,7 @@ class AsyncClient:
 
     async def retrieve(self, decision_id: str, *, timeout: float | None = None) -> Decision:
         """Return a record as it is: running, completed or failed."""
-        request, structure = reading(checked_id(decision_id, "decision_id"))
+        request, structure = retrieve_request(checked_id(decision_id, "decision_id"))
         call = Call(self._settings, timeout)
         call.decision_id = decision_id
         return await call.fetch(request, structure)

@@ -18,6 +18,7 @@ DecisionsError
     └── DeadlineExceededError (also a TimeoutError)
 """
 
+import re
 from typing import Any
 
 
@@ -180,3 +181,15 @@ def service_error(
 def invalid(path: str, problem: str) -> InvalidRequestError:
     """Build the error for an input rule that was found broken before sending."""
     return InvalidRequestError(f"{path} {problem}.", path=path, code="invalid_decision_input")
+
+
+# These are about the account or the client, so every other item would meet them too.
+STOPS_THE_RUN = (
+    AuthenticationError | ConfigurationError | PermissionDeniedError | QuotaExhaustedError
+)
+
+
+def code_of(error: DecisionsError) -> str:
+    """The service's code, or one made of the class's name, such as `not_found`."""
+    words = re.findall("[A-Z][a-z]+", type(error).__name__.removesuffix("Error"))
+    return error.code or "_".join(words).lower()

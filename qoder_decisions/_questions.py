@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, overloa
 
 from attrs import asdict, field, frozen
 
-from . import _hooks as hooks
+from . import _structure as structure
 from ._errors import invalid
 
 T_co = TypeVar("T_co", covariant=True)
@@ -76,7 +76,7 @@ class Question(Generic[T_co]):
         return {as_double(value): position for position, value in enumerate(self.values)}
 
     @cached_property
-    def _spelling(self) -> dict[str, Any]:
+    def _as_dict(self) -> dict[str, Any]:
         return self.to_dict()
 
     if TYPE_CHECKING:
@@ -157,13 +157,13 @@ def read_question(data: Any, _: object = None) -> Question[Value]:
     return question
 
 
-_known_question = hooks.record(
+_known_question = structure.record(
     Question[Value],
     omit=("_members",),
-    choices=hooks.each(hooks.record(Choice)),
-    levels=hooks.each(hooks.record(Level)),
+    choices=structure.each(structure.record(Choice)),
+    levels=structure.each(structure.record(Level)),
 )
-_other_question = hooks.record(
+_other_question = structure.record(
     Question[Value], omit=("_members", "instructions", "choices", "levels")
 )
 

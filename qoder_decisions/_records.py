@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, overload
 
 from attrs import field, frozen
 
-from . import _hooks as hooks
+from . import _structure as structure
 from ._questions import Question, Value, read_question
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class _Field(Generic[T]):
     If it has drifted to another shape it counts as missing, and costs no one the record.
     """
 
-    def __init__(self, hook: hooks.Hook) -> None:
+    def __init__(self, hook: structure.Hook) -> None:
         self._hook = hook
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -65,7 +65,7 @@ class _Field(Generic[T]):
             return self  # type: ignore[return-value]
         try:
             value: T = self._hook(record.raw.get(self._name), None)
-        except hooks.MISREAD:
+        except structure.PARSE_ERRORS:
             value = self._hook(None, None)
         vars(record)[self._name] = value
         return value
@@ -84,13 +84,13 @@ class Decision:
     answers: tuple[Answer, ...]
     raw: Mapping[str, Any] = field(hash=False, repr=False)
 
-    session_id = _Field[str | None](hooks.optional_text)
-    source = _Field[str | None](hooks.optional_text)
-    questions = _Field[tuple[Question[Value], ...]](hooks.each(read_question))
-    context = _Field[Context | None](hooks.optional(hooks.record(Context)))
-    error = _Field[Failure | None](hooks.optional(hooks.record(Failure)))
-    created_at = _Field[datetime | None](hooks.timestamp)
-    completed_at = _Field[datetime | None](hooks.timestamp)
+    session_id = _Field[str | None](structure.optional_text)
+    source = _Field[str | None](structure.optional_text)
+    questions = _Field[tuple[Question[Value], ...]](structure.each(read_question))
+    context = _Field[Context | None](structure.optional(structure.record(Context)))
+    error = _Field[Failure | None](structure.optional(structure.record(Failure)))
+    created_at = _Field[datetime | None](structure.timestamp)
+    completed_at = _Field[datetime | None](structure.timestamp)
 
     __iter__ = None  # Or Python would try decision[0], decision[1] and so on.
 

@@ -16,7 +16,7 @@ from attrs import Attribute, field, frozen
 
 from ._errors import IN_PROGRESS, ConfigurationError, DecisionsError, TemporaryError
 from ._records import Decision
-from ._wire import failure_of, usable_id
+from ._wire.replies import failure_of, usable_id
 
 _random = SystemRandom()
 

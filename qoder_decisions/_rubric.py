@@ -12,7 +12,8 @@ from attrs.exceptions import FrozenInstanceError
 from ._errors import InvalidRequestError, invalid
 from ._questions import Question
 from ._records import Decision
-from ._requests import QuestionList, Questionnaire
+from ._wire.encoding import unique_keys
+from ._wire.requests import PreparedQuestions, QuestionList
 
 
 class Rubric:
@@ -76,7 +77,7 @@ class Rubric:
         try:
             data = parse(path.read_text(encoding="utf-8-sig"))
             questions = data.get("questions") if isinstance(data, dict) else data
-            named = named_questions(Questionnaire.of(questions or []))
+            named = named_questions(PreparedQuestions.of(questions or []))
         except InvalidRequestError as error:
             raise InvalidRequestError(f"{path}: {error.message}", path=error.path) from None
         except (OSError, ValueError, RecursionError) as error:
@@ -101,13 +102,13 @@ class Rubric:
 Questions = QuestionList | type[Rubric]
 
 
-def questionnaire_of(questions: Questions, *, validate: bool = True) -> Questionnaire:
+def prepare_questions(questions: Questions, *, validate: bool = True) -> PreparedQuestions:
     if isinstance(questions, type) and issubclass(questions, Rubric):
         questions = questions.questions
-    return Questionnaire.of(questions, validate=validate)
+    return PreparedQuestions.of(questions, validate=validate)
 
 
-def named_questions(questionnaire: Questionnaire) -> dict[str, Question[Any]]:
+def named_questions(questionnaire: PreparedQuestions) -> dict[str, Question[Any]]:
     """The questions by name, for the places where each becomes a column."""
     named = {}
     for index, question in enumerate(questionnaire.questions):
@@ -124,14 +125,14 @@ def _is_reserved(name: str) -> bool:
 def _check(rubric: type[Rubric]) -> None:
     for question in rubric.questions:
         try:
-            Questionnaire.of([question])
+            PreparedQuestions.of([question])
         except InvalidRequestError as error:
             place = f"{rubric.__name__}.{question.name}"
             message, path = (
                 t.replace("questions[0]", place) for t in (error.message, error.path or "")
             )
             raise InvalidRequestError(message, path=path, code=error.code) from None
-    Questionnaire.of(rubric.questions)
+    PreparedQuestions.of(rubric.questions)
 
 
 def _is_toml(path: Path) -> bool:
@@ -142,16 +143,6 @@ def _is_toml(path: Path) -> bool:
 
 def _strict_json(text: str) -> Any:
     return json.loads(text, object_pairs_hook=unique_keys)
-
-
-def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Build a JSON object, refusing the repeated key that would silently replace a value."""
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise ValueError(f"the key {key!r} appears twice")
-        members[key] = value
-    return members
 
 
 def _toml_table(name: str, table: dict[str, Any]) -> str:

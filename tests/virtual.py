@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 from attrs import evolve
 
 from qoder_decisions import AsyncClient, TransportError
-from qoder_decisions._wire import Reply
+from qoder_decisions._wire.replies import Reply
 from qoder_decisions.testing._messages import Incoming
 from qoder_decisions.testing._service import Service
 

@@ -1,15 +1,9 @@
 """Scoring many items: as a stream, or as a durable job with exports and a report."""
 
-from ._errors import InputError, JobError
-from ._export import export
-from ._gate import Check, check
-from ._inputs import InputFile, read_items
-from ._items import Item, Outcome
-from ._job import JobStatus, run_job
-from ._results import Result, read_results
-from ._stats import Estimate
-from ._stream import stream
-from ._summary import (
+from .. import _pickles
+from ._analysis.gate import Check, check
+from ._analysis.stats import Estimate
+from ._analysis.summary import (
     Change,
     Comparison,
     Coverage,
@@ -20,7 +14,14 @@ from ._summary import (
     Share,
     Summary,
 )
-from ._tally import summarize
+from ._analysis.tally import summarize
+from ._errors import InputError, JobError
+from ._export import export
+from ._input.files import InputFile, read_items
+from ._items import Item, Outcome
+from ._run.job import JobStatus, run_job
+from ._run.stream import stream
+from ._store.reader import Result, read_results
 
 __all__ = [
     "Change",
@@ -49,3 +50,6 @@ __all__ = [
     "stream",
     "summarize",
 ]
+
+
+_pickles.publish(__name__, former_modules=["_gate", "_job", "_results", "_stats", "_summary"])

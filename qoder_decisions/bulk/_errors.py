@@ -9,3 +9,7 @@ class InputError(DecisionsError, ValueError):
 
 class JobError(DecisionsError):
     """The job file, or a file made from it, cannot be used. What it had committed is intact."""
+
+
+DISK_FULL = "disk_full"
+"""The code of a JobError that goes away once there is space."""

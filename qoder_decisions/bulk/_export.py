@@ -5,12 +5,12 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from ._errors import JobError
-from ._results import Result, Snapshot, snapshot
+from ._columns import as_text
+from ._safe_write import atomic_write, checked_output
+from ._store.reader import Result, Snapshot, snapshot
 
 _OWN_COLUMNS = ("id", "status", "session_id", "decision_id", "error_code", "error_message")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
@@ -35,48 +35,12 @@ def write(
     with snapshot(job, earlier=earlier) as view:
         if view.input_path:
             checked_output(path, job.resolve().parent / view.input_path)
-        with replacing(path, encoding) as file:
+        with atomic_write(path, encoding) as file:
             if as_csv:
                 _write_csv(view, rows(view), file)
             else:
                 _write_lines(rows(view), file)
         return view.count()
-
-
-def checked_output(
-    out: Path, *sources: Path, suffixes: tuple[str, ...] = (".csv", ".jsonl")
-) -> Path:
-    if out.suffix.lower() not in suffixes:
-        raise JobError(f"{out}: the name must end in {' or '.join(suffixes)}.")
-    if not out.parent.is_dir() or out.is_dir():
-        raise JobError(f"{out} cannot be written: it is a folder, or its folder does not exist.")
-    for source in sources:
-        if out.resolve() == source.resolve():
-            raise JobError(f"Writing {out} would destroy {source}. Name another file.")
-    return out
-
-
-@contextmanager
-def replacing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """Write a file whole or not at all."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise JobError(f"{path} cannot be written: {error.strerror}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def as_text(value: object) -> str:
-    """A value as a table shows it: text as it is, nothing as "", and the rest as JSON."""
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _write_lines(results: Iterable[Result], file: TextIO) -> None:
@@ -91,20 +55,24 @@ def _write_lines(results: Iterable[Result], file: TextIO) -> None:
 
 
 def _write_csv(view: Snapshot, results: Iterable[Result], file: TextIO) -> None:
-    riders: dict[str, object] = {}
+    extra_columns: dict[str, object] = {}
     emulated = False
     for result in view.results():
-        riders |= result.columns
+        extra_columns |= result.columns
         emulated |= result.emulated
     taken = {*_OWN_COLUMNS, "emulated"}
     answers = [_unique(name, "answer", taken) for name in view.questions]
-    others = [_unique(name, "input", taken) for name in riders]
+    others = [_unique(name, "input", taken) for name in extra_columns]
     writer = csv.writer(file)
     header = [*_OWN_COLUMNS[:2], *answers, *others, *_OWN_COLUMNS[2:], *["emulated"] * emulated]
     writer.writerow(map(_cell, header))
     for result in results:
         row = [result.id, result.status, *map(result.answers.get, view.questions)]
-        row += [*map(result.columns.get, riders), *_tail(result), *[result.emulated] * emulated]
+        row += [
+            *map(result.columns.get, extra_columns),
+            *_tail(result),
+            *[result.emulated] * emulated,
+        ]
         writer.writerow(map(_cell, row))
 
 

@@ -1,30 +1,21 @@
-"""Items, their outcomes, and the derivation of their keys."""
+"""Items and their outcomes."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
 from datetime import UTC
-from hashlib import sha256
 from typing import Any, Literal
 
-import orjson
 from attrs import field, frozen
 
 from .._errors import (
-    AuthenticationError,
-    ConfigurationError,
+    STOPS_THE_RUN,
     DecisionsError,
-    PermissionDeniedError,
-    QuotaExhaustedError,
     TemporaryError,
     invalid,
 )
 from .._records import Decision, Session, Template
-from .._requests import encode_subject
 
 Status = Literal["completed", "failed", "pending"]
 Sources = Iterable[object] | AsyncIterable[object]
-
-# These are about the account or the client, and so await every other item too.
-Halting = AuthenticationError | ConfigurationError | PermissionDeniedError | QuotaExhaustedError
 
 
 @frozen(slots=False)
@@ -56,7 +47,7 @@ class Outcome:
         """`failed` is for the item's own sake; `pending` may go through another time."""
         if self.error is None:
             return "completed"
-        return "pending" if isinstance(self.error, TemporaryError | Halting) else "failed"
+        return "pending" if isinstance(self.error, TemporaryError | STOPS_THE_RUN) else "failed"
 
 
 async def iterate(sources: Sources) -> AsyncGenerator[object, None]:
@@ -90,31 +81,3 @@ def as_item(source: object) -> Item:
     }
     revision = source.updated_at.astimezone(UTC).isoformat() if source.updated_at else ""
     return Item(source.id, session_id=source.id, revision=revision, columns=columns)
-
-
-# What follows is a stored format: a job finds its paid Decisions again by these bytes.
-
-
-def subject_of(item: Item) -> bytes:
-    return encode_subject(item.state, item.session_id, sort_keys=True)
-
-
-def id_of(item: Item, subject: bytes) -> str:
-    if item.id is not None:
-        return str(item.id)
-    return item.session_id or content_id(subject)
-
-
-def content_id(content: bytes) -> str:
-    return sha256(content).hexdigest()[:24]
-
-
-def key_of(salt: str, item_id: str, revision: str, generation: int, body: bytes) -> str:
-    return digest([salt, item_id, revision, generation], body).hex()
-
-
-def digest(fields: list[Any], content: bytes) -> bytes:
-    try:
-        return sha256(orjson.dumps(fields) + b"\n" + content).digest()
-    except orjson.JSONEncodeError:
-        raise invalid("id", "and revision must be valid text") from None

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import click
 
 from .._errors import (
+    STOPS_THE_RUN,
     ConfigurationError,
     DecisionsError,
     InvalidRequestError,
@@ -16,14 +17,14 @@ from .._errors import (
 )
 from .._version import __version__
 from ..bulk import InputError, JobError
-from ..bulk._items import Halting
-from ._demo import demo
-from ._export import export
-from ._output import Exit, complain
-from ._report import report
-from ._score import score
-from ._serve import emulate, mcp
-from ._single import ask, get, list_decisions
+from ..bulk._errors import DISK_FULL
+from ._commands.decisions import ask, get, list_decisions
+from ._commands.demo import demo
+from ._commands.export import export
+from ._commands.report import report
+from ._commands.score import score
+from ._commands.serve import emulate, mcp
+from ._output import Exit, print_error
 
 _BAD_INPUT = ConfigurationError | InputError | InvalidRequestError | JobError | NotFoundError
 
@@ -54,19 +55,21 @@ def run(arguments: Sequence[str]) -> int:
         error.show()
         return Exit.BAD_INPUT
     except click.Abort:
-        complain("Interrupted.")
+        print_error("Interrupted.")
         return Exit.STOPPED
     except SystemExit as error:  # click and rich answer a closed pipe with the gate's status.
         return Exit.STOPPED if error.code else Exit.DONE
     except DecisionsError as error:
-        complain(f"Error: {error.message if getattr(error, 'path', None) else error}")
-        if isinstance(error, _BAD_INPUT) and error.code != "disk_full":
+        print_error(f"Error: {error.message if getattr(error, 'path', None) else error}")
+        if isinstance(error, _BAD_INPUT) and error.code != DISK_FULL:
             return Exit.BAD_INPUT
         return (
-            Exit.STOPPED if isinstance(error, TemporaryError | Halting | JobError) else Exit.FAILED
+            Exit.STOPPED
+            if isinstance(error, TemporaryError | STOPS_THE_RUN | JobError)
+            else Exit.FAILED
         )
     except (ModuleNotFoundError, OSError) as error:
-        complain(f"Error: {error}")
+        print_error(f"Error: {error}")
         return Exit.BAD_INPUT
     except Exception:
         traceback.print_exc()

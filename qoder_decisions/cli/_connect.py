@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import click
 
-from .._auth import ServiceAccount, token_from_environment
 from .._client import MAX_CONNECTIONS, TIMEOUT, AsyncClient
 from .._errors import AuthenticationError, ConfigurationError
+from .._http.auth import ServiceAccount, token_from_environment
 
 T = TypeVar("T")
 

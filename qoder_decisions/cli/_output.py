@@ -7,10 +7,9 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from .._limits import UNPRINTABLE
+from .._report.words import printable
 
 FILE = click.Path(dir_okay=False, path_type=Path)
-EMULATED = "These answers come from the emulator, which counts shared words. No model judged them."
 
 
 class Exit(IntEnum):
@@ -29,15 +28,11 @@ def console(*, stderr: bool = False) -> Console:
     return out
 
 
-def printable(text: str) -> str:
-    return UNPRINTABLE.sub(" ", text)
-
-
-def say(text: str = "", style: str | None = None) -> None:
+def print_line(text: str = "", style: str | None = None) -> None:
     _print(console(), text, style)
 
 
-def complain(text: str) -> None:
+def print_error(text: str) -> None:
     _print(console(stderr=True), text, "red")
 
 
@@ -45,9 +40,5 @@ def _print(out: Console, text: str, style: str | None) -> None:
     out.print(printable(text), style=style, soft_wrap=not out.is_terminal)
 
 
-def say_json(value: object, indent: int | None = 2) -> None:
+def print_json(value: object, indent: int | None = 2) -> None:
     click.echo(json.dumps(value, ensure_ascii=False, indent=indent).encode(errors="replace"))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._client import AsyncClient
-from .._encoding import strip_control
 from .._errors import invalid
-from .._limits import MAX_NAME_BYTES, UNPRINTABLE
 from .._questions import Level, Question, Value, choice, yes_no
 from .._records import Decision
+from .._wire.encoding import strip_control
+from .._wire.limits import MAX_NAME_BYTES, UNPRINTABLE
 
 
 async def classify(
@@ -22,7 +22,9 @@ async def classify(
     return decision, {name: _fields(spec, answer.result) for (name, spec), answer in pairs}
 
 
-def stand_ins(specs: Mapping[str, Any], values: Mapping[str, Value]) -> dict[str, Any] | None:
+def fallback_answers(
+    specs: Mapping[str, Any], values: Mapping[str, Value]
+) -> dict[str, Any] | None:
     """The caller's own answers as a framework's fields, or None unless each question has one."""
     if not specs.keys() <= values.keys():
         return None

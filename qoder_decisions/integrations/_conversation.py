@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._encoding import COLOURS, MAX_ITEMS, encode, without
 from .._errors import ContextTooLargeError, InvalidRequestError
-from .._limits import check_whole
+from .._wire.encoding import COLOURS, MAX_ITEMS, encode, remove_pattern
+from .._wire.limits import check_whole
 
 MAX_STATE_BYTES = 64_000
 """At two to four bytes a token, this stays within a budget of some 30,000 tokens."""
 
-Unjudgeable = ContextTooLargeError | InvalidRequestError
+BAD_INPUT_ERRORS = ContextTooLargeError | InvalidRequestError
 """No guard lets these through, or padding or mangling the input would be a way past it."""
 
 
@@ -29,11 +29,11 @@ def conversation_state(
     """
     check_whole(keep, "keep", 0)
     history = list(messages)
-    state: dict[str, Any] = without(COLOURS, extra or {})
+    state: dict[str, Any] = remove_pattern(COLOURS, extra or {})
     room = max_bytes - _size({**state, "messages": [], "omitted_messages": len(history)})
     kept = []
     for message in reversed(history[-MAX_ITEMS:]):
-        cleaned = without(COLOURS, message)
+        cleaned = remove_pattern(COLOURS, message)
         if (size := _size(cleaned) + 1) > room:
             break
         room -= size

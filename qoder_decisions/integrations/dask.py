@@ -9,16 +9,14 @@ from typing import Any, TypeVar, cast
 from attrs import frozen
 
 from .._client import AsyncClient
-from .._errors import invalid
+from .._errors import STOPS_THE_RUN, code_of, invalid
 from .._extras import needs_extra
 from .._portal import Portal
 from .._questions import Question
-from .._rubric import Questions, named_questions, questionnaire_of
+from .._rubric import Questions, named_questions, prepare_questions
 from ..bulk import Item, Outcome, stream
-from ..bulk._blame import code_of
-from ..bulk._items import Halting
-from ..bulk._sender import CONCURRENCY
-from ..bulk._tables import folded
+from ..bulk._columns import normalize_name
+from ..bulk._run.sender import CONCURRENCY
 
 with needs_extra("dask"):
     import dask.dataframe as dd
@@ -53,7 +51,7 @@ def score_frame(
     that runs again replays. `client` is called in each task, which paces itself:
     `concurrency` and `max_rate` are ceilings for one task. A Dask frame stays lazy.
     """
-    asked = named_questions(questionnaire_of(questions))
+    asked = named_questions(prepare_questions(questions))
     names = list(frame.columns)
     if not isinstance(run_id, str) or not run_id:
         raise invalid("run_id", "must be text that is not empty")
@@ -118,7 +116,7 @@ class _Scorer:
         ):
             async for outcome in outcomes:
                 cells = rows[outcome.item.columns["row"]] = _cells(outcome)
-                if isinstance(outcome.error, Halting):
+                if isinstance(outcome.error, STOPS_THE_RUN):
                     unsent.update(cells, decision_id=None)
         return [rows.get(position, unsent) for position in range(len(frame))]
 
@@ -137,7 +135,9 @@ class _Scorer:
 
 
 def _named(columns: list[str], name: str) -> str | None:
-    return next((column for column in columns if folded(str(column)) == folded(name)), None)
+    return next(
+        (column for column in columns if normalize_name(str(column)) == normalize_name(name)), None
+    )
 
 
 def _cells(outcome: Outcome) -> dict[str, Any]:

@@ -18,9 +18,9 @@ from .._extras import needs_extra
 from .._portal import Portal
 from .._questions import Question
 from .._records import Decision
-from .._requests import Questionnaire
-from ._classifier import classify, model_name, stand_ins
-from ._conversation import MAX_STATE_BYTES, Unjudgeable, as_state
+from .._wire.requests import PreparedQuestions
+from ._classifier import classify, fallback_answers, model_name
+from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES, as_state
 
 with needs_extra("langchain"):
     from langchain_core import decisions
@@ -84,11 +84,11 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
             if isinstance(question, decisions.Box):
                 raise invalid(f"questions.{name}", "is a Box, which Qoder cannot answer")
         shaped = _state(state, self.max_bytes)
-        fallback = stand_ins(questions, self.fallback)
+        fallback = fallback_answers(questions, self.fallback)
         try:
             decision, answers = await classify(self._client, shaped, questions, self.timeout)
         except DecisionsError as error:
-            if not fallback or isinstance(error, Unjudgeable):
+            if not fallback or isinstance(error, BAD_INPUT_ERRORS):
                 raise
             log.warning("Answering %s with the fallback: %s", ", ".join(fallback), error)
             return decisions.ClassifierResponse(model="fallback", answers=fallback)
@@ -112,7 +112,7 @@ def router(
 
     If no answer can be had it logs a warning and gives `fallback`, or raises if there is none.
     """
-    Questionnaire.of([question])
+    PreparedQuestions.of([question])
     async_client, portal = async_side(client), portal_for(client)
 
     async def route(state: Any) -> T:

@@ -9,13 +9,13 @@ from attrs import field, frozen
 
 from .._blocking import Client, async_side
 from .._client import AsyncClient
-from .._encoding import encode
 from .._errors import ConfigurationError, DecisionsError, InvalidRequestError
 from .._extras import needs_extra
 from .._questions import Question
 from .._records import Decision
-from .._requests import Questionnaire
-from ._conversation import MAX_STATE_BYTES, Unjudgeable, conversation_state
+from .._wire.encoding import encode
+from .._wire.requests import PreparedQuestions
+from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES, conversation_state
 
 with needs_extra("openai-agents"):
     import agents
@@ -138,7 +138,7 @@ class _Guard(Generic[T]):
     max_bytes: int = field(default=MAX_STATE_BYTES, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        Questionnaire.of([self.question])
+        PreparedQuestions.of([self.question])
         if self.block_if is None and any(type(v) is not bool for v in self.question.values):
             raise ConfigurationError("Unless the question is a yes_no, say when with block_if=.")
         if self.block_if is not None and not callable(self.block_if):
@@ -159,7 +159,7 @@ class _Guard(Generic[T]):
                 questions=[self.question], state=state, timeout=self.timeout
             )
         except DecisionsError as error:
-            blocked = isinstance(error, Unjudgeable) or self.on_error == "block"
+            blocked = isinstance(error, BAD_INPUT_ERRORS) or self.on_error == "block"
             log.warning("%s %s: %s", self.name, "blocks" if blocked else "allows", error)
             return Verdict(blocked, error=error)
         answer = decision[self.question]

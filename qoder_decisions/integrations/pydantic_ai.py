@@ -9,7 +9,7 @@ from .._blocking import Client, async_side
 from .._client import AsyncClient
 from .._errors import DecisionsError
 from .._extras import needs_extra
-from .._limits import MAX_OPTIONS, MAX_QUESTIONS
+from .._wire.limits import MAX_OPTIONS, MAX_QUESTIONS
 from ._classifier import classify, model_name
 from ._conversation import MAX_STATE_BYTES, as_state
 

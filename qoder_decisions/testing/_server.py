@@ -8,7 +8,7 @@ from attrs import define
 
 from .._blocking import Client
 from .._client import AsyncClient
-from .._endpoints import BASE_PATH
+from .._http.endpoints import BASE_PATH
 from .._portal import Portal
 from ._messages import Incoming
 from ._service import Service

@@ -15,7 +15,7 @@ from hashlib import sha256
 
 from attrs import define, field
 
-from .._endpoints import BASE_PATH
+from .._http.endpoints import BASE_PATH
 from ._faults import ON_THE_WIRE, Fault, Faults, Route
 from ._judge import Script, answer
 from ._listing import SESSION_FILTERS, page, select_sessions

@@ -12,7 +12,7 @@ import pytest
 import qoder_decisions as qd
 from qoder_decisions import bulk
 from qoder_decisions.bulk import Item, JobError
-from qoder_decisions.bulk._store import Store
+from qoder_decisions.bulk._store.writer import Store
 
 from ..support import DONE, QUALITY, QUICK, TEAM, Review, completions, items, replying, until
 

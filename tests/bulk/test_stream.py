@@ -9,7 +9,7 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions.bulk._pacer import Pacer
+from qoder_decisions._http.throttle import Pacer
 
 from ..support import Review, items
 from ..virtual import Wire, now, service_of, virtual

@@ -52,7 +52,7 @@ async def test_by_a_column(scored, job, monkeypatch):
     ]
     with pytest.raises(qd.InvalidRequestError, match="there are: Agent Name"):
         bulk.summarize(job, by="team")
-    monkeypatch.setattr("qoder_decisions.bulk._tally.MAX_GROUPS", 2)
+    monkeypatch.setattr("qoder_decisions.bulk._analysis.tally.MAX_GROUPS", 2)
     with pytest.raises(qd.InvalidRequestError, match="more than 2 values"):
         bulk.summarize(job, by="Agent Name")
 

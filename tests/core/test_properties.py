@@ -5,9 +5,8 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 import qoder_decisions as qd
-from qoder_decisions import _wire
-from qoder_decisions._encoding import encode
-from qoder_decisions._wire import Reply
+from qoder_decisions._wire.encoding import encode
+from qoder_decisions._wire.replies import Reply, read_decision
 
 from ..support import ASK, page, record
 from ..virtual import Wire, run, service_of
@@ -54,7 +53,7 @@ def test_what_we_accept_the_emulator_accepts_and_the_record_round_trips(asked, s
             decision = await wire.client().create(questions=asked, state=state, idempotency_key=key)
             event("accepted")
             assert wire.service.completed == [{"state": state, "questions": asked}]
-            assert _wire.read_decision(decision.to_dict()) == decision
+            assert read_decision(decision.to_dict()) == decision
             assert [q.to_dict() for q in decision.questions] == decision.raw["questions"]
         assert wire.story in ("", "POST 200")
 

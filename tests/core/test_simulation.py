@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from qoder_decisions import TransportError, _call, _operation, _retry
+from qoder_decisions import TransportError, _retry
+from qoder_decisions._http import call, operation
 from qoder_decisions._retry import Step
 
 from ..simulation import check
@@ -37,11 +38,11 @@ async def without_a_deadline(call, wait):
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "promise"),
     [
-        (_operation, "after_post", new_key_after_a_lost_reply, "two Decisions completed"),
-        (_operation, "link_key", random_links, "two Decisions completed"),
-        (_operation, "link_key", stuck_on_a_failed_link, "did not complete"),
-        (_call, "backoff", deaf_to_retry_after, "Retry-After was undercut"),
-        (_call.Call, "in_time", without_a_deadline, "outlived its deadline"),
+        (operation, "after_post", new_key_after_a_lost_reply, "two Decisions completed"),
+        (operation, "link_key", random_links, "two Decisions completed"),
+        (operation, "link_key", stuck_on_a_failed_link, "did not complete"),
+        (call, "backoff", deaf_to_retry_after, "Retry-After was undercut"),
+        (call.Call, "in_time", without_a_deadline, "outlived its deadline"),
     ],
 )
 def test_the_simulation_catches_a_broken_rule(monkeypatch, owner, name, broken, promise):

@@ -40,7 +40,7 @@ def test_the_values_of_jobs(values):
 
 
 def test_errors(values):
-    assert len(values["errors"]) == 17
+    assert len(values["errors"]) == 18
     assert {str(error) for error in values["errors"]} == {"Broken. (code=c, status_code=500)"}
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
-from qoder_decisions.bulk._stats import correlation, difference, mean, share
+from qoder_decisions.bulk._analysis.stats import correlation, difference, mean, share
 
 
 def ends(estimate):

@@ -1,0 +1,1 @@
+"""Everything that reaches the service: connections, tokens, flow control and calls."""

@@ -1,0 +1,1 @@
+"""Values to bytes and back. Nothing here does any I/O."""

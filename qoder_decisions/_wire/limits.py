@@ -1,0 +1,115 @@
+"""The service's rules for questions, ids and keys. Each check raises `InvalidRequestError`."""
+
+import re
+from typing import Any
+
+from .._errors import invalid
+
+MAX_QUESTIONS = 32
+MAX_OPTIONS = 32
+MAX_NAME_BYTES = 128
+MAX_PAGE_SIZE = 100
+
+UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_NOT_IN_IDS = re.compile(r"[/\\?#]")
+
+
+def check_questions(questions: list[Any]) -> None:
+    """Check questions that are already plain JSON values."""
+    _count(questions, "questions", 1, MAX_QUESTIONS)
+    names = set()
+    for index, question in enumerate(questions):
+        path = f"questions[{index}]"
+        _question(question, path)
+        if "name" in question:
+            name = _line(question["name"], f"{path}.name", MAX_NAME_BYTES)
+            if name in names:
+                raise invalid(f"{path}.name", f"repeats the name {name!r}")
+            names.add(name)
+
+
+def checked_id(value: object, path: str) -> str:
+    """Return an id that the service takes and that is safe in a URL."""
+    text = _line(value, path, 256)
+    if text != text.strip():
+        raise invalid(path, "starts or ends with white space")
+    if _NOT_IN_IDS.search(text) or text in (".", ".."):
+        raise invalid(path, r"must not hold / \ ? or #, nor be . or ..")
+    return text
+
+
+def checked_key(key: object) -> str:
+    """Return an idempotency key, trimmed as the service trims it."""
+    return _line(key.strip() if isinstance(key, str) else key, "idempotency_key", 256)
+
+
+def check_whole(value: object, path: str, low: int, high: int | None = None) -> None:
+    if type(value) is not int or value < low or (high is not None and value > high):
+        bounds = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise invalid(path, f"must be a whole number {bounds}")
+
+
+def _question(question: Any, path: str) -> None:
+    if not isinstance(question, dict):
+        raise invalid(path, "must be a question or a dict")
+    kind = question.get("type")
+    if kind not in ("choice", "score"):
+        raise invalid(f"{path}.type", "must be 'choice' or 'score'")
+    key = "choices" if kind == "choice" else "levels"
+    _fields(question, path, "type", "name", "instructions", key)
+    _text(question.get("instructions"), f"{path}.instructions")
+    options = question.get(key)
+    _count(options, f"{path}.{key}", 2, MAX_OPTIONS)
+    for index, option in enumerate(question[key]):
+        place = f"{path}.{key}[{index}]"
+        if kind == "choice":
+            _choice(option, place, earlier=question[key][:index])
+        else:
+            _level(option, place)
+        if not isinstance(option.get("description", ""), str):
+            raise invalid(f"{place}.description", "must be text")
+
+
+def _choice(choice: Any, path: str, earlier: list[Any]) -> None:
+    _fields(choice, path, "value", "description")
+    value = choice.get("value")
+    if not isinstance(value, str | bool) or value == "":
+        raise invalid(f"{path}.value", "must be a boolean or text that is not empty")
+    if any(other["value"] == value for other in earlier):
+        raise invalid(f"{path}.value", f"repeats the value {value!r}")
+
+
+def _level(level: Any, path: str) -> None:
+    _fields(level, path, "label", "score", "description")
+    _text(level.get("label"), f"{path}.label")
+    if type(level.get("score")) not in (int, float):
+        raise invalid(f"{path}.score", "must be a finite number")
+
+
+def _fields(value: object, path: str, *known: str) -> None:
+    if not isinstance(value, dict):
+        raise invalid(path, f"must be an object with {', '.join(known)}")
+    for key in value:
+        if key not in known:
+            raise invalid(f"{path}.{key}", f"is not a field here; use {', '.join(known)}")
+
+
+def _count(items: object, path: str, low: int, high: int) -> None:
+    if not isinstance(items, list) or not low <= len(items) <= high:
+        found = f", not {len(items)}" if isinstance(items, list) else ""
+        raise invalid(path, f"must be a list of {low} to {high} items{found}")
+
+
+def _text(value: object, path: str) -> str:
+    if not isinstance(value, str) or not value:
+        raise invalid(path, "must be text that is not empty")
+    return value
+
+
+def _line(value: object, path: str, max_bytes: int) -> str:
+    text = _text(value, path)
+    if UNPRINTABLE.search(text):
+        raise invalid(path, "holds a control character")
+    if len(text.encode()) > max_bytes:
+        raise invalid(path, f"is longer than {max_bytes} bytes")
+    return text

@@ -1,0 +1,123 @@
+"""The body of a create request, checked and fixed before the first attempt."""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import orjson
+from attrs import define, frozen
+
+from .. import _structure as structure
+from .._errors import UnexpectedReplyError, invalid
+from .._questions import Question, Value, read_question
+from .._records import Decision
+from .encoding import MAX_BYTES, encode
+from .limits import check_questions, checked_id
+
+QuestionList = Iterable[Question[Any] | Mapping[str, Any]]
+
+
+MAX_REPLY_BYTES = 8 << 20
+"""Room for one record: 1 MiB of questions, were every character escaped."""
+
+
+@define(repr=False)
+class Request:
+    method: str
+    path: str
+    body: bytes | None = None
+    max_reply_bytes: int = MAX_REPLY_BYTES
+
+
+@frozen
+class PreparedQuestions:
+    """The questions of a request: as bytes to send, and as values to hold the answers to."""
+
+    encoded: bytes
+    questions: tuple[Question[Value], ...]
+
+    @classmethod
+    def of(cls, questions: QuestionList, *, validate: bool = True) -> "PreparedQuestions":
+        if not isinstance(questions, (list, tuple)) and (
+            isinstance(questions, str | Mapping | set) or not isinstance(questions, Iterable)
+        ):
+            raise invalid("questions", "must be a list of questions")
+        dicts = [q._as_dict if isinstance(q, Question) else q for q in questions]
+        if validate:
+            try:
+                return _prepare_cached(orjson.dumps(dicts))
+            except orjson.JSONEncodeError:
+                pass  # The exact encoder either takes it or says where the fault is.
+        return _prepared(encode(dicts, "questions", validate=validate), validate)
+
+    @classmethod
+    def read(cls, encoded: bytes) -> "PreparedQuestions":
+        return cls(encoded, tuple(map(read_question, json.loads(encoded))))
+
+    def body(self, subject: bytes, *, validate: bool = True) -> bytes:
+        """Join what is judged to the questions."""
+        body = b'{%b,"questions":%b}' % (subject, self.encoded)
+        if validate:
+            self.check_size(body)
+        return body
+
+    def check_size(self, body: bytes) -> None:
+        if len(body) > MAX_BYTES:
+            place = "state" if len(body) > 2 * len(self.encoded) else "questions"
+            raise invalid(place, f"makes the request {len(body):,} bytes; the limit is 1 MiB")
+
+    def mismatch(self, decision: Decision) -> UnexpectedReplyError | None:
+        """The error for a completed Decision that does not answer these questions."""
+        answers = decision.answers
+        if len(answers) != len(self.questions):
+            return _unexpected(f"has {len(answers)} answers to {len(self.questions)} questions")
+        for index, question in enumerate(self.questions):
+            answer = answers[index]
+            if answer.type != question.type or answer.name != question.name:
+                return _unexpected(f"has a {answer.type} named {answer.name!r} at {index}")
+            if question._position(answer.type, answer.result) is None and question.values:
+                return _unexpected(f"answers question {index} with a value not on offer")
+        return None
+
+
+def encode_subject(
+    state: object, session_id: str | None, *, validate: bool = True, sort_keys: bool = False
+) -> bytes:
+    """Encode what is judged, as the first member of the body."""
+    if (state is None) == (session_id is None):
+        raise invalid("state", "or session_id must be given, and not both")
+    if session_id is not None:
+        if validate:
+            checked_id(session_id, "session_id")
+        return b'"session_id":' + encode(session_id, "session_id", validate=validate)
+    data = encode(state, "state", validate=validate, sort_keys=sort_keys)
+    if validate:
+        if not data.startswith(b'{"'):
+            raise invalid("state", "must be an object with at least one field, as in {'text': …}")
+        if _may_hold_reserved_key(state) and "session_context" in orjson.loads(data):
+            raise invalid("state.session_context", "is reserved by the service; rename it")
+    return b'"state":' + data
+
+
+def _may_hold_reserved_key(state: object) -> bool:
+    return type(state) is not dict or "session_context" in state or {*map(type, state)} != {str}
+
+
+@lru_cache(maxsize=128)
+def _prepare_cached(spelling: bytes) -> PreparedQuestions:
+    """Check a list of questions once. Its JSON is the key, so a changed dict is noticed."""
+    return _prepared(encode(json.loads(spelling), "questions"), validate=True)
+
+
+def _prepared(encoded: bytes, validate: bool) -> PreparedQuestions:
+    if validate:
+        check_questions(orjson.loads(encoded))
+    try:
+        return PreparedQuestions.read(encoded)
+    except structure.PARSE_ERRORS as error:
+        raise invalid("questions", f"do not have the shape of questions: {error}") from None
+
+
+def _unexpected(problem: str) -> UnexpectedReplyError:
+    return UnexpectedReplyError(f"The Decision {problem}. Use retrieve() to see it as it is.")

@@ -1,0 +1,99 @@
+"""The filters of a Session listing: as a query, and checked again on each record.
+
+The service seems to ignore a filter that it does not know, which would widen a paid job.
+"""
+
+import operator
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal, TypedDict
+
+from attrs import evolve
+
+from .._errors import invalid
+from .._records import Page, Session
+from .limits import checked_id
+from .replies import read_sessions
+
+
+class SessionFilters(TypedDict, total=False):
+    """Times need a zone. `after` and `before` leave the moment out; `since` and `until` keep it."""
+
+    identity_ids: Sequence[str] | None
+    template_id: str | None
+    source_type: str | None
+    search: str | None
+    created_after: datetime | None
+    created_since: datetime | None
+    created_before: datetime | None
+    created_until: datetime | None
+    updated_after: datetime | None
+    updated_since: datetime | None
+    updated_before: datetime | None
+    updated_until: datetime | None
+    include_archived: bool
+    order: Literal["asc", "desc"]
+
+
+_BOUNDS = {
+    f"{event}_{word}": (f"{event}_at", suffix, compare)
+    for event in ("created", "updated")
+    for word, suffix, compare in (
+        ("after", "gt", operator.gt),
+        ("since", "gte", operator.ge),
+        ("before", "lt", operator.lt),
+        ("until", "lte", operator.le),
+    )
+}
+
+
+class SessionQuery:
+    def __init__(self, filters: SessionFilters) -> None:
+        for name in filters.keys() - SessionFilters.__annotations__.keys():
+            raise TypeError(f"list_sessions() got an unexpected keyword argument {name!r}")
+        self._filters: dict[str, Any] = {k: v for k, v in filters.items() if v is not None}
+        self.parameters = dict(_parameter(name, value) for name, value in self._filters.items())
+
+    def read(self, data: Any) -> Page[Session]:
+        page = read_sessions(data)
+        return evolve(page, data=tuple(filter(self._admits, page.data)))
+
+    def _admits(self, session: Session) -> bool:
+        if session.archived_at and not self._filters.get("include_archived"):
+            return False
+        return all(_holds(name, value, session) for name, value in self._filters.items())
+
+
+def _parameter(name: str, value: Any) -> tuple[str, str]:
+    if name in _BOUNDS:
+        if not isinstance(value, datetime) or value.utcoffset() is None:
+            raise invalid(name, "must be a datetime with a time zone")
+        attribute, suffix, _ = _BOUNDS[name]
+        return f"{attribute}[{suffix}]", value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    if name == "identity_ids":
+        if isinstance(value, str) or not isinstance(value, Sequence) or not value:
+            raise invalid(name, "must be a list of at least one id")
+        return name, ",".join(checked_id(identity, name) for identity in value)
+    if name == "include_archived":
+        return name, "true" if value else "false"
+    if name == "order" and value not in ("asc", "desc"):
+        raise invalid(name, "must be 'asc' or 'desc'")
+    if not isinstance(value, str) or not value:
+        raise invalid(name, "must be text that is not empty")
+    return name, value
+
+
+def _holds(name: str, wanted: Any, session: Session) -> bool:
+    if name in _BOUNDS:
+        attribute, _, compare = _BOUNDS[name]
+        moment = getattr(session, attribute)
+        return moment is not None and bool(compare(moment, wanted))
+    match name:
+        case "identity_ids":
+            return session.identity_id in wanted
+        case "template_id":
+            return session.template is not None and bool(session.template.id == wanted)
+        case "source_type":
+            return bool(session.source_type == wanted)
+        case _:
+            return True  # Only the service knows what `search` matches.

@@ -1,0 +1,1 @@
+"""The only part of `bulk` that sends requests."""

@@ -1,0 +1,1 @@
+"""The job file. All SQL is here."""

@@ -1,0 +1,160 @@
+"""The `ask`, `get` and `list` commands."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import click
+from rich.table import Table
+
+from ..._client import AsyncClient
+from ..._questions import Question, choice, yes_no
+from ..._records import Answer, Decision
+from ..._report.words import EMULATED, printable
+from ..._rubric import Questions, Rubric
+from ..._wire.encoding import strip_control as stripped
+from ..._wire.encoding import unique_keys
+from ...bulk._columns import as_text
+from .._connect import run_with, with_client
+from .._output import FILE, console, print_json, print_line
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print the service's JSON.")
+
+
+@click.command()
+@click.argument("question", required=False)
+@click.option("--choice", "choices", multiple=True, help="An answer to offer; repeatable.")
+@click.option("--rubric", type=FILE, help="A file of questions, in place of QUESTION.")
+@click.option("--text", help="Judge this text.")
+@click.option("--state", metavar="JSON", help="Judge this JSON object.")
+@click.option("--state-file", type=click.File("rb"), help="Judge the object in this file, or -.")
+@click.option("--session", metavar="ID", help="Judge this Session.")
+@click.option("--key", help="The idempotency key. The same key gives the same Decision.")
+@click.option("--strip-control", is_flag=True, help="Remove terminal codes from the state.")
+@_json
+@with_client
+def ask(
+    client: AsyncClient,
+    question: str | None,
+    choices: tuple[str, ...],
+    rubric: str | None,
+    text: str | None,
+    state: str | None,
+    state_file: BinaryIO | None,
+    session: str | None,
+    key: str | None,
+    strip_control: bool,
+    as_json: bool,
+) -> None:
+    """Ask one QUESTION, answered yes or no unless choices are given, or a rubric's."""
+    questions: Questions
+    if rubric and not (question or choices):
+        questions = Rubric.from_file(rubric)
+    elif question and not rubric:
+        questions = [
+            choice(question, choices, name="answer") if choices else yes_no(question, name="answer")
+        ]
+    else:
+        raise click.UsageError("Give either a QUESTION or --rubric.")
+    if len(choices) == 1:
+        raise click.UsageError("Give --choice once for each answer, and at least twice.")
+    if [text, state, state_file, session].count(None) != 3:
+        raise click.UsageError("Give one of --text, --state, --state-file and --session.")
+    subject = None if text is None else {"text": text}
+    if (source := state_file.read() if state_file else state) is not None:
+        subject = _parsed(source)
+    if strip_control:
+        subject = stripped(subject)
+    decision = run_with(
+        client,
+        lambda: client.create(
+            questions=questions, state=subject, session_id=session, idempotency_key=key
+        ),
+    )
+    _show(decision, as_json)
+
+
+@click.command()
+@click.argument("decision_id")
+@click.option("--wait", is_flag=True, help="Wait until it has ended.")
+@_json
+@with_client
+def get(client: AsyncClient, decision_id: str, wait: bool, as_json: bool) -> None:
+    """Show one Decision."""
+    verb = client.wait if wait else client.retrieve
+    _show(run_with(client, lambda: verb(decision_id)), as_json)
+
+
+@click.command("list")
+@click.option("--session", metavar="ID", help="Only this Session's.")
+@click.option("--after", metavar="ID", help="Start after this Decision.")
+@click.option(
+    "--limit", type=click.IntRange(0), default=20, metavar="N", help="At most N.  [default: 20]"
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON record a line.")
+@with_client
+def list_decisions(
+    client: AsyncClient, session: str | None, after: str | None, limit: int, as_json: bool
+) -> None:
+    """List Decisions, newest first."""
+    decisions: list[Decision] = []
+
+    async def collect() -> None:
+        async for decision in client.list(session_id=session, after_id=after, max_items=limit):
+            if as_json:
+                print_json(decision.raw, indent=None)
+            else:
+                decisions.append(decision)
+
+    run_with(client, collect)
+    if not as_json:
+        rows = [(d.id, str(d.created_at or "")[:19], d.status, _brief(d)) for d in decisions]
+        _table(("Decision", "Created", "Status", "Answers"), rows, decisions)
+
+
+def _parsed(source: str | bytes) -> Any:
+    try:
+        return json.loads(source, object_pairs_hook=unique_keys)
+    except (ValueError, RecursionError) as error:
+        raise click.UsageError(
+            f"The state is not JSON: {error}. For plain text, use --text."
+        ) from None
+
+
+def _show(decision: Decision, as_json: bool) -> None:
+    if as_json:
+        print_json(decision.raw)
+        return
+    about = f", about {decision.session_id}" if decision.session_id else ""
+    print_line(f"{decision.id}: {decision.status}{about}", "bold")
+    if decision.error:
+        print_line(f"{decision.error.code}: {decision.error.message}", "red")
+    pairs = zip(decision.questions, decision.answers, strict=False)
+    rows = [(q.name or "", q.instructions, _format_answer(q, answer)) for q, answer in pairs]
+    _table(("Name", "Question", "Answer"), rows, [decision])
+
+
+def _format_answer(question: Question[Any], answer: Answer) -> str:
+    labels = [f" ({level.label})" for level in question.levels if level.score == answer.score]
+    return (as_text(answer.result) or f"({answer.type})") + "".join(labels)
+
+
+def _brief(decision: Decision) -> str:
+    if decision.error:
+        return decision.error.code or ""
+    return ", ".join(f"{a.name or n}={as_text(a.result)}" for n, a in enumerate(decision.answers))
+
+
+def _table(header: tuple[str, ...], rows: Sequence[Sequence[str]], shown: list[Decision]) -> None:
+    table = Table(*header, box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    table.columns[0].no_wrap = True
+    for row in rows:
+        table.add_row(*map(printable, row))
+    if rows:
+        console().print(table)
+    if not shown:
+        print_line("There are no Decisions.")
+    if any(decision.emulated for decision in shown):
+        print_line(EMULATED, "yellow")

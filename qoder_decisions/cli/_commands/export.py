@@ -1,0 +1,21 @@
+"""The `export` command."""
+
+from pathlib import Path
+
+import click
+
+from .._export_progress import export_with_progress
+from .._output import FILE, print_line
+
+
+@click.command()
+@click.argument("job", type=FILE)
+@click.option("--out", type=FILE, required=True, help="A .csv or .jsonl file.")
+@click.option("--earlier", is_flag=True, help="Include items that the input no longer has.")
+def export(job: Path, out: Path, earlier: bool) -> None:
+    """Write a job's results to a file. The job may be unfinished, or running."""
+    rows = export_with_progress(job, out, earlier)
+    if rows["failed"]:
+        print_line(f"{rows['failed']:,} failed, with the reason in each row.")
+    if rows["pending"]:
+        print_line(f"{rows['pending']:,} pending. Let the score command finish, then export again.")

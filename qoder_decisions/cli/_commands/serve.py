@@ -1,0 +1,70 @@
+"""The `emulate` and `mcp` commands."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from ..._client import AsyncClient
+from ..._report.words import EMULATED, count
+from ...testing import Emulator
+from .._connect import run_with, with_client
+from .._output import print_line
+from .._sample import FAULTS, add_sample_sessions
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8787,
+    metavar="N",
+    help="0 takes a free one.  [default: 8787]",
+)
+@click.option(
+    "--latency",
+    type=click.FloatRange(0),
+    default=0,
+    metavar="SECONDS",
+    help="The time an evaluation takes.",
+)
+@click.option(
+    "--rate-limit",
+    type=click.FloatRange(0, min_open=True),
+    metavar="N",
+    help="Evaluations a second.",
+)
+@click.option("--quota", type=click.IntRange(0), metavar="N", help="Evaluations in all.")
+@click.option(
+    "--fault-rate",
+    type=click.FloatRange(0, 1),
+    default=0,
+    metavar="SHARE",
+    help="How often to lose a reply or fail.",
+)
+@click.option("--store-refusals", is_flag=True, help="Store a 429 or 402 under its key.")
+@click.option("--cancel-on-disconnect", is_flag=True, help="Cancel a run when its caller leaves.")
+def emulate(fault_rate: float, **settings: Any) -> None:
+    """Serve the emulator on loopback. It takes any token, and has sample Sessions."""
+    emulator = Emulator(fault_rates=dict.fromkeys(FAULTS, fault_rate / len(FAULTS)), **settings)
+    add_sample_sessions(emulator)
+
+    async def serve() -> None:
+        async with emulator:
+            click.echo(f"export QODER_FORWARD_BASE_URL={emulator.base_url} QODER_ACCESS_TOKEN=any")
+            print_line(f"{EMULATED} Ctrl-C stops it.", "yellow")
+            await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve())
+    print_line(f"Ran {count(emulator.evaluations, 'evaluation')}.")
+
+
+@click.command()
+@with_client
+def mcp(client: AsyncClient) -> None:
+    """Serve the tools decide, retrieve and list over MCP, on stdio."""
+    from ...integrations.mcp import create_server
+
+    run_with(client, create_server(client).run_stdio_async)
