@@ -2,7 +2,7 @@
 PYTHON ?= python3
 UV := .venv/uv/bin/uv
 DEV := .venv/dev/bin
-EXTRAS := cli,dask,langchain,mcp,openai-agents,pydantic-ai
+EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
 RULES := */_retry.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
 .PHONY: demo test lint browser test-core simulate bench
@@ -44,7 +44,7 @@ $(UV):
 
 .venv/demo/ready: pyproject.toml | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(@D)
-	$(UV) pip install -q --python $(@D) -e '.[cli]'
+	$(UV) pip install -q --python $(@D) -e '.[cli,excel]'
 	touch $@
 
 .venv/dev/ready: pyproject.toml | $(UV)

@@ -25,7 +25,7 @@ from ._http.auth import ServiceAccount, TokenProvider
 from ._http.call import Attempt
 from ._http.paging import Paginator
 from ._questions import Choice, Level, Question, choice, score, yes_no
-from ._records import Answer, Context, Decision, Failure, Page, Session, Template
+from ._records import Answer, Context, Decision, Failure, Message, Page, Session, Template
 from ._retry import RetryPolicy
 from ._rubric import Rubric
 from ._version import __version__
@@ -50,6 +50,7 @@ __all__ = [
     "InvalidRequestError",
     "KeyReusedError",
     "Level",
+    "Message",
     "NotFoundError",
     "Page",
     "Paginator",

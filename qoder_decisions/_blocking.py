@@ -90,7 +90,6 @@ class Client:
         on_attempt: Callable[[Attempt], object] | None = None,
         allow_http: bool = False,
     ) -> None:
-        self._portal = Portal()
         self._async = AsyncClient(
             token=token,
             base_url=base_url,
@@ -102,6 +101,7 @@ class Client:
             on_attempt=on_attempt,
             allow_http=allow_http,
         )
+        self._portal = self._async._portal
 
     with_options = _view(AsyncClient.with_options)
     create = _verb(AsyncClient.create)
@@ -110,6 +110,7 @@ class Client:
     wait = _verb(AsyncClient.wait)
     list = _listing(AsyncClient.list)
     list_sessions = _listing(AsyncClient.list_sessions)
+    list_messages = _listing(AsyncClient.list_messages)
 
     @property
     def base_url(self) -> str:
@@ -118,7 +119,7 @@ class Client:
     def close(self) -> None:
         """Close the connections and end the thread. Closing twice is fine."""
         if self._async._owner:
-            self._portal.call(self._async.aclose)
+            self._portal.call(self._async._settings.transport.aclose)
             self._portal.stop()
 
     def __enter__(self) -> Self:
@@ -138,5 +139,8 @@ def async_side(client: AsyncClient | Client) -> AsyncClient:
 
 
 def portal_for(client: AsyncClient | Client) -> Portal:
-    """A portal through which blocking code can call a client's async side."""
-    return client._portal if isinstance(client, Client) else Portal()
+    """A portal through which blocking code can call a client's async side.
+
+    A client has one, which its copies share, and which stops when the client is closed.
+    """
+    return client._portal

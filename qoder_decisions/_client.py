@@ -1,11 +1,13 @@
 """The async client: the public verbs."""
 
+import asyncio
 import inspect
 import os
 import re
 from collections.abc import Callable, Mapping
 from copy import copy
-from typing import Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack
+from urllib.parse import quote
 
 from aiohttp import ClientSession
 from attrs import evolve
@@ -17,15 +19,18 @@ from ._http.endpoints import Region, base_url_for
 from ._http.operation import Operation
 from ._http.paging import Paginator
 from ._http.transport import Transport
-from ._records import Decision, Session
+from ._portal import Portal
+from ._records import Decision, Message, Page, Session
 from ._retry import RetryPolicy, checked_seconds
 from ._rubric import Questions, Rubric, prepare_questions
 from ._version import __version__
+from ._wire.events import EVENT_QUERY, read_messages
 from ._wire.limits import MAX_PAGE_SIZE, UNPRINTABLE, checked_id, checked_key
 from ._wire.replies import read_decisions, retrieve_request
 from ._wire.requests import encode_subject
 from ._wire.session_filters import SessionFilters, SessionQuery
 
+T = TypeVar("T")
 RubricT = TypeVar("RubricT", bound=Rubric)
 
 TIMEOUT = 120.0
@@ -65,6 +70,7 @@ class AsyncClient:
             raise ConfigurationError("on_attempt must be a plain function; it is not awaited.")
         url = base_url_for(base_url, region, allow_http=allow_http)
         self._owner = True
+        self._portal = Portal()
         self._settings = Settings(
             Transport(url, max_connections, http_session),
             Credential(token_from_environment() if token is None else token, url),
@@ -204,10 +210,53 @@ class AsyncClient:
             timeout=timeout,
         )
 
+    def list_messages(
+        self,
+        session_id: str,
+        *,
+        page_size: int = MAX_PAGE_SIZE,
+        max_items: int | None = None,
+        timeout: float | None = None,
+    ) -> Paginator[Message]:
+        """List what the user and the agent said in a Session, oldest first.
+
+        Other events, such as tool calls, can hold secrets. They are never kept.
+
+        Args:
+            session_id: The Session.
+            page_size: How many events one request asks for, from 1 to 100.
+            max_items: Stop after this many messages.
+            timeout: The deadline for each page, in seconds.
+        """
+        return self._events(session_id, read_messages, page_size, max_items, timeout)
+
+    def _events(
+        self,
+        session_id: str,
+        parse: Callable[[Any], Page[T]],
+        page_size: int = MAX_PAGE_SIZE,
+        max_items: int | None = None,
+        timeout: float | None = None,
+    ) -> Paginator[T]:
+        path = f"/sessions/{quote(checked_id(session_id, 'session_id'), safe='')}/events"
+        return Paginator(
+            self._settings,
+            path,
+            EVENT_QUERY,
+            parse,
+            after_id=None,
+            before_id=None,
+            page_size=page_size,
+            max_items=max_items,
+            timeout=timeout,
+        )
+
     async def aclose(self) -> None:
         """Close the connections. Closing twice is fine."""
         if self._owner:
             await self._settings.transport.aclose()
+            if self._portal.is_running():
+                await asyncio.to_thread(self._portal.stop)
 
     async def __aenter__(self) -> Self:
         if self._owner:

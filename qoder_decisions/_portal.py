@@ -29,7 +29,13 @@ class Portal:
         finally:
             future.cancel()
 
+    def is_running(self) -> bool:
+        """Whether this process has started the thread, and has not stopped it."""
+        thread = self._threads.get(os.getpid())
+        return thread is not None and thread.is_running()
+
     def stop(self) -> None:
+        """End the thread, once the calls in it have ended."""
         _stop(self._threads)
 
 
@@ -47,6 +53,9 @@ class _Thread:
             if self._portal is None:
                 self._portal = self._stack.enter_context(start_blocking_portal())
             return self._portal
+
+    def is_running(self) -> bool:
+        return self._portal is not None
 
     def stop(self) -> None:
         with self._lock:

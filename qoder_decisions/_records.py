@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Generic, TypeVar, overload
 
 from attrs import field, frozen
 
 from . import _structure as structure
+from ._errors import invalid
 from ._questions import Question, Value, read_question
 
 T = TypeVar("T")
@@ -124,6 +126,16 @@ class Decision:
         """Return the service's JSON for this record."""
         return deepcopy(dict(self.raw))
 
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> "Decision":
+        """Rebuild a record from what `to_dict` gave. Bad data raises `InvalidRequestError`."""
+        try:
+            return read_decision(deepcopy(dict(data)))
+        except KeyError as error:
+            raise invalid("data", f"is not a Decision: it lacks {error}") from None
+        except (*structure.PARSE_ERRORS, RecursionError) as error:
+            raise invalid("data", f"is not a Decision: {error}") from None
+
 
 @frozen
 class Template:
@@ -155,6 +167,23 @@ class Session:
 
 
 @frozen
+class Message:
+    """One message of a Session.
+
+    Attributes:
+        id: The id of its event.
+        role: Who wrote it: "user" or "agent".
+        text: What it says. A part that is not text is named in brackets, as in "[image]".
+        processed_at: When the service handled it, if that is known.
+    """
+
+    id: str
+    role: str
+    text: str
+    processed_at: datetime | None = None
+
+
+@frozen
 class Page(Generic[T]):
     """One page of a listing, in the service's order."""
 
@@ -162,3 +191,38 @@ class Page(Generic[T]):
     has_more: bool
     first_id: str | None = None
     last_id: str | None = None
+
+
+def read_decision(data: Any) -> Decision:
+    answers = data.get("answers")
+    return Decision(
+        structure.text(data["id"], None),
+        structure.text(data["status"], None),
+        () if answers is None else tuple(map(_answer, structure.array(answers, None))),
+        data,
+    )
+
+
+_ANSWERS = {
+    "choice": structure.record(Answer, omit=("score",)),
+    "score": structure.record(Answer, omit=("value",)),
+}
+
+
+_other_answer = structure.record(Answer, omit=("value", "score"))
+
+
+def _answer(data: Any) -> Answer:
+    if (kind := data["type"]) in _ANSWERS:
+        return _known_answer(kind, data.get("name"), data.get("value"), data.get("score"))
+    answer: Answer = _other_answer(data, None)
+    return answer
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _known_answer(kind: str, name: object, value: object, score: object) -> Answer:
+    """Answers come from short lists of options, so records can share them."""
+    answer: Answer = _ANSWERS[kind](
+        {"type": kind, "name": name, "value": value, "score": score}, None
+    )
+    return answer

@@ -10,7 +10,7 @@ from attrs import evolve
 from attrs.exceptions import FrozenInstanceError
 
 from ._errors import InvalidRequestError, invalid
-from ._questions import Question
+from ._questions import Question, Value
 from ._records import Decision
 from ._wire.encoding import unique_keys
 from ._wire.requests import PreparedQuestions, QuestionList
@@ -69,6 +69,10 @@ class Rubric:
         answers = "".join(f"{q.name}={self.decision[q]!r}, " for q in self.questions)
         return f"{type(self).__name__}({answers}decision={self.decision.id!r})"
 
+    def to_dict(self) -> dict[str, Value]:
+        """Return each answer as a plain value, under its question's name."""
+        return {str(q.name): self.decision[str(q.name)] for q in self.questions}
+
     @staticmethod
     def from_file(path: str | os.PathLike[str]) -> "type[Rubric]":
         """Read a JSON or TOML file of named `questions`, in the service's own shape."""
@@ -119,7 +123,8 @@ def named_questions(questionnaire: PreparedQuestions) -> dict[str, Question[Any]
 
 
 def _is_reserved(name: str) -> bool:
-    return name == "decision" or name.startswith("__") or hasattr(Rubric, name)
+    # `to_dict` is not reserved: a question of that name hides the method.
+    return name in ("decision", "questions", "from_file", "to_file") or name.startswith("__")
 
 
 def _check(rubric: type[Rubric]) -> None:

@@ -60,5 +60,17 @@ def optional(hook: Hook) -> Hook:
     return lambda value, _: None if value is None else hook(mapping(value, _), _)
 
 
+def lenient(hook: Hook) -> Hook:
+    """Let a value that has drifted to another shape count as missing."""
+
+    def lenient_hook(value: Any, _: Any) -> Any:
+        try:
+            return hook(value, _)
+        except PARSE_ERRORS:
+            return hook(None, _)
+
+    return lenient_hook
+
+
 def each(hook: Hook) -> Hook:
     return lambda items, _: () if items is None else tuple([hook(i, _) for i in array(items, _)])

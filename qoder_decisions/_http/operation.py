@@ -1,9 +1,9 @@
 """The idempotent retry: one logical create, walked along its chain of keys."""
 
 from .._errors import IN_PROGRESS, DecisionsError
-from .._records import Decision
+from .._records import Decision, read_decision
 from .._retry import Step, after_post, after_read, ended_before_call, link_key
-from .._wire.replies import failure_of, read_decision, retrieve_request, usable_id
+from .._wire.replies import failure_of, retrieve_request, usable_id
 from .._wire.requests import PreparedQuestions, Request
 from .call import Call, Settings
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -21,7 +20,7 @@ from .._errors import (
     UnexpectedReplyError,
     service_error,
 )
-from .._records import Answer, Decision, Failure, Page, Session, Template
+from .._records import Decision, Failure, Page, Session, Template, read_decision
 from .limits import UNPRINTABLE, checked_id
 from .requests import Request
 
@@ -74,22 +73,12 @@ def read(reply: Reply, parse: Callable[[Any], T], secret: str) -> T | DecisionsE
     )
 
 
-def read_decision(data: Any) -> Decision:
-    answers = data.get("answers")
-    return Decision(
-        structure.text(data["id"], None),
-        structure.text(data["status"], None),
-        () if answers is None else tuple(map(_answer, structure.array(answers, None))),
-        data,
-    )
-
-
 def read_decisions(data: Any) -> Page[Decision]:
-    return _page(data, read_decision)
+    return read_page(data, read_decision)
 
 
 def read_sessions(data: Any) -> Page[Session]:
-    return _page(data, lambda session: _session(session, None))
+    return read_page(data, lambda session: _session(session, None))
 
 
 def failure_of(decision: Decision) -> DecisionsError:
@@ -155,11 +144,6 @@ def _http_date(text: str) -> datetime | None:
     return date if date.tzinfo else date.replace(tzinfo=UTC)
 
 
-_ANSWERS = {
-    "choice": structure.record(Answer, omit=("score",)),
-    "score": structure.record(Answer, omit=("value",)),
-}
-_other_answer = structure.record(Answer, omit=("value", "score"))
 _session = structure.record(
     Session,
     template=structure.optional(structure.record(Template)),
@@ -167,23 +151,7 @@ _session = structure.record(
 )
 
 
-def _answer(data: Any) -> Answer:
-    if (kind := data["type"]) in _ANSWERS:
-        return _known_answer(kind, data.get("name"), data.get("value"), data.get("score"))
-    answer: Answer = _other_answer(data, None)
-    return answer
-
-
-@lru_cache(maxsize=4096, typed=True)
-def _known_answer(kind: str, name: object, value: object, score: object) -> Answer:
-    """Answers come from short lists of options, so records can share them."""
-    answer: Answer = _ANSWERS[kind](
-        {"type": kind, "name": name, "value": value, "score": score}, None
-    )
-    return answer
-
-
-def _page(data: Any, parse: Callable[[Any], T]) -> Page[T]:
+def read_page(data: Any, parse: Callable[[Any], T]) -> Page[T]:
     return Page(
         tuple(map(parse, structure.array(data["data"], None))),
         structure.flag(data["has_more"], None),

@@ -43,6 +43,8 @@ class Ending(NamedTuple):
     error_message: str | None = None
     turned_away: bool = False
     in_doubt: bool = False
+    judged_at: float | None = None
+    context: str | None = None
 
 
 class Blame:

@@ -18,19 +18,14 @@ from .._errors import (
 from .._version import __version__
 from ..bulk import InputError, JobError
 from ..bulk._errors import DISK_FULL
-from ._commands.decisions import ask, get, list_decisions
-from ._commands.demo import demo
-from ._commands.export import export
-from ._commands.report import report
-from ._commands.score import score
-from ._commands.serve import emulate, mcp
+from ._commands import COMMANDS
 from ._output import Exit, print_error
 
 _BAD_INPUT = ConfigurationError | InputError | InvalidRequestError | JobError | NotFoundError
 
 
 @click.group(
-    commands=[ask, demo, emulate, export, get, list_decisions, mcp, report, score],
+    commands=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__)

@@ -18,7 +18,7 @@ from attrs import define, field
 from .._http.endpoints import BASE_PATH
 from ._faults import ON_THE_WIRE, Fault, Faults, Route
 from ._judge import Script, answer
-from ._listing import SESSION_FILTERS, page, select_sessions
+from ._listing import SESSION_FILTERS, events_of, page, select_sessions
 from ._messages import Incoming, Json, Outgoing, Refusal, timestamp
 from ._rules import read_create, read_key, read_query
 
@@ -186,6 +186,11 @@ class Service:
             case "GET", ["sessions"]:
                 query = read_query(request, SESSION_FILTERS)
                 return page(select_sessions((s for s, _ in self._sessions.values()), query), query)
+            case "GET", ["sessions", session_id, "events"]:
+                query = read_query(
+                    request, {"type", "order", "include_tool_calls", "include_thinking"}
+                )
+                return page(events_of(session_id, self._messages(session_id), query), query)
         raise Refusal(404, "Not found.")
 
     async def _create(self, scope: _Scope, request: Incoming) -> Json:

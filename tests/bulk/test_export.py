@@ -62,7 +62,7 @@ async def test_an_export_that_fails_leaves_the_last_one(run, job, monkeypatch):
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(JobError, match="No space left"):
         bulk.export(job, out)
-    assert (out.read_text(), sorted(job.parent.iterdir())) == ("earlier", [out, job])
+    assert (out.read_text(), list(job.parent.glob("*out*"))) == ("earlier", [out])
 
 
 @pytest.mark.parametrize(

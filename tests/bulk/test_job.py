@@ -91,7 +91,7 @@ async def test_a_broken_input_costs_and_changes_nothing(emulator, run, job):
     clashing = [*items(600), Item("i3", state={"n": "other"})]
     with pytest.raises(bulk.InputError, match="'i3' came earlier"):
         await run(clashing)
-    assert list(job.parent.iterdir()) == []
+    assert not job.exists()
     await run(items(2))
     with pytest.raises(bulk.InputError):
         await run(clashing)
@@ -259,7 +259,8 @@ async def test_a_full_disk_is_explained_and_loses_nothing(emulator, run, job, mo
 
     def then_fill_the_disk(store):
         commit(store)
-        store._db.execute("PRAGMA max_page_count = 1")
+        [(pages,)] = store._db.execute("PRAGMA page_count")
+        store._db.execute(f"PRAGMA max_page_count = {pages + 2}")
 
     with monkeypatch.context() as patch:
         patch.setattr(Store, "commit_input", then_fill_the_disk)
@@ -276,7 +277,7 @@ async def test_a_full_disk_is_explained_and_loses_nothing(emulator, run, job, mo
         (b"id,text\n1,hello\n" * 9, "not a job file"),
         (b"\n", "not a job file"),
         ("CREATE TABLE other (a)", "not a job file"),
-        ("PRAGMA application_id = 0x51444A42; PRAGMA user_version = 2", "Upgrade"),
+        ("PRAGMA application_id = 0x51444A42; PRAGMA user_version = 3", "Upgrade"),
     ],
 )
 async def test_a_file_that_is_no_job_is_left_as_it_is(run, job, content, said):

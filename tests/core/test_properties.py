@@ -5,8 +5,9 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 import qoder_decisions as qd
+from qoder_decisions._records import read_decision
 from qoder_decisions._wire.encoding import encode
-from qoder_decisions._wire.replies import Reply, read_decision
+from qoder_decisions._wire.replies import Reply
 
 from ..support import ASK, page, record
 from ..virtual import Wire, run, service_of

@@ -8,7 +8,8 @@ import pytest
 from attrs.exceptions import FrozenInstanceError
 
 import qoder_decisions as qd
-from qoder_decisions._wire.replies import Reply, read_decision
+from qoder_decisions._records import read_decision
+from qoder_decisions._wire.replies import Reply
 
 from ..support import ASK, DONE, NOWHERE, QUALITY, QUICK, TEAM, TOKEN, Team, page, record
 

@@ -70,3 +70,9 @@ def surface():
 
 def test_the_public_api_is_as_listed():
     assert set(surface()) == set((ROOT / "tests/data/public-api.txt").read_text().splitlines())
+
+
+if __name__ == "__main__":  # Adds the new lines: python -m tests.project.test_public_api
+    listed = ROOT / "tests/data/public-api.txt"
+    lines = {*listed.read_text().splitlines(), *surface()}
+    listed.write_text("".join(f"{line}\n" for line in sorted(lines)))

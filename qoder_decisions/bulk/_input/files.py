@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ..._errors import InvalidRequestError
 from ..._wire.encoding import strip_control as stripped
@@ -77,6 +77,15 @@ class InputFile:
             except (InvalidRequestError, RecursionError):
                 problem = "the row is nested too deeply, or its keys clash once they are cleaned"
                 raise self._text.error(line, problem) from None
+
+    @property
+    def _path(self) -> Path | None:
+        """The file, unless the input is a pipe."""
+        return self._text.path
+
+    def _for_job(self, first_format: int) -> Self:
+        """This input, as a job that began in the format `first_format` must read it."""
+        return self
 
     def _open(self) -> tuple[Callable[[], Rows], str]:
         text = self._text

@@ -1,17 +1,19 @@
 """Durable jobs: commit the input, send what is due, and keep each outcome."""
 
 import asyncio
+import json
 import os
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import anyio
 import orjson
-from attrs import field, frozen
+from attrs import asdict, field, frozen
 
 from ..._blocking import Client
 from ..._client import AsyncClient
@@ -25,7 +27,7 @@ from .._input.files import InputFile
 from .._items import Sources, as_item, iterate
 from .._keys import key_of
 from .._lifecycle import Blame, Due, Ending, is_final
-from .._store.schema import translate_sqlite_errors
+from .._store.database import translate_sqlite_errors
 from .._store.writer import BATCH_BYTES, BATCH_ROWS, Entry, Store
 from .sender import CONCURRENCY, PacedOperation, Sender, Stopped, task_group
 
@@ -85,10 +87,14 @@ async def run_job(
         check_whole(limit, "limit", 0)
     if keep_earlier is None:
         keep_earlier = isinstance(items, Paginator)
-    columns = items._state_columns if isinstance(items, InputFile) else None
     run = _Run(Sender(client, questionnaire, concurrency, max_rate), Path(job), on_progress)
     try:
-        await run.disk(run.store.open, questionnaire, client.base_url, columns)
+        await run.disk(run.store.open, questionnaire, client.base_url)
+        columns = None
+        if isinstance(items, InputFile):
+            items = items._for_job(run.store.first_format)
+            columns = items._state_columns
+        await run.disk(run.store.resume, questionnaire, client.base_url, columns)
         await run.load(items, keep_earlier, retry_failed, limit)
         if dry_run:
             return run.status(await run.first_request())
@@ -148,7 +154,7 @@ class _Run:
                 self._counts["repeated"] += await self.disk(self.store.add, batch)
                 batch, size = [], 0
         self._counts["repeated"] += await self.disk(self.store.add, batch)
-        path = items._text.path if isinstance(items, InputFile) else None
+        path = items._path if isinstance(items, InputFile) else None
         await self.disk(self.store.end_input, keep_earlier, path)
         self._counts += await self.disk(self.store.counts)
         due = await self.disk(self.store.select, retry_failed, busy)
@@ -223,7 +229,10 @@ class _Run:
                 in_doubt=operation.in_doubt,
             ), error
         answers = orjson.dumps({a.name: a.result for a in decision.answers}).decode()
-        return Ending(due.number, "completed", decision.id, answers, decision.emulated), None
+        ending = Ending(due.number, "completed", decision.id, answers, decision.emulated)
+        judged_at = (decision.completed_at or datetime.now(UTC)).timestamp()
+        context = json.dumps(asdict(decision.context)) if decision.context else None
+        return ending._replace(judged_at=judged_at, context=context), None
 
     async def _save(self, ending: Ending, was: str) -> None:
         """Commit an ending, together with all that gathered during the last write."""

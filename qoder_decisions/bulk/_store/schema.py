@@ -1,16 +1,15 @@
-"""The job file: its format, and how it is opened and locked."""
+"""The job file's format, and how an older file is brought up to it.
+
+A new file is made in format 1 and then migrated, so every file takes the same steps.
+The SQL names are a stored format, and never change.
+"""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
-
-from .._errors import DISK_FULL, JobError
 
 APPLICATION_ID = 0x51444A42  # "QDJB"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-SCHEMA = (
+_FORMAT_1 = (
     """CREATE TABLE job (
         salt TEXT NOT NULL,
         base_url TEXT NOT NULL,
@@ -45,69 +44,44 @@ SCHEMA = (
         columns TEXT NOT NULL
     )""",
     f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 
-CURRENT = """roster CROSS JOIN items ON number = roster.item
-    AND position >= (SELECT first_position FROM job)"""
+_FORMAT_2 = (
+    # The format that the job began in. Its input is read by the rules of that time.
+    "ALTER TABLE job ADD COLUMN first_format INTEGER NOT NULL DEFAULT 1",
+    # Seconds since the epoch, and the Decision's `context` as JSON.
+    "ALTER TABLE items ADD COLUMN judged_at REAL",
+    "ALTER TABLE items ADD COLUMN context TEXT",
+    # The runs in which it failed with too few other items to show whose fault that was.
+    "ALTER TABLE items ADD COLUMN failed_runs INTEGER NOT NULL DEFAULT 0",
+    # The first retry key that is not known to have failed, and whether any request went out.
+    "ALTER TABLE items ADD COLUMN link INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE items ADD COLUMN tried INTEGER NOT NULL DEFAULT 0",
+    "UPDATE items SET tried = 1 WHERE status != 'pending' OR error_code IS NOT NULL",
+    "ALTER TABLE roster ADD COLUMN outside_sample INTEGER NOT NULL DEFAULT 0",
+    # The last answered content of an id, from when its content changed.
+    """CREATE TABLE replaced (
+        id TEXT PRIMARY KEY,
+        item INTEGER NOT NULL,
+        columns TEXT NOT NULL
+    )""",
+    # The Sessions that the last listing found still running.
+    "CREATE TABLE busy (id TEXT PRIMARY KEY)",
+    # The spans of `updated_at` that were listed to their end, in seconds since the epoch.
+    "CREATE TABLE windows (filters TEXT NOT NULL, since REAL NOT NULL, until REAL NOT NULL)",
+    "PRAGMA user_version = 2",
+)
+
+ITEMS = "roster CROSS JOIN items ON number = roster.item"
+"""Every id with its latest content."""
+
+IN_INPUT = "position >= (SELECT first_position FROM job)"
+CURRENT = f"{IN_INPUT} AND NOT outside_sample"
+"""Which of those are the job's items today."""
 
 
-def connect(path: Path, mode: str) -> sqlite3.Connection:
-    uri = f"{path.resolve().as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
-
-
-def holds_job(db: sqlite3.Connection, path: Path) -> bool:
-    """Say whether a database is a job or still blank, and raise if it is anything else."""
-    application, version, tables = db.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    blank = not (application or tables) and path.stat().st_size != 1  # SQLite overlooks one byte.
-    if application != APPLICATION_ID and not blank:
-        raise _not_a_job(path)
-    if version > FORMAT_VERSION:
-        raise JobError(f"{path} is a job of format {version}. Upgrade qoder-decisions to open it.")
-    return bool(tables)
-
-
-@contextmanager
-def translate_sqlite_errors(path: Path) -> Iterator[None]:
-    """Turn SQLite's errors into ours."""
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_NOTADB:
-            raise _not_a_job(path) from None
-        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            raise JobError(
-                f"{path} cannot be written: {error}. The disk may be full. "
-                "What was saved is safe; free some space and run again.",
-                code=DISK_FULL,
-            ) from error
-        raise JobError(
-            f"{path} cannot be used as a job file: {error}. Check its folder and permissions."
-        ) from error
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold the runner's lock, which the system releases however the process ends."""
-    lock = Path(f"{path.resolve()}-lock")
-    with closing(connect(lock, "rwc")) as db:
-        try:
-            db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise
-            raise JobError(f"{path} is already being run. Wait for that run, or stop it.") from None
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                lock.unlink()
-
-
-def _not_a_job(path: Path) -> JobError:
-    return JobError(f"{path} is not a job file, and was left as it is. Name another file.")
+def migrate(db: sqlite3.Connection, version: int) -> None:
+    """Bring a file to the current format, in the caller's transaction. 0 is a blank file."""
+    for step in (_FORMAT_1, _FORMAT_2)[version:]:
+        for statement in step:
+            db.execute(statement)

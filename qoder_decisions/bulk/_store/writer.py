@@ -15,12 +15,13 @@ from .._errors import InputError, JobError
 from .._items import Item
 from .._keys import content_id, digest, id_of, subject_of
 from .._lifecycle import Due, Ending
-from .schema import CURRENT, SCHEMA, connect, holds_job, locked
+from .database import connect, format_of, locked
+from .schema import CURRENT, ITEMS, migrate
 
 BATCH_ROWS, BATCH_BYTES = 256, 4 << 20
 
-_DUE = f"""{CURRENT} CROSS JOIN subjects ON subjects.item = number
-    WHERE (status = 'pending' OR status = 'failed' AND :retry_failed)
+_DUE = f"""{ITEMS} CROSS JOIN subjects ON subjects.item = number
+    WHERE {CURRENT} AND (status = 'pending' OR status = 'failed' AND :retry_failed)
     AND id NOT IN (SELECT value FROM json_each(:busy))"""
 
 
@@ -65,21 +66,18 @@ class Store:
         self._resources = ExitStack()
         self._provisional = False
 
-    def open(
-        self, questionnaire: PreparedQuestions, base_url: str, columns: list[str] | None
-    ) -> None:
+    def open(self, questionnaire: PreparedQuestions, base_url: str) -> None:
         self._resources.enter_context(locked(self.path))
         self._provisional = not self.path.exists()
         self._resources.callback(self._drop_if_provisional)
         db = self._db = self._resources.enter_context(closing(connect(self.path, "rwc")))
-        exists = holds_job(db, self.path)
+        version = format_of(db, self.path)
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; BEGIN IMMEDIATE")
-        if not exists:
-            for statement in SCHEMA:
-                db.execute(statement)
+        migrate(db, version)
+        if not version:
             job = os.urandom(16).hex(), base_url, questionnaire.encoded
-            db.execute("INSERT INTO job VALUES (?, ?, ?, NULL, NULL, 1, 0)", job)
-        self._resume(questionnaire, base_url, columns)
+            db.execute("INSERT INTO job VALUES (?, ?, ?, NULL, NULL, 1, 0, 2)", job)
+        (self.first_format,) = db.execute("SELECT first_format FROM job").fetchone()
         # After a crash, anything pending may have been in flight.
         db.execute(
             "UPDATE items SET in_doubt = 1 WHERE (SELECT running FROM job) AND status = 'pending'"
@@ -102,7 +100,7 @@ class Store:
             if twin is None:
                 db.execute(
                     "INSERT OR REPLACE INTO roster"
-                    " VALUES ((SELECT ifnull(max(position), 0) + 1 FROM roster), ?, ?, ?)",
+                    " VALUES ((SELECT ifnull(max(position), 0) + 1 FROM roster), ?, ?, ?, 0)",
                     (entry.id, number, entry.columns),
                 )
             elif twin[0] != number or json.loads(twin[1]) != json.loads(entry.columns):
@@ -139,8 +137,9 @@ class Store:
         return Counter(
             dict(
                 self._db.execute(
-                    f"SELECT status, count(*) FROM {CURRENT} GROUP BY status UNION ALL"
-                    " SELECT 'earlier', count(*) FROM roster, job WHERE position < first_position"
+                    f"SELECT status, count(*) FROM {ITEMS} WHERE {CURRENT} GROUP BY status"
+                    " UNION ALL SELECT 'earlier', count(*) FROM roster, job"
+                    " WHERE position < first_position"
                 )
             )
         )
@@ -169,7 +168,8 @@ class Store:
         with self._transaction() as db:
             db.executemany(
                 "UPDATE items SET status = ?2, decision_id = ?3, answers = ?4, emulated = ?5,"
-                " error_code = ?6, error_message = ?7, turned_away = ?8, in_doubt = in_doubt OR ?9"
+                " error_code = ?6, error_message = ?7, turned_away = ?8, "
+                " in_doubt = in_doubt OR ?9, judged_at = ?10, context = ?11"
                 " WHERE number = ?1",
                 endings,
             )
@@ -217,7 +217,7 @@ class Store:
             self._db.execute("INSERT INTO subjects VALUES (?, ?)", (number, entry.subject))
         return number
 
-    def _resume(self, asked: PreparedQuestions, base_url: str, columns: list[str] | None) -> None:
+    def resume(self, asked: PreparedQuestions, base_url: str, columns: list[str] | None) -> None:
         """Refuse whatever would make the job's answers mean two things."""
         query = "SELECT salt, base_url, questions, state_columns FROM job"
         self.salt, old_url, encoded, old_columns = self._db.execute(query).fetchone()

@@ -1,1 +1,15 @@
 """The commands. None of them imports another."""
+
+from . import decisions, demo, export, mcp, report, score, serve
+
+COMMANDS = (
+    decisions.ask,
+    decisions.get,
+    decisions.list_decisions,
+    demo.demo,
+    export.export,
+    mcp.mcp,
+    report.report,
+    score.score,
+    serve.emulate,
+)

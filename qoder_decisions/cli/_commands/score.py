@@ -1,8 +1,6 @@
 """The `score` command."""
 
 import json
-import re
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,40 +16,26 @@ from ...bulk._run.sender import CONCURRENCY
 from ...bulk._safe_write import checked_output
 from .._connect import run_with, with_client
 from .._export_progress import export_with_progress
+from .._input_options import INPUT, INPUT_OPTION_NAMES, open_input, split_names, with_input_options
 from .._output import FILE, Exit, print_json, print_line
 from .._progress import note_left_out, print_summary, watch
+from .._times import parse_moment
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_FILE_OPTIONS = ("id_column", "state_columns", "encoding", "strip_control")
 _SESSION_OPTIONS = ("since", "identity", "template")
 
 
-def _moment(text: str) -> datetime:
-    try:
-        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
-        return datetime.fromisoformat(text.strip().upper().replace("/", "-")).astimezone(UTC)
-    except (OverflowError, ValueError):
-        raise ValueError(
-            f"{text!r} is not an age such as 24h or 7d, nor a YYYY-MM-DD date."
-        ) from None
-
-
 @click.command()
-@click.argument("source", metavar="[INPUT]", type=FILE, required=False)
+@click.argument("source", metavar="[INPUT]", type=INPUT, required=False)
 @click.option("--rubric", type=FILE, required=True, help="The questions, in JSON or TOML.")
 @click.option("--job", type=FILE, required=True, help="The job file, made if it is missing.")
 @click.option("--out", type=FILE, help="Export to this .csv or .jsonl file at the end.")
 @click.option("--sessions", is_flag=True, help="Score the service's Sessions, not a file.")
-@click.option("--since", type=_moment, metavar="WHEN", help="Updated since: 24h, 7d or a date.")
+@click.option(
+    "--since", type=parse_moment, metavar="WHEN", help="Updated since: 24h, 7d or a date."
+)
 @click.option("--identity", multiple=True, metavar="ID", help="Only this identity's; repeatable.")
 @click.option("--template", metavar="ID", help="Only this template's Sessions.")
-@click.option(
-    "--id-column", metavar="NAME", help="The column that identifies a row.  [default: id]"
-)
-@click.option("--state-columns", multiple=True, metavar="A,B", help="Send only these columns.")
-@click.option("--encoding", metavar="NAME", help="The input's encoding.  [default: utf-8]")
-@click.option("--strip-control", is_flag=True, help="Remove terminal codes from states.")
+@with_input_options
 @click.option("--retry-failed", is_flag=True, help="Send failed items again.")
 @click.option("--dry-run", is_flag=True, help="Say what would be sent; change nothing.")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="Send at most N items.")
@@ -81,7 +65,7 @@ def score(
     questions = Rubric.from_file(rubric)
     if out:
         checked_output(out, *filter(None, (source, rubric, job)))
-    items = _items(client, source, options)
+    items = _items(client, source, options, job, questions)
     run = partial(bulk.run_job, client, items, questions=questions, job=job, **options)
     status = run_with(client, partial(watch, run))
     if not (source or status.completed or status.failed or status.pending or status.busy):
@@ -96,9 +80,19 @@ def score(
     return code
 
 
-def _items(client: AsyncClient, source: Path | None, options: dict[str, Any]) -> Sources:
+def _items(
+    client: AsyncClient,
+    source: Path | None,
+    options: dict[str, Any],
+    job: Path,
+    rubric: type[Rubric],
+) -> Sources:
     """Open the input, taking its options out of `options`."""
-    reading = {name: value for name in _FILE_OPTIONS if (value := options.pop(name))}
+    reading = {
+        name: value
+        for name in INPUT_OPTION_NAMES
+        if (value := options.pop(name)) is not None and value != () and value is not False
+    }
     listing = {name: value for name in _SESSION_OPTIONS if (value := options.pop(name))}
     if options.pop("sessions") == (source is not None):
         raise click.UsageError("Give either an INPUT file or --sessions.")
@@ -106,22 +100,15 @@ def _items(client: AsyncClient, source: Path | None, options: dict[str, Any]) ->
         needs = "--sessions" if source else "an INPUT file"
         raise click.UsageError(f"--{name.replace('_', '-')} goes with {needs}.")
     if source:
-        reading["state_columns"] = _split(reading.get("state_columns", ()))
-        items = bulk.read_items(source, **reading)
-        print_line(items.description)
-        return items
+        return open_input(source, reading, job=job, rubric=rubric)
     if "since" not in listing:
         raise click.UsageError("--sessions needs --since, such as --since 24h.")
     print_line(f"Listing the Sessions updated since {listing['since']:%Y-%m-%d %H:%M} UTC.")
     return client.list_sessions(
         updated_since=listing["since"],
-        identity_ids=_split(listing.get("identity", ())) or None,
+        identity_ids=split_names(listing.get("identity", ())) or None,
         template_id=listing.get("template"),
     )
-
-
-def _split(values: tuple[str, ...]) -> list[str]:
-    return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 
 def _preview(status: bulk.JobStatus) -> Exit:

@@ -1,4 +1,4 @@
-"""The `emulate` and `mcp` commands."""
+"""The `emulate` command."""
 
 import asyncio
 from contextlib import suppress
@@ -6,10 +6,8 @@ from typing import Any
 
 import click
 
-from ..._client import AsyncClient
 from ..._report.words import EMULATED, count
 from ...testing import Emulator
-from .._connect import run_with, with_client
 from .._output import print_line
 from .._sample import FAULTS, add_sample_sessions
 
@@ -59,12 +57,3 @@ def emulate(fault_rate: float, **settings: Any) -> None:
     with suppress(KeyboardInterrupt):
         asyncio.run(serve())
     print_line(f"Ran {count(emulator.evaluations, 'evaluation')}.")
-
-
-@click.command()
-@with_client
-def mcp(client: AsyncClient) -> None:
-    """Serve the tools decide, retrieve and list over MCP, on stdio."""
-    from ...integrations.mcp import create_server
-
-    run_with(client, create_server(client).run_stdio_async)

@@ -1,0 +1,124 @@
+"""Opening and locking a job file, and explaining why that failed."""
+
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .._errors import DISK_FULL, JobError
+from .schema import APPLICATION_ID, FORMAT_VERSION
+
+_FULL_DISK = "The disk may be full. What was saved is safe; free some space and run again."
+_LOCAL_DISK = "A job file must be on a local disk, not in a network folder."
+_PERMISSIONS = "Check its folder and permissions."
+_ADVICE = {
+    sqlite3.SQLITE_BUSY: "Another program has locked it. Close that program, and try again.",
+    sqlite3.SQLITE_CORRUPT: (
+        "The file is damaged. Restore a copy, together with its -wal file if it has one."
+    ),
+    sqlite3.SQLITE_PROTOCOL: _LOCAL_DISK,
+    sqlite3.SQLITE_IOERR_LOCK: _LOCAL_DISK,
+    sqlite3.SQLITE_IOERR_SHMOPEN: _LOCAL_DISK,
+    sqlite3.SQLITE_IOERR_SHMMAP: _LOCAL_DISK,
+    sqlite3.SQLITE_IOERR: _FULL_DISK,
+    sqlite3.SQLITE_FULL: _FULL_DISK,
+}
+
+
+def connect(path: Path, mode: str) -> sqlite3.Connection:
+    """Open a database. `mode` is SQLite's: "rw", or "rwc" to create a missing one."""
+    url = path.resolve().as_uri()
+    if not url.startswith("file:///"):  # It names a server, as in \\server\share.
+        raise JobError(f"{path} cannot be used. {_LOCAL_DISK}")
+    uri = f"{url}?mode={mode}"
+    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+
+@contextmanager
+def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open a job in one transaction, so that a runner's later writes are not seen."""
+    if not path.is_file():
+        raise JobError(f"There is no job file at {path}.")
+    with translate_sqlite_errors(path), ExitStack() as stack:
+        source = path.resolve()
+        if _needs_a_copy(source):
+            source = _copy_into(Path(stack.enter_context(TemporaryDirectory())), source)
+        db = stack.enter_context(closing(connect(source, "rw")))
+        db.executescript("PRAGMA query_only = ON; BEGIN")
+        yield db
+
+
+def format_of(db: sqlite3.Connection, path: Path) -> int:
+    """Return a job's format, or 0 for a blank database. Raise if it is anything else."""
+    application, version, tables = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    # SQLite takes a file of one byte for an empty database.
+    is_blank = not application and not tables and path.stat().st_size != 1
+    if is_blank:
+        return 0
+    if application != APPLICATION_ID:
+        raise _not_a_job(path)
+    if version > FORMAT_VERSION:
+        raise JobError(f"{path} is a job of format {version}. Upgrade qoder-decisions to open it.")
+    return int(version)
+
+
+@contextmanager
+def translate_sqlite_errors(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors into a `JobError` with advice that fits."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", 0)
+        family = code & 0xFF
+        if family == sqlite3.SQLITE_NOTADB:
+            raise _not_a_job(path) from None
+        advice = _ADVICE.get(code) or _ADVICE.get(family, _PERMISSIONS)
+        message = f"{path} cannot be used as a job file: {error}. {advice}"
+        if advice == _FULL_DISK:
+            raise JobError(message, code=DISK_FULL) from error
+        raise JobError(message) from error
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold the runner's lock, which the system releases however the process ends.
+
+    It is SQLite's lock on the file JOB-lock, because release 0.1 takes that one.
+    The file stays afterwards. If it were deleted, one runner could hold the lock
+    of the deleted file while another holds that of a new one.
+    """
+    lock = Path(f"{path.resolve()}-lock")
+    with closing(connect(lock, "rwc")) as db:
+        try:
+            db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            raise JobError(f"{path} is already being run. Wait for that run, or stop it.") from None
+        yield
+
+
+def _needs_a_copy(path: Path) -> bool:
+    """Even a reader needs a -shm file beside the job, which it may be unable to make."""
+    can_write = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+    return not can_write and not Path(f"{path}-shm").exists()
+
+
+def _copy_into(folder: Path, path: Path) -> Path:
+    try:
+        for part in path, Path(f"{path}-wal"):
+            if part.exists():
+                shutil.copyfile(part, folder / part.name)
+    except OSError as error:
+        raise JobError(f"{path} cannot be read: {error.strerror}.") from error
+    return folder / path.name
+
+
+def _not_a_job(path: Path) -> JobError:
+    return JobError(f"{path} is not a job file, and was left as it is. Name another file.")
