@@ -1,0 +1,60 @@
+"""The programs in docs/examples, run against the emulator."""
+
+import runpy
+
+import httpx
+import pytest
+
+from ..support import ROOT
+
+EXAMPLES = ROOT / "docs" / "examples"
+
+OUTPUTS = {
+    "agent_loop": "Done after 2 turns",
+    "dask_frame": "True       completed",
+    "langchain_guard": "was blocked",
+    "langgraph_router": "Technical here.",
+    "mcp_client": "'value': True",
+    "openai_agents_guardrail": "From nine to five.\nBlocked: dec_",
+    "pydantic_ai_triage": "team='technical' urgent=True dec_",
+}
+
+
+@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
+@pytest.mark.parametrize(
+    "name", sorted({p.stem for p in EXAMPLES.glob("*.py")} - {"ticket_router"})
+)
+def test_an_example(name, service, capfd):
+    service.answers = {"team": "technical"}
+    runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")
+    assert OUTPUTS[name] in capfd.readouterr().out
+
+
+def test_the_agent_loop_stops_at_its_cap(service, capsys):
+    service.answers = {"done": False}
+    runpy.run_path(EXAMPLES / "agent_loop.py", run_name="__main__")
+    assert (capsys.readouterr().out, service.evaluations) == ("Not done after 5 turns.\n", 5)
+
+
+async def test_the_ticket_router(service):
+    example = runpy.run_path(EXAMPLES / "ticket_router.py")
+    async with example["lifespan"](example["app"]) as state:
+
+        async def app(scope, receive, send):
+            await example["app"](scope | {"state": state}, receive, send)
+
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as web:
+
+            async def post(number):
+                ticket = {"id": number, "text": "\x1b[1mA billing question."}
+                return (await web.post("http://127.0.0.1/tickets", json=ticket)).json()
+
+            route = await post(1)
+            assert (route["team"], route["fallback"], await post(1)) == ("billing", False, route)
+            service.inject(503, retry_after=5)
+            assert await post(2) == {
+                "team": "general",
+                "urgent": False,
+                "decision_id": None,
+                "fallback": True,
+            }
