@@ -1,7 +1,88 @@
-"""The names and cells of columns."""
+"""The names and cells of columns, and which of them are a row's id, its Session and its state.
+
+Ids and states feed keys, so their spelling is a stored format.
+"""
 
 import json
 import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from attrs import frozen
+
+from .._wire.limits import UNPRINTABLE
+
+_FORMULA = re.compile(r"'*([\t\r\n]|\s*[=+\-@＝＋－＠])")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+
+
+class ColumnError(ValueError):
+    """A row's columns cannot be used. Whoever knows where the row is adds that."""
+
+
+@frozen
+class Roles:
+    """What each column of a row is for.
+
+    Attributes:
+        id: The column that identifies the row, if it has one.
+        session: The column that names the Session to judge, if it is judged as one.
+        state: The columns that are sent.
+        extra: The columns that are kept, but not sent.
+    """
+
+    id: str | None
+    session: str | None
+    state: list[str]
+    extra: list[str]
+
+
+def assign_roles(
+    names: Sequence[str],
+    *,
+    id_column: str | None,
+    session_column: str | None,
+    state_columns: Sequence[str],
+    not_sent: Collection[str] = (),
+) -> Roles:
+    """Give each of a row's `names` its role, or raise `ColumnError`.
+
+    The state is those of the `state_columns` that the row has. If none are named, it is
+    all but the id and `not_sent`. A row with a `session_column` has no state.
+    """
+    id_name = find_column(names, id_column or "id")
+    if id_column is not None and id_name is None:
+        raise no_such_column(id_column, names)
+    if session_column is not None:
+        state = []
+    elif state_columns:
+        found = [find_column(names, wanted) for wanted in state_columns]
+        state = [name for name in found if name is not None]
+    else:
+        state = [name for name in names if name != id_name and name not in not_sent]
+    used = {id_name, session_column, *state}
+    extra = [name for name in names if name not in used]
+    return Roles(id_name, session_column, state, extra)
+
+
+def find_column(names: Collection[str], wanted: str) -> str | None:
+    """The one of `names` that means `wanted`. Raises `ColumnError` if two could."""
+    if wanted in names:
+        return wanted
+    found = columns_named(names, wanted)
+    if len(found) > 1:
+        raise ColumnError(f"both {found[0]!r} and {found[1]!r} could be {wanted}")
+    return next(iter(found), None)
+
+
+def columns_named(names: Iterable[str], wanted: str) -> list[str]:
+    """All the `names` that mean `wanted`. A DataFrame's names may be numbers."""
+    wanted = normalize_name(str(wanted))
+    return [name for name in names if normalize_name(str(name)) == wanted]
+
+
+def no_such_column(wanted: str, names: Iterable[str]) -> ColumnError:
+    return ColumnError(f"there is no {wanted!r} among {', '.join(map(str, names))}")
 
 
 def normalize_name(name: str) -> str:
@@ -9,8 +90,70 @@ def normalize_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
+def with_nested_fields(row: Mapping[str, Any], wanted: Sequence[str]) -> Mapping[str, Any]:
+    """The row, with a column of its own for each `wanted` field such as `a.b` or `a.0.b`.
+
+    The other fields of `a` become columns too. A column that is really named `a.b` wins.
+    """
+    paths = [
+        normalize_name(path) for path in wanted if "." in str(path) and not columns_named(row, path)
+    ]
+    if not paths:
+        return row
+    flat: dict[str, Any] = {}
+    for name, value in row.items():
+        prefix = normalize_name(f"{name}.")
+        is_parent = isinstance(value, dict | list) and any(p.startswith(prefix) for p in paths)
+        if is_parent:
+            fields = value.items() if isinstance(value, dict) else enumerate(value)
+            columns = {f"{name}.{key}": field for key, field in fields}
+            for column, field in with_nested_fields(columns, wanted).items():
+                flat.setdefault(column, field)
+        if not is_parent or columns_named(wanted, name):
+            flat[name] = value
+    return flat
+
+
+def id_in_file(value: object, name: str) -> str | None:
+    """A cell of a file as an id, or None if it is blank. The number 1.0 is "1"."""
+    if value is None:
+        return None
+    if type(value) is float and value.is_integer():
+        value = int(value)
+    text = str(value).strip()
+    if type(value) not in (str, int, float) or UNPRINTABLE.search(text):
+        raise ColumnError(f"{name} must be one line of text, or a number")
+    return text or None
+
+
+def id_in_frame(value: object) -> str | None:
+    """A cell of a DataFrame as an id, or None if it is null. The number 1.0 is "1.0"."""
+    if value is None:
+        return None
+    return str(value)
+
+
 def as_text(value: object) -> str:
     """A value as a table shows it: text as it is, nothing as "", and the rest as JSON."""
     if value is None or isinstance(value, str):
         return value or ""
     return json.dumps(value, ensure_ascii=False)
+
+
+def valid_text(text: str) -> str:
+    """The text, with an escape for each half of a surrogate pair, which no file can hold."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def csv_cell(value: object) -> str:
+    """A value as text, behind an apostrophe if a spreadsheet would run it as a formula."""
+    if isinstance(value, str) and _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value):
+        return f"'{value}"
+    return as_text(value)
+
+
+def from_csv_cell(cell: str) -> str:
+    """The text that `csv_cell` was given."""
+    if cell.startswith("'") and _FORMULA.match(cell):
+        return cell[1:]
+    return cell

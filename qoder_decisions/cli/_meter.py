@@ -17,6 +17,8 @@ class Meter:
 
     def __init__(self, waiting: str) -> None:
         self._console = console(stderr=True)
+        # FORCE_COLOR makes rich take a pipe for a terminal, so the stream itself is asked.
+        self._can_redraw = self._console.file.isatty() and self._console.is_interactive
         self._began = self._last_line = 0.0
         columns = BarColumn(bar_width=20), TextColumn("{task.description}")
         self._bar = Progress(*columns, console=self._console, transient=True, auto_refresh=False)
@@ -24,7 +26,8 @@ class Meter:
 
     @contextmanager
     def shown(self) -> Iterator[None]:
-        if self._console.is_terminal:
+        """Keep the bar on the screen during the block."""
+        if self._can_redraw:
             with self._bar:
                 yield
         else:
@@ -44,11 +47,14 @@ class Meter:
         self._began = self._last_line = time.monotonic()
 
     def draw(self, done: int, total: int, failed: int) -> None:
+        """Show how far the work is."""
         now = time.monotonic()
         rate = done / max(now - self._began, 0.001)
-        left = timedelta(seconds=round((total - done) / rate)) if rate else "?"
+        left = "?"
+        if rate:
+            left = str(timedelta(seconds=round((total - done) / rate)))
         line = f"{done:,}/{total:,}  {rate:,.1f}/s  {left} left  {failed:,} failed"
-        if self._console.is_terminal:
+        if self._can_redraw:
             self._bar.update(self._task, description=line, completed=done, total=total)
             self._bar.refresh()
         elif now - self._last_line >= _LINE_SECONDS or done == total:

@@ -68,7 +68,7 @@ async def test_an_export_that_fails_leaves_the_last_one(run, job, monkeypatch):
 @pytest.mark.parametrize(
     ("source", "out", "said"),
     [
-        ("a.job", "out.xlsx", "must end in"),
+        ("a.job", "out.pdf", "must end in"),
         ("a.job", "missing/out.csv", "folder"),
         ("a.csv", "a.csv", "would destroy"),
         ("a.job", "out.csv", "no job file"),

@@ -10,11 +10,12 @@ from .._output import FILE, print_line
 
 @click.command()
 @click.argument("job", type=FILE)
-@click.option("--out", type=FILE, required=True, help="A .csv or .jsonl file.")
+@click.option("--out", type=FILE, required=True, help="A .csv, .jsonl, .xlsx or .parquet file.")
 @click.option("--earlier", is_flag=True, help="Include items that the input no longer has.")
-def export(job: Path, out: Path, earlier: bool) -> None:
+@click.option("--with-state", is_flag=True, help="Add the columns that were judged.")
+def export(job: Path, out: Path, earlier: bool, with_state: bool) -> None:
     """Write a job's results to a file. The job may be unfinished, or running."""
-    rows = export_with_progress(job, out, earlier)
+    rows = export_with_progress(job, out, earlier, with_state)
     if rows["failed"]:
         print_line(f"{rows['failed']:,} failed, with the reason in each row.")
     if rows["pending"]:

@@ -1,0 +1,54 @@
+"""A job's results as a file. Each format has a module with one `write` function."""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from .._safe_write import checked_output
+from .._store.reader import snapshot
+from .table import Results, ResultTable
+
+# Imported on use, since two of them need an extra.
+_WRITERS = {".csv": "csv_file", ".jsonl": "json_lines", ".xlsx": "excel", ".parquet": "parquet"}
+
+
+def export(
+    job: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    earlier: bool = False,
+    with_state: bool = False,
+) -> int:
+    """Write a job to a file, whole or not at all, and return the number of rows.
+
+    Args:
+        job: The job file. It may be unfinished, or running.
+        out: A `.csv`, `.jsonl`, `.xlsx` or `.parquet` file. The last two need the
+            extra `excel` or `parquet`.
+        earlier: Also write the items that left the input, as in `read_results`.
+        with_state: Add the columns that were judged, under their own names.
+
+    Raises:
+        JobError: The job cannot be read, or the file cannot be written.
+    """
+    return write(Path(job), Path(out), earlier=earlier, with_state=with_state)
+
+
+def write(
+    job: Path,
+    out: Path,
+    *,
+    earlier: bool,
+    with_state: bool,
+    watch: Callable[[Results, int], Results] = lambda results, total: results,
+) -> int:
+    """Export a job. `watch` gets the results on their way to the file, and their number."""
+    checked_output(out, job)
+    writer = import_module(f".{_WRITERS[out.suffix.lower()]}", __name__)
+    with snapshot(job, earlier=earlier) as view:
+        if view.input_path:
+            checked_output(out, job.resolve().parent / view.input_path)
+        table = ResultTable(view, with_state, watch)
+        writer.write(table, out)
+        return table.count

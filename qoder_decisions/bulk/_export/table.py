@@ -1,0 +1,118 @@
+"""A job's results as columns and rows, which every format but JSON Lines shares."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from .._store.reader import Result, Snapshot
+
+Results = Iterator[tuple[Result, dict[str, Any] | None]]
+"""Each result with its state, if that is asked for."""
+
+MAX_EXACT_INTEGER = 10**15 - 1
+"""A spreadsheet keeps 15 digits, so a longer number is written as text."""
+
+_FIRST_COLUMNS = ("id", "status")
+_LAST_COLUMNS = ("session_id", "decision_id", "error_code", "error_message")
+
+
+class Column(NamedTuple):
+    """A column's name, and the types of its values."""
+
+    name: str
+    types: set[type]
+
+
+class _Contents(NamedTuple):
+    """What only a look at every result can tell."""
+
+    state_types: dict[str, set[type]]
+    extra_types: dict[str, set[type]]
+    emulated: bool
+
+
+class ResultTable:
+    """What an export holds.
+
+    Attributes:
+        count: The number of rows.
+    """
+
+    def __init__(
+        self, view: Snapshot, with_state: bool, watch: Callable[[Results, int], Results]
+    ) -> None:
+        self.count = view.count()
+        self._view = view
+        self._with_state = with_state
+        self._watch = watch
+
+    def results(self) -> Results:
+        """The results to write, in the input's order."""
+        return self._watch(self._read(), self.count)
+
+    def columns(self) -> list[Column]:
+        """The columns, each with a name of its own."""
+        taken = {*_FIRST_COLUMNS, *_LAST_COLUMNS, "emulated"}
+        columns = [Column(name, {str}) for name in _FIRST_COLUMNS]
+        for name, question in self._view.questions.items():
+            types: set[type] = set(map(type, question.values))
+            if question.levels:
+                types = {float}
+            columns.append(Column(unique_name(name, "answer", taken), types))
+        for group in self._contents.state_types, self._contents.extra_types:
+            for name, types in group.items():
+                columns.append(Column(unique_name(name, "input", taken), types))
+        columns += [Column(name, {str}) for name in _LAST_COLUMNS]
+        if self._contents.emulated:
+            columns.append(Column("emulated", {bool}))
+        return columns
+
+    def rows(self) -> Iterator[list[Any]]:
+        """The values of each result, in the order of `columns`."""
+        state_names, extra_names, emulated = self._contents
+        for result, state in self.results():
+            row: list[Any] = [result.id, result.status]
+            row += map(result.answers.get, self._view.questions)
+            row += map((state or {}).get, state_names)
+            row += map(result.columns.get, extra_names)
+            row += result.session_id, result.decision_id
+            if result.error:
+                row += result.error.code, result.error.message
+            else:
+                row += None, None
+            if emulated:
+                row.append(result.emulated)
+            yield row
+
+    @cached_property
+    def _contents(self) -> _Contents:
+        state_types: dict[str, set[type]] = defaultdict(set)
+        extra_types: dict[str, set[type]] = defaultdict(set)
+        emulated = False
+        for result, state in self._read():
+            _note_types(state or {}, state_types)
+            _note_types(result.columns, extra_types)
+            emulated |= result.emulated
+        return _Contents(state_types, extra_types, emulated)
+
+    def _read(self) -> Results:
+        if self._with_state:
+            return self._view.results_with_state()
+        return ((result, None) for result in self._view.results())
+
+
+def unique_name(name: str, prefix: str, taken: set[str]) -> str:
+    """Take a name, with `prefix.` before it if another column has it."""
+    while name in taken:
+        name = f"{prefix}.{name}"
+    taken.add(name)
+    return name
+
+
+def _note_types(cells: Mapping[str, Any], types: dict[str, set[type]]) -> None:
+    for name, value in cells.items():
+        if type(value) is int and abs(value) > MAX_EXACT_INTEGER:
+            types[name].add(str)
+        else:
+            types[name].add(type(value))
