@@ -43,12 +43,11 @@ def assign_roles(
     id_column: str | None,
     session_column: str | None,
     state_columns: Sequence[str],
-    not_sent: Collection[str] = (),
 ) -> Roles:
     """Give each of a row's `names` its role, or raise `ColumnError`.
 
     The state is those of the `state_columns` that the row has. If none are named, it is
-    all but the id and `not_sent`. A row with a `session_column` has no state.
+    all but the id. A row with a `session_column` has no state.
     """
     id_name = find_column(names, id_column or "id")
     if id_column is not None and id_name is None:
@@ -59,7 +58,7 @@ def assign_roles(
         found = [find_column(names, wanted) for wanted in state_columns]
         state = [name for name in found if name is not None]
     else:
-        state = [name for name in names if name != id_name and name not in not_sent]
+        state = [name for name in names if name != id_name]
     used = {id_name, session_column, *state}
     extra = [name for name in names if name not in used]
     return Roles(id_name, session_column, state, extra)

@@ -138,7 +138,7 @@ BROKEN = [
     ("a.csv", "session_id,a\nsess_1,b", {"state_columns": ["a"]}, "drop --state-columns"),
     ("a.csv", CSV, {"encoding": "klingon"}, "not a known encoding"),
     ("a.csv", "id,a\n1,b".encode("utf-16-le"), {}, "--encoding"),
-    ("a.xlsx", "", {}, "save it as .csv"),
+    ("a.pdf", "", {}, "save it as .csv"),
     ("a.jsonl", '{"a": 1}\n{"a": }', {}, "line 2: this is not valid JSON"),
     ("a.jsonl", '{"a": 1, "a": 2}', {}, "line 1: the key 'a' appears twice"),
     ("a.jsonl", '{"a": 1}\n"sess_1"', {}, "line 2: either every row"),

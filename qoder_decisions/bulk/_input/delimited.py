@@ -1,0 +1,187 @@
+"""Rows from CSV, TSV and lists of ids, as people and spreadsheets save them."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import islice
+from typing import Any
+
+from attrs import evolve, frozen
+
+from .._columns import from_csv_cell
+from .._errors import InputError
+from .header import SAMPLE_ROWS, Header, Record, guess_header, settle_header
+from .options import NumberedRows, ReadOptions, Rows
+from .source import MAX_ROW, Source
+from .tables import Cells, describe, named_rows
+
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_FENCE = re.compile(r"```\w*\s*")
+_SAMPLE_SIZE = 1 << 20
+_COLUMNS_OF_AN_EXPORT = {"id", "status", "decision_id", "error_code", "error_message"}
+
+
+class _QuoteError(InputError):
+    """The quotes do not follow CSV's rules."""
+
+
+@frozen
+class _Table:
+    """How a file is laid out. If it is `spaced`, a space follows each separator."""
+
+    source: Source
+    options: ReadOptions
+    header: Header
+    separator: str
+    spaced: bool
+    quoted: bool
+
+    def rows(self) -> NumberedRows:
+        body = self.body()
+        if _COLUMNS_OF_AN_EXPORT.issubset(self.header.columns) and not self.options.as_in_0_1:
+            body = ((line, list(map(from_csv_cell, cells))) for line, cells in body)
+        return named_rows(self.source, body, self.header, self.options)
+
+    def body(self) -> Iterator[Cells]:
+        first_line = line = self.header.first_line
+        size = 0
+
+        def lines() -> Iterator[str]:
+            nonlocal size
+            for text in islice(self.source.lines(), first_line - 1, None):
+                size += len(text)
+                if size > MAX_ROW:
+                    raise self.source.too_long(line)
+                yield text
+
+        reader = _reader(lines(), self.separator, self.quoted, spaced=self.spaced, strict=True)
+        try:
+            for cells in reader:
+                if _holds_data(cells):
+                    yield line, cells
+                line = first_line + reader.line_num
+                size = 0
+        except csv.Error:
+            raise _QuoteError(
+                f"{self.source.place(line)}: a quote is never closed, or text follows its "
+                "closing quote. If quotes are plain text in this file, pass --quotes text."
+            ) from None
+
+
+def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW + 1))
+    is_txt = file_format == "txt"
+    # With no header, a .txt file is one text a line, whatever commas or quotes it holds.
+    is_prose = is_txt and options.header == 0
+    quoted = options.quotes == "csv" or (options.quotes is None and not is_prose)
+    first_line = options.header or 1
+    sample = _sample(source, first_line)
+
+    separators = ["\t", ",", ";", "|"]  # The first wins a tie.
+    if file_format == "csv":
+        separators = [",", ";", "\t", "|"]
+    elif is_prose:
+        separators = ["\t"]
+    declared = _SEP_LINE.fullmatch(source.first_text().partition("\n")[0])
+    if declared:
+        separators = [declared[1]]
+        if first_line == 1:
+            sample[0] = "\n"
+
+    readings = {mark: _records(sample, first_line, mark, quoted) for mark in separators}
+    guesses = {mark: guess_header(records, options) for mark, records in readings.items()}
+    separator = max(separators, key=lambda mark: (guesses[mark].named, guesses[mark].fit))
+    header = settle_header(source, readings[separator], guesses[separator], options, is_txt=is_txt)
+    if declared and header.first_line == 1:
+        header = evolve(header, first_line=2)
+
+    spaced = header.line is not None and f"{separator} " in sample[header.line - first_line]
+    table = _Table(source, options, header, separator, spaced, quoted)
+    if separator == "\t" and quoted and options.quotes is None and not options.as_in_0_1:
+        table = _settle_quotes(table)
+    return Rows(table.rows, _describe(table))
+
+
+def _settle_quotes(table: _Table) -> _Table:
+    """Excel and pandas put quotes around some cells of a TSV file. Most programs never do."""
+    width = len(table.header.columns)
+    doubtful_line = 0
+    has_text_of_many_lines = False
+    try:
+        for line, cells in table.body():
+            lines = "\t".join(cells).split("\n")
+            if len(lines) == 1:
+                continue
+            if width > 1 and all(text.count("\t") >= width - 1 for text in lines if text):
+                doubtful_line = doubtful_line or line
+            else:
+                has_text_of_many_lines = True
+    except _QuoteError:
+        plain = evolve(table, quoted=False)
+        if all(len(cells) >= width for _, cells in plain.body()):
+            return plain
+        raise
+    if doubtful_line and not has_text_of_many_lines:
+        raise table.source.error(
+            doubtful_line,
+            "a quote here either opens a cell of several lines (--quotes csv), "
+            "or is plain text, with a row on each line (--quotes text). Say which",
+        )
+    return table
+
+
+def _describe(table: _Table) -> str:
+    header = table.header
+    if header.line is None and header.columns == ["session_id"]:
+        return f"a list from line {header.first_line}"
+    facts = ["one column", describe(header, table.source)]
+    if len(header.columns) > 1:
+        facts[0] = f"separated by {_SEPARATORS.get(table.separator, repr(table.separator))}"
+    if not table.quoted:
+        facts.append("quotes as plain text")
+    return f"a table ({', '.join(facts)})"
+
+
+def _reader(
+    lines: Iterable[str], separator: str, quoted: bool, *, spaced: bool, strict: bool
+) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return csv.reader(
+        lines, delimiter=separator, quoting=quoting, skipinitialspace=spaced, strict=strict
+    )
+
+
+def _holds_data(cells: list[str]) -> bool:
+    """An empty row does not, nor the code fence around a table that was pasted from a chat."""
+    if len(cells) == 1 and _FENCE.fullmatch(cells[0]):
+        return False
+    return any(map(str.strip, cells))
+
+
+def _sample(source: Source, first_line: int) -> list[str]:
+    sample = []
+    size = 0
+    with closing(source.lines()) as lines:
+        for line in islice(lines, first_line - 1, None):
+            sample.append(line)
+            size += len(line)
+            if size >= _SAMPLE_SIZE:
+                break
+    return sample
+
+
+def _records(sample: list[str], first_line: int, separator: str, quoted: bool) -> list[Record]:
+    records: list[Record] = []
+    reader = _reader(sample, separator, quoted, spaced=True, strict=False)
+    line = first_line
+    with suppress(csv.Error):
+        for cells in reader:
+            next_line = first_line + reader.line_num
+            if _holds_data(cells):
+                records.append(Record(line, next_line - 1, cells))
+            if len(records) == SAMPLE_ROWS:
+                break
+            line = next_line
+    return records

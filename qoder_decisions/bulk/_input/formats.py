@@ -1,0 +1,75 @@
+"""Which reader a source needs."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from pathlib import Path
+
+from .._errors import InputError
+from .options import ReadOptions, Rows
+from .source import Source
+
+# Imported on use, since two of them need an extra.
+_READERS = {
+    "csv": "delimited",
+    "tsv": "delimited",
+    "txt": "delimited",
+    "json": "json_rows",
+    "jsonl": "json_rows",
+    "xlsx": "excel",
+    "parquet": "parquet",
+}
+FORMATS = tuple(_READERS)
+
+_OTHER_SUFFIXES = {"tab": "tsv", "ndjson": "jsonl", "xlsm": "xlsx"}
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"])')
+
+
+def open_rows(source: Source, options: ReadOptions) -> Rows:
+    """Open a source by its format, by its name, or else by its first bytes."""
+    suffix = source.suffix.removeprefix(".")
+    file_format = options.format or _OTHER_SUFFIXES.get(suffix, suffix)
+    if not file_format:
+        reader = _reader_by_content(source, options)
+    elif file_format in _READERS:
+        reader = _READERS[file_format]
+    else:
+        raise InputError(
+            f"{source.name}: save it as .csv, .tsv, .txt, .json, .jsonl, .xlsx or .parquet. "
+            "If it is one of these, say which with --format."
+        )
+    for flag, value, readers in (
+        ("--header", options.header, ("delimited", "excel")),
+        ("--quotes", options.quotes, ("delimited",)),
+        ("--sheet", options.sheet, ("excel", "json_rows")),
+    ):
+        if value is not None and reader not in readers:
+            raise InputError(f"{source.name}: {flag} does not apply to this kind of file.")
+    module = import_module(f".{reader}", __package__)
+    rows: Rows = module.open_rows(source, file_format, options)
+    return rows
+
+
+def read_table(
+    path: str | os.PathLike[str], known: Sequence[str] = (), encoding: str = "utf-8"
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield a table's rows, each with its place. A `known` name marks the header."""
+    source = Source(Path(path), encoding)
+    rows = open_rows(source, ReadOptions(state_columns=tuple(known), all_rows=True))
+    for line, row in rows.read():
+        if not isinstance(row, dict):
+            raise source.error(line, "this is not a row of a table")
+        yield source.place(line), row
+
+
+def _reader_by_content(source: Source, options: ReadOptions) -> str:
+    if source.start().startswith(b"PK\x03\x04"):
+        return "excel"
+    if source.start().startswith(b"PAR1\x15"):
+        return "parquet"
+    if options.as_in_0_1 and source.path:
+        return "delimited"
+    if _JSON_START.match(source.first_text()):
+        return "json_rows"
+    return "delimited"
