@@ -94,9 +94,8 @@ def with_nested_fields(row: Mapping[str, Any], wanted: Sequence[str]) -> Mapping
 
     The other fields of `a` become columns too. A column that is really named `a.b` wins.
     """
-    paths = [
-        normalize_name(path) for path in wanted if "." in str(path) and not columns_named(row, path)
-    ]
+    absent = [path for path in wanted if path not in row and "." in str(path)]
+    paths = [normalize_name(path) for path in absent if not columns_named(row, path)]
     if not paths:
         return row
     flat: dict[str, Any] = {}

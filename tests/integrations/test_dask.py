@@ -1,7 +1,10 @@
 import os
 import signal
+import threading
+from datetime import date
 from functools import partial
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import qoder_decisions as qd
+from qoder_decisions.bulk._run.frames import score_frame as score_pandas
 from qoder_decisions.integrations.dask import score_frame
 
 from ..support import Review, block_until, completions
@@ -84,3 +88,59 @@ def test_a_killed_worker_loses_and_repeats_no_row(service):
     assert list(result.decision_status) == ["completed"] * 240
     assert list(completions(service).values()) == [1] * 240
     assert service.creates > 240
+
+
+def test_a_client_that_cannot_be_pickled_works_on_threads(service):
+    frame = dd.from_pandas(pd.DataFrame({"n": range(4)}), npartitions=2)
+    lock = threading.Lock()
+
+    def closure():
+        with lock:
+            return service.client()
+
+    for client in service.client, closure:
+        assert list(scored(frame, client=client).compute().decision_status) == ["completed"] * 4
+    assert service.evaluations == 4
+
+
+def test_a_token_shows_nowhere_in_the_graph():
+    frame = dd.from_pandas(pd.DataFrame({"n": range(4)}), npartitions=2)
+    result = scored(frame, client=partial(qd.AsyncClient, token="secret-token"))
+    expression = result.optimize().expr
+    shown = [
+        result,
+        result.expr,
+        result.expr.tree_repr(),
+        expression.tree_repr(),
+        dict(result.dask),
+    ]
+    assert "secret-token" not in repr(shown)
+
+
+@pytest.mark.parametrize("cell", [["a", "b"], {"a": "b\nc"}, [1, 2], [{"a": date(2026, 1, 2)}]])
+def test_lists_and_dicts_that_dask_turned_into_text_are_warned_of(service, cell):
+    frame = dd.from_pandas(pd.DataFrame({"tags": [None, cell], "text": ["a", "b"]}))
+    with pytest.warns(UserWarning, match="'tags'.*dataframe.convert-string"):
+        scored(frame).compute()
+    scored(frame, state_columns=["text"]).compute()  # It is not sent, so there is no warning.
+
+
+def test_lists_stay_lists_without_the_conversion_and_text_in_brackets_is_text(service):
+    texts = ["[deleted]", '["a", "b"]', '{"a": 1}']
+    scored(dd.from_pandas(pd.DataFrame({"text": texts}))).compute()
+    with dask.config.set({"dataframe.convert-string": False}):
+        scored(dd.from_pandas(pd.DataFrame({"tags": [["a", "b"]]}))).compute()
+    assert service.completed[-1]["state"] == {"tags": ["a", "b"]}
+
+
+def test_dask_and_pandas_use_the_same_keys(service):
+    frame = pd.DataFrame({"id": [1.0, 2.5], "text": ["a", "b"]})
+    from_dask = scored(dd.from_pandas(frame, npartitions=2)).compute()
+    from_pandas = score_pandas(frame, questions=Review, run_id="night-1")
+    assert list(from_dask.decision_id) == list(from_pandas.decision_id)
+    assert service.evaluations == 2
+
+
+def test_the_pandas_function_points_a_dask_frame_here():
+    with pytest.raises(qd.InvalidRequestError, match=r"integrations\.dask"):
+        score_pandas(dd.from_pandas(pd.DataFrame({"n": [1]})), questions=Review, run_id="a")

@@ -1,0 +1,253 @@
+"""Scoring the rows of a pandas DataFrame. pandas is imported on use."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+
+from ..._client import AsyncClient
+from ..._errors import STOPS_THE_RUN, code_of, invalid
+from ..._portal import Portal
+from ..._questions import Question
+from ..._rubric import Questions, named_questions, prepare_questions
+from .._columns import (
+    ColumnError,
+    assign_roles,
+    columns_named,
+    find_column,
+    id_in_frame,
+    with_nested_fields,
+)
+from .._items import Item, Outcome
+from .sender import CONCURRENCY
+from .stream import stream
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OWN_COLUMNS = {
+    "decision_status": "string",
+    "decision_id": "string",
+    "decision_error": "string",
+    "decision_emulated": "boolean",
+}
+
+
+def score_frame(
+    frame: "pd.DataFrame",
+    *,
+    questions: Questions,
+    run_id: str,
+    client: Callable[[], AsyncClient] = AsyncClient,
+    id_column: str | None = None,
+    state_columns: Sequence[str] | None = None,
+    concurrency: int = CONCURRENCY,
+    max_rate: float | None = None,
+) -> "pd.DataFrame":
+    """Return a copy of a pandas DataFrame with a column of answers for each question.
+
+    It also gains `decision_status`, `decision_id`, `decision_error` and `decision_emulated`.
+    With a `session_id` column, each row is that Session. Otherwise each row is a state.
+    The call blocks, and works in a notebook too.
+
+    Args:
+        frame: The rows. It is not changed.
+        questions: A rubric, or questions that each have a name.
+        run_id: Any text. Keys come from it and the row, so a repeat replays the Decisions.
+        client: A function that makes the client. It is closed at the end.
+        id_column: The column that identifies a row. The default is `id`, if there is one.
+        state_columns: The columns to send; `a.b` is a field of the dicts in the column `a`.
+            The default is all but the id.
+        concurrency: The most rows in flight at once.
+        max_rate: The most new evaluations a second.
+
+    Raises:
+        InvalidRequestError: An argument is wrong. A row's own error is in its cells.
+    """
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise invalid("frame", "must be a pandas DataFrame; for Dask, see integrations.dask")
+    scorer = FrameScorer.of(
+        list(frame.columns),
+        questions,
+        run_id,
+        client,
+        id_column,
+        state_columns,
+        concurrency,
+        max_rate,
+    )
+    scorer.check_nested_fields(frame)
+    return scorer.score(frame)
+
+
+@frozen(repr=False)
+class FrameScorer:
+    """Scores frames that have the same columns. Its repr hides `client`, which may hold a token."""
+
+    questions: dict[str, Question[Any]]
+    run_id: str
+    client: Callable[[], AsyncClient]
+    id_column: str | None
+    session_column: str | None
+    state_columns: list[str]
+    concurrency: int
+    max_rate: float | None
+
+    @classmethod
+    def of(
+        cls,
+        names: list[str],
+        questions: Questions,
+        run_id: str,
+        client: Callable[[], AsyncClient],
+        id_column: str | None,
+        state_columns: Sequence[str] | None,
+        concurrency: int,
+        max_rate: float | None,
+    ) -> "FrameScorer":
+        """Check the arguments of `score_frame` against the `names` of a frame's columns."""
+        asked = named_questions(prepare_questions(questions))
+        if not isinstance(run_id, str) or not run_id:
+            raise invalid("run_id", "must be text that is not empty")
+        if not callable(client):
+            raise invalid("client", "must be a function that makes an AsyncClient in each task")
+        [(commonest, times)] = Counter([*names, *asked, *_OWN_COLUMNS]).most_common(1)
+        if times > 1:
+            raise invalid("frame", f"would have two columns named {commonest!r}")
+        if isinstance(state_columns, str):
+            state_columns = [state_columns]
+        wanted = list(state_columns or ())
+        # If two columns could be the id, the first has always been taken, and keys depend on it.
+        id_column = id_column or next(iter(columns_named(names, "id")), None)
+        session_column = next(iter(columns_named(names, "session_id")), None)
+        if wanted and session_column:
+            raise invalid(
+                "state_columns",
+                f"cannot be used on rows that have a session_id; rename {session_column!r} "
+                "to judge the rows' own text",
+            )
+        if id_column:
+            id_column = _column(names, id_column)
+        for name in wanted:
+            if not _is_nested(name, names):
+                _column(names, name)
+        return cls(asked, run_id, client, id_column, session_column, wanted, concurrency, max_rate)
+
+    def check_nested_fields(self, frame: "pd.DataFrame") -> None:
+        """Refuse a nested field that no row has, before the rows are paid for without it."""
+        names = list(frame.columns)
+        for name in self.state_columns:
+            if frame.empty or not _is_nested(name, names):
+                continue
+            if not any(columns_named(row, name) for row in self._rows(frame)):
+                raise invalid("frame", f"has no row with the field {name!r}")
+
+    def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+        portal = Portal()  # A notebook's thread already has a running loop.
+        try:
+            return self.with_answers(frame, portal.call(partial(self._score, frame)))
+        finally:
+            portal.stop()
+
+    def with_answers(self, frame: "pd.DataFrame", rows: list[dict[str, Any]]) -> "pd.DataFrame":
+        """A copy of the frame with our columns, filled from `rows`."""
+        import pandas as pd
+
+        dtypes = {name: _dtype(question) for name, question in self.questions.items()}
+        result = frame.copy(deep=False)
+        for name, dtype in (dtypes | _OWN_COLUMNS).items():
+            result[name] = pd.Series([row.get(name) for row in rows], frame.index, dtype)
+        return result
+
+    async def _score(self, frame: "pd.DataFrame") -> list[dict[str, Any]]:
+        rows: dict[int, dict[str, Any]] = {}
+        unsent: dict[str, Any] = {}  # Filled by an error that every other row would get too.
+        async with (
+            self.client() as client,
+            stream(
+                client,
+                takewhile(lambda _: not unsent, self._items(frame)),
+                questions=self.questions.values(),
+                run_id=self.run_id,
+                concurrency=self.concurrency,
+                max_rate=self.max_rate,
+            ) as outcomes,
+        ):
+            async for outcome in outcomes:
+                cells = _cells(outcome)
+                rows[outcome.item.columns["row"]] = cells
+                if isinstance(outcome.error, STOPS_THE_RUN):
+                    unsent.update(cells, decision_id=None)
+        return [rows.get(position, unsent) for position in range(len(frame))]
+
+    def _items(self, frame: "pd.DataFrame") -> Iterator[Item]:
+        names = None
+        for position, row in enumerate(self._rows(frame)):
+            if list(row) != names:  # Only nested fields differ from row to row.
+                names = list(row)
+                roles = assign_roles(
+                    names,
+                    id_column=self.id_column,
+                    session_column=self.session_column,
+                    state_columns=self.state_columns,
+                )
+            item_id = state = session_id = None
+            if roles.id is not None:
+                item_id = id_in_frame(row[roles.id])
+            if roles.session is not None:
+                session_id = str(row[roles.session] or "").strip()
+            else:
+                state = {name: row[name] for name in roles.state}
+            yield Item(item_id, state=state, session_id=session_id, columns={"row": position})
+
+    def _rows(self, frame: "pd.DataFrame") -> Iterator[Mapping[str, Any]]:
+        import pandas as pd
+
+        for values in frame.itertuples(index=False, name=None):
+            row: dict[str, Any] = dict.fromkeys(frame.columns)
+            for name, value in zip(frame.columns, values, strict=True):
+                if not (pd.api.types.is_scalar(value) and pd.isna(value)):
+                    row[name] = value
+            yield with_nested_fields(row, self.state_columns)
+
+
+def _column(names: list[str], wanted: str) -> str:
+    try:
+        found = find_column(names, wanted)
+    except ColumnError as error:
+        raise invalid("frame", f"is ambiguous: {error}") from None
+    if found is None:
+        raise invalid("frame", f"has no column {wanted!r}")
+    return found
+
+
+def _is_nested(wanted: str, names: list[str]) -> bool:
+    """Whether it is no column, but could be a field inside one."""
+    parent = str(wanted).partition(".")[0]
+    return not columns_named(names, wanted) and bool(columns_named(names, parent))
+
+
+def _cells(outcome: Outcome) -> dict[str, Any]:
+    cells: dict[str, Any] = {"decision_status": outcome.status}
+    if decision := outcome.decision:
+        cells |= {str(answer.name): answer.result for answer in decision.answers}
+        cells |= {"decision_id": decision.id, "decision_emulated": decision.emulated}
+    elif error := outcome.error:
+        cells |= {"decision_id": error.decision_id, "decision_error": code_of(error)}
+    return cells
+
+
+def _dtype(question: Question[Any]) -> str:
+    if question.levels:
+        return "Float64"
+    kinds = {type(value) for value in question.values}
+    if kinds == {bool}:
+        return "boolean"
+    if kinds == {str}:
+        return "string"
+    return "object"

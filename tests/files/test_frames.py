@@ -1,0 +1,68 @@
+import subprocess
+import sys
+from functools import partial
+
+import pandas as pd
+import pytest
+
+import qoder_decisions as qd
+from qoder_decisions import bulk
+from qoder_decisions.bulk._run.frames import score_frame
+
+from ..support import ROOT, Review
+
+scored = partial(score_frame, questions=Review, run_id="night-1")
+
+WITHOUT_DASK = """
+import sys
+sys.modules["dask"] = None
+from qoder_decisions.bulk._run.frames import score_frame
+assert "pandas" not in sys.modules
+import pandas as pd
+from tests.support import Review
+print(*score_frame(pd.DataFrame({"a": ["b"]}), questions=Review, run_id="a").decision_status)
+"""
+
+
+def test_it_needs_no_dask_and_imports_pandas_on_use(service):
+    output = subprocess.check_output([sys.executable, "-c", WITHOUT_DASK], cwd=ROOT, text=True)
+    assert output == "completed\n"
+
+
+async def test_ids_and_states_keep_the_spelling_that_their_keys_depend_on(service):
+    frame = pd.DataFrame({"ID": [1.0], "id": ["x"], "Unnamed: 0": [0], 7: ["a"]})
+    questions = [qd.yes_no("Is it so?", name="so")]
+    [decision_id] = scored(frame, questions=questions).decision_id
+    item = bulk.Item("1.0", state={"id": "x", "Unnamed: 0": 0, "7": "a"})
+    async with (
+        qd.AsyncClient() as client,
+        bulk.stream(client, [item], questions=questions, run_id="night-1") as outcomes,
+    ):
+        assert [outcome.decision.id async for outcome in outcomes] == [decision_id]
+
+
+def test_columns_are_named_as_in_a_file(service):
+    rows = [{"Ticket No": 1, "vars": {"q": "a", "gold": 1}, "Reply": "b"}, {"Reply": "c"}]
+    result = scored(pd.DataFrame(rows), id_column="ticket_no", state_columns=["vars.q", "reply"])
+    assert list(result.decision_status) == ["completed"] * 2
+    states = sorted((body["state"] for body in service.completed), key=len)
+    assert states == [{"Reply": "c"}, {"vars.q": "a", "Reply": "b"}]
+
+
+@pytest.mark.parametrize(
+    ("state_columns", "said"),
+    [("vars.x", "no row with the field"), (["other.q"], "no column"), (["ab"], "both 'a_b' and")],
+)
+def test_a_wrong_name_is_refused_before_anything_is_sent(state_columns, said):
+    frame = pd.DataFrame({"vars": [{"q": 1}], "a_b": [1], "AB": [1]})
+    with pytest.raises(qd.InvalidRequestError, match=said):
+        scored(frame, state_columns=state_columns)
+
+
+def test_answers_have_their_questions_types(service):
+    questions = [
+        qd.choice("Which?", ["a", "b"], name="text"),
+        qd.choice("Which?", ["a", True], name="mixed"),
+    ]
+    result = scored(pd.DataFrame({"n": [1]}), questions=questions)
+    assert (result.text.dtype, result.mixed.dtype) == ("string", "object")
