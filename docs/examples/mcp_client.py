@@ -20,7 +20,10 @@ async def main() -> None:
         result = await client.call_tool(
             "decide", {"questions": [question], "state": {"message": "It is resolved."}}
         )
-    print(result.content if result.is_error else result.structured_content["answers"])
+    if result.is_error:
+        print(result.content)
+    else:
+        print(result.structured_content["answers"])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A FastAPI service that routes tickets, and says when it had to fall back.
+"""A FastAPI service that routes tickets, and keeps each Decision as JSON.
 
 Run it with: uvicorn ticket_router:app
 """
@@ -7,11 +7,20 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from enum import Enum
+from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, HTTPException, Request
 from pydantic import BaseModel
 
-from qoder_decisions import AsyncClient, DecisionsError, Rubric, choice, strip_control, yes_no
+from qoder_decisions import (
+    AsyncClient,
+    Decision,
+    DecisionsError,
+    Rubric,
+    choice,
+    strip_control,
+    yes_no,
+)
 
 
 class Team(Enum):
@@ -44,6 +53,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, AsyncClient]]:
 
 
 app = FastAPI(lifespan=lifespan)
+saved: dict[int, dict[str, Any]] = {}  # Your database goes here.
 
 
 @app.post("/tickets")
@@ -56,4 +66,14 @@ async def route(ticket: Ticket, request: Request) -> Route:
     except DecisionsError as error:
         logging.warning("Ticket %d goes to the general queue: %s", ticket.id, error)
         return Route(team=Team.GENERAL, urgent=False, fallback=True)
+    saved[ticket.id] = verdict.decision.to_dict()
     return Route(team=verdict.team, urgent=verdict.urgent, decision_id=verdict.decision.id)
+
+
+@app.get("/tickets/{ticket_id}/answers")
+async def answers(ticket_id: int) -> dict[str, Any]:
+    """Read a saved Decision. This sends nothing to Qoder."""
+    if ticket_id not in saved:
+        raise HTTPException(404, "This ticket has no Decision.")
+    verdict = Triage(Decision.from_dict(saved[ticket_id]))
+    return verdict.to_dict()

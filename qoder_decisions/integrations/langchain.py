@@ -1,49 +1,61 @@
-"""A LangChain decision model and a LangGraph router.
+"""A LangChain decision model, and routers for LangGraph.
 
 The service gives no probabilities. Where LangChain requires one, it is 1 for the
 answer and 0 for the rest, so no threshold on it means anything.
 """
 
-import dataclasses
-import logging
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
+from enum import Enum
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from .._blocking import Client, async_side, portal_for
+from attrs import evolve
+
+from .._blocking import Client, portal_for
 from .._client import AsyncClient
-from .._errors import DecisionsError, invalid
+from .._errors import ConfigurationError, DecisionsError, invalid
 from .._extras import needs_extra
 from .._portal import Portal
 from .._questions import Question
 from .._records import Decision
-from .._wire.requests import PreparedQuestions
 from ._classifier import classify, fallback_answers, model_name
-from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES, as_state
+from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES
+from ._judge import Judge, answer_to, call, check_function, name_of, questions_in
+from ._langchain_state import current_step, state_from, with_request
 
 with needs_extra("langchain"):
     from langchain_core import decisions
-    from langchain_core.messages import BaseMessage, convert_to_openai_messages
     from langchain_core.runnables import Runnable, RunnableLambda
-    from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+    from langgraph.constants import END
+    from langgraph.types import Command
+    from pydantic import ConfigDict, Field, PrivateAttr
 
-__all__ = ["QoderDecisionModel", "router"]
+__all__ = ["QoderDecisionModel", "router", "router_node"]
 
 T = TypeVar("T")
 
 _TIMEOUT = 10.0
 
-log = logging.getLogger("qoder_decisions")
-
 
 class QoderDecisionModel(decisions.BaseDecisionModel):
     """A classifier for `AutoModeMiddleware`, `ModelRouterMiddleware`, or direct use.
 
-    Either client serves both `invoke` and `ainvoke`. A failure raises, which stops
-    a guarded tool, unless `fallback` has an answer under each question's name. The
-    Decision's id is the response's `request_id`; `on_decision` also gets each record,
-    since middleware keeps the response to itself.
+    The Decision's id is the response's `request_id`. A failure raises, which stops a
+    guarded tool. A graph's step that is retried or resumed does not pay again.
+
+    Args:
+        client: Either client. Each serves both `invoke` and `ainvoke`.
+        state: A function that gets the classifier's state, and returns what to send.
+        on_decision: Called with each Decision, since middleware keeps the response to itself.
+        on_failure: Called with each error that `fallback` hides.
+        **fields: The attributes below.
+
+    Attributes:
+        model: The model's name in traces.
+        timeout: The deadline for one answer, in seconds.
+        max_bytes: The largest state to send. Older messages are left out to fit.
+        fallback: Answers by question name, used when the service fails and every question
+            has one. Input that is invalid, too large or not text still raises.
     """
 
     model_config = ConfigDict(extra="forbid")  # A threshold must not be taken and ignored.
@@ -53,20 +65,24 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
     max_bytes: int = MAX_STATE_BYTES
     fallback: dict[str, bool | int | str] = Field(default_factory=dict)
 
-    _client: AsyncClient = PrivateAttr()
+    _judge: Judge = PrivateAttr()
     _portal: Portal = PrivateAttr()
-    _on_decision: Callable[[Decision], object] | None = PrivateAttr()
+    _pick_state: Callable[[Any], object] | None = PrivateAttr()
 
     def __init__(
         self,
         client: AsyncClient | Client,
         *,
+        state: Callable[[Any], object] | None = None,
         on_decision: Callable[[Decision], object] | None = None,
+        on_failure: Callable[[DecisionsError], object] | None = None,
         **fields: Any,
     ) -> None:
         super().__init__(**fields)
-        self._client, self._portal = async_side(client), portal_for(client)
-        self._on_decision = on_decision
+        check_function(state, "state", "the classifier's state")
+        self._judge = Judge(client, self.timeout, self.max_bytes, on_decision, on_failure)
+        self._portal = portal_for(client)
+        self._pick_state = state
 
     @property
     def _provider(self) -> str:
@@ -83,74 +99,166 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
         for name, question in questions.items():
             if isinstance(question, decisions.Box):
                 raise invalid(f"questions.{name}", "is a Box, which Qoder cannot answer")
-        shaped = _state(state, self.max_bytes)
+        judge = evolve(self._judge, timeout=self.timeout)  # The field can be set at any time.
+        sent = await _state_to_send(with_request(state), self._pick_state, self.max_bytes)
         fallback = fallback_answers(questions, self.fallback)
         try:
-            decision, answers = await classify(self._client, shaped, questions, self.timeout)
+            decision, answers = await classify(judge, questions, sent, current_step())
         except DecisionsError as error:
             if not fallback or isinstance(error, BAD_INPUT_ERRORS):
                 raise
-            log.warning("Answering %s with the fallback: %s", ", ".join(fallback), error)
+            await judge.report(error, f"Answering {', '.join(fallback)} with the fallback")
             return decisions.ClassifierResponse(model="fallback", answers=fallback)
-        if self._on_decision:
-            self._on_decision(decision)
         return decisions.ClassifierResponse.model_validate(
             {"model": model_name(decision), "answers": answers, "request_id": decision.id}
         )
 
 
+class _Options(TypedDict, total=False):
+    state: Callable[[Any], object] | None
+    timeout: float
+    max_bytes: int
+    on_decision: Callable[[Decision], object] | None
+    on_failure: Callable[[DecisionsError], object] | None
+
+
+@overload
 def router(
     client: AsyncClient | Client,
     question: Question[T],
     *,
     fallback: T | None = None,
+    **options: Unpack[_Options],
+) -> Runnable[Any, T]: ...
+@overload
+def router(
+    client: AsyncClient | Client,
+    question: Question[T] | type[T],
+    *,
+    route: Callable[[T], Any] | None,
+    fallback: object = None,
+    **options: Unpack[_Options],
+) -> Runnable[Any, Any]: ...
+def router(
+    client: AsyncClient | Client,
+    question: Question[T] | type[T],
+    *,
+    route: Callable[[T], Any] | None = None,
+    fallback: object = None,
+    state: Callable[[Any], object] | None = None,
     timeout: float = _TIMEOUT,
     max_bytes: int = MAX_STATE_BYTES,
     on_decision: Callable[[Decision], object] | None = None,
-) -> Runnable[Any, T]:
+    on_failure: Callable[[DecisionsError], object] | None = None,
+) -> Runnable[Any, Any]:
     """Build the path of a conditional edge: it judges the graph's state, and gives the answer.
 
-    If no answer can be had it logs a warning and gives `fallback`, or raises if there is none.
-    """
-    PreparedQuestions.of([question])
-    async_client, portal = async_side(client), portal_for(client)
+    Give it a `fallback`, or use `router_node`. If a path raises, LangGraph may resume
+    the graph without running any branch. Each function may be plain or async.
 
-    async def route(state: Any) -> T:
+    Args:
+        client: Either client. Each serves both `invoke` and `ainvoke`.
+        question: One question, or a Rubric, whose questions go in one request.
+        route: A function of the answer or the verdict that says where to go. A Rubric needs it.
+        fallback: Where to go when there is no answer, for any reason. With None, the error
+            is raised. Without `route`, it must be one of the question's answers, or `END`.
+        state: A function that gets the graph's state, and returns the part to send.
+        timeout: The deadline for the answer, in seconds.
+        max_bytes: The largest state to send. Older messages are left out to fit.
+        on_decision: Called with each Decision.
+        on_failure: Called with each error that `fallback` hides.
+
+    Raises:
+        ConfigurationError: A setting could never work.
+    """
+    judge = Judge(client, timeout, max_bytes, on_decision, on_failure)
+    questions = questions_in(question)
+    check_function(state, "state", "the graph's state")
+    check_function(route, "route", "the answer")
+    if route is None:
+        _check_fallback(question, fallback)
+
+    async def choose(graph_state: Any) -> Any:
         try:
-            decision = await async_client.create(
-                questions=[question], state=_state(state, max_bytes), timeout=timeout
-            )
+            sent = await _state_to_send(graph_state, state, max_bytes)
+            decision = await judge.ask(questions, sent, current_step())
         except DecisionsError as error:
             if fallback is None:
                 raise
-            log.warning("Routing to the fallback %r: %s", fallback, error)
+            await judge.report(error, f"Routing to the fallback {fallback!r}")
             return fallback
-        if on_decision:
-            on_decision(decision)
-        return decision[question]
+        answer = answer_to(question, decision)
+        if route is None:
+            return answer
+        return await call(route, answer)
 
-    def route_blocking(state: Any) -> T:
-        return portal.call(partial(route, state))
+    def choose_blocking(graph_state: Any) -> Any:
+        return portal_for(client).call(partial(choose, graph_state))
 
-    return RunnableLambda(route_blocking, route, name=question.name or "qoder_router")
-
-
-def _state(state: object, max_bytes: int) -> dict[str, Any]:
-    messages = list(state) if isinstance(state, list | tuple) else [state]
-    if all(isinstance(message, BaseMessage) for message in messages):
-        state = {"messages": messages}
-    return as_state(_plain(state), "messages", max_bytes)
+    return RunnableLambda(choose_blocking, choose, name=name_of(question) or "qoder_router")
 
 
-def _plain(value: object) -> object:
-    """Replace messages, at any depth, by their role, content and tool calls."""
-    if isinstance(value, BaseMessage):
-        with suppress(KeyError, ValueError):  # It has a block that this format lacks.
-            return convert_to_openai_messages(value)
-    if isinstance(value, BaseModel):
-        value = dict(value)
-    elif dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+def router_node(
+    client: AsyncClient | Client,
+    question: Question[T] | type[T],
+    *,
+    route: Callable[[T], Any] | None = None,
+    fallback: object = None,
+    **options: Unpack[_Options],
+) -> Runnable[Any, Command[Any]]:
+    """Build a node that judges the graph's state, and returns `Command(goto=...)`.
+
+    If it fails, a resumed graph runs it again, and does not pay again.
+
+    Args:
+        client: Either client.
+        question: One question, or a Rubric. Without `route`, its answers are names of nodes.
+        route: A function of the answer or the verdict. It returns what `goto` takes, or a
+            whole `Command`, which can update the state too.
+        fallback: Where to go when there is no answer. With None, the error is raised.
+        **options: `state`, `timeout`, `max_bytes`, `on_decision` and `on_failure`, as for
+            `router`.
+
+    Raises:
+        ConfigurationError: A setting could never work.
+    """
+    path = router(client, question, route=route, fallback=fallback, **options)
+    if route is None and not all(isinstance(_node_name(a), str) for a in _answers(question)):
+        raise ConfigurationError("The answers are not names of nodes. Say where to go with route=.")
+    return path | _command
+
+
+def _command(target: Any) -> Command[Any]:
+    if isinstance(target, Command):
+        return target
+    return Command(goto=_node_name(target))
+
+
+def _node_name(answer: Any) -> Any:
+    if isinstance(answer, Enum):
+        return answer.value
+    return answer
+
+
+def _answers(question: Question[Any] | type[Any]) -> list[Any]:
+    """The typed answers that a router can give when it has no `route`."""
+    if not isinstance(question, Question):
+        raise ConfigurationError("With a Rubric, say where to go with route=.")
+    return list(question._members or question.values)
+
+
+def _check_fallback(question: Question[Any] | type[Any], fallback: object) -> None:
+    answers = _answers(question)
+    if fallback not in (None, END, *answers, *map(_node_name, answers)):
+        raise ConfigurationError(
+            f"fallback must be one of the answers {answers}, not {fallback!r}. "
+            "To fall back to another node, also pass route=lambda answer: answer."
+        )
+
+
+async def _state_to_send(
+    state: object, pick: Callable[[Any], object] | None, max_bytes: int
+) -> dict[str, Any]:
+    if pick is not None:
+        state = await call(pick, state)
+    return state_from(state, max_bytes)

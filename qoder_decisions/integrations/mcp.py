@@ -1,18 +1,25 @@
 """An MCP server with tools to decide, retrieve and list."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Annotated, Any, Literal
 
 from .._blocking import Client, async_side
 from .._client import AsyncClient
-from .._errors import DecisionsError
+from .._errors import ConfigurationError, DecisionsError
 from .._extras import needs_extra
+from .._records import Decision
+from .._rubric import Questions, Rubric, prepare_questions
 from .._version import __version__
+from .._wire.encoding import encode, strip_control
+from ._keys import KEY_PREFIX, Step, key_for
 
 with needs_extra("mcp"):
-    from mcp.server.mcpserver import MCPServer
+    from mcp.server.mcpserver import Context, MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
+    from mcp.server.mcpserver.tools import Tool
     from mcp.types import ToolAnnotations
     from pydantic import BaseModel, ConfigDict, Field
 
@@ -23,6 +30,14 @@ _INSTRUCTIONS = (
     "Answers come with no reasons or probabilities. A record marked `emulated` was made by a "
     "word-counting emulator, not by a model; say so when you report it."
 )
+_HOW_TO_PAY_ONCE = (
+    "Give either a state or a session_id. Each new request is paid for. Repeating a call with "
+    "the same state gives the same Decision for free; to judge it again, pass a new "
+    "idempotency_key. If an error gives an idempotency_key, repeat the call with it."
+)
+
+_PAID = ToolAnnotations(read_only_hint=False, destructive_hint=False)
+_READ_ONLY = ToolAnnotations(read_only_hint=True)
 
 
 class _Strict(BaseModel):
@@ -50,58 +65,144 @@ class _Question(_Strict):
     levels: list[_Level] | None = None
 
 
-def create_server(client: AsyncClient | Client) -> MCPServer[None]:
-    """Build the server around a client, which stays the caller's to close."""
-    client = async_side(client)
-    server: MCPServer[None] = MCPServer(
-        "qoder-decisions", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING"
-    )
-    read_only = ToolAnnotations(read_only_hint=True)
+def create_server(
+    client: AsyncClient | Client, *, rubric: type[Rubric] | None = None
+) -> MCPServer[Any]:
+    """Build a server with the tools `decide`, `retrieve` and `list`.
 
-    @server.tool(annotations=ToolAnnotations(read_only_hint=False, destructive_hint=False))
+    Args:
+        client: Either client. It stays the caller's to close.
+        rubric: Adds the tool `judge`, which asks this rubric's questions.
+    """
+    client = async_side(client)
+
     async def decide(
+        context: Context[Any, Any],
         questions: list[_Question],
         state: dict[str, Any] | None = None,
         session_id: str | None = None,
         idempotency_key: str | None = None,
     ) -> dict[str, Any]:
-        """Answer up to 32 questions about either a state or a Session. Each call is paid for.
-
-        If an error gives an idempotency_key, repeat the call with it so as not to pay twice.
-        """
-        with _explained():
-            decision = await client.create(
-                questions=[question.model_dump(exclude_none=True) for question in questions],
-                state=state,
-                session_id=session_id,
-                idempotency_key=idempotency_key,
-            )
+        dicts = [question.model_dump(exclude_none=True) for question in questions]
+        asked = strip_control(dicts)
+        decision = await _create(client, context, asked, state, session_id, idempotency_key)
         return decision.to_dict()
 
-    @server.tool(annotations=read_only)
     async def retrieve(decision_id: str) -> dict[str, Any]:
-        """Get one Decision as it stands: running, completed or failed."""
-        with _explained():
+        """Get one Decision, with its questions, as it stands: running, completed or failed."""
+        with _as_tool_error():
             return (await client.retrieve(decision_id)).to_dict()
 
-    @server.tool(name="list", annotations=read_only)
     async def list_decisions(
         session_id: str | None = None,
         after_id: str | None = None,
         limit: Annotated[int, Field(ge=1, le=100)] = 20,
     ) -> dict[str, Any]:
-        """List Decisions, newest first. If has_more is true, pass last_id as after_id."""
-        with _explained():
+        """List Decisions, newest first, without their questions; retrieve gives those.
+
+        If has_more is true, pass last_id as after_id.
+        """
+        with _as_tool_error():
             listing = client.list(session_id=session_id, after_id=after_id, max_items=limit)
             page = await anext(listing.pages())
-        records = [decision.to_dict() for decision in page.data]
+        records = [_without_questions(decision) for decision in page.data]
         return {"data": records, "has_more": page.has_more, "last_id": page.last_id}
 
-    return server
+    tools = [
+        _tool("decide", decide, _PAID, f"Answer up to 32 questions. {_HOW_TO_PAY_ONCE}"),
+        _tool("retrieve", retrieve, _READ_ONLY),
+        _tool("list", list_decisions, _READ_ONLY),
+    ]
+    if rubric is not None:
+        tools.append(_rubric_tool(client, rubric))
+    return MCPServer(
+        "qoder-decisions",
+        instructions=_INSTRUCTIONS,
+        version=__version__,
+        tools=tools,
+        lifespan=_new_connection_id,
+        log_level="WARNING",
+    )
+
+
+def _rubric_tool(client: AsyncClient, rubric: type[Rubric]) -> Tool:
+    if not (isinstance(rubric, type) and issubclass(rubric, Rubric)):
+        raise ConfigurationError("rubric must be a Rubric class; Rubric.from_file reads a file.")
+    questions = prepare_questions(rubric).encoded.decode()
+
+    async def judge(
+        context: Context[Any, Any],
+        state: dict[str, Any] | None = None,
+        session_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> dict[str, Any]:
+        decision = await _create(client, context, rubric, state, session_id, idempotency_key)
+        return _without_questions(decision)
+
+    description = f"Answer a fixed rubric. {_HOW_TO_PAY_ONCE} The questions are: {questions}"
+    return _tool("judge", judge, _PAID, description)
+
+
+def _tool(
+    name: str,
+    function: Callable[..., Any],
+    annotations: ToolAnnotations,
+    description: str | None = None,
+) -> Tool:
+    """A tool that refuses unknown arguments. The SDK would ignore a misspelt key."""
+    tool = Tool.from_function(function, name, description=description, annotations=annotations)
+    tool.parameters["additionalProperties"] = False
+    arguments = tool.fn_metadata.arg_model
+    arguments.model_config["extra"] = "forbid"
+    arguments.model_rebuild(force=True)
+    return tool
+
+
+async def _create(
+    client: AsyncClient,
+    context: Context[Any, Any],
+    questions: Questions,
+    state: dict[str, Any] | None,
+    session_id: str | None,
+    key: str | None,
+) -> Decision:
+    """Get a Decision. A Session gets no default key, because it may have moved on."""
+    with _as_tool_error():
+        state = strip_control(state)
+        # A model may repeat a state with its fields in another order. A key of ours, which
+        # an error may have given it, therefore always goes with sorted fields.
+        if state is not None and (key is None or key.startswith(KEY_PREFIX)):
+            state = json.loads(encode(state, "state", sort_keys=True))
+            key = key or key_for(_connection(context), questions, state)
+        return await client.create(
+            questions=questions, state=state, session_id=session_id, idempotency_key=key
+        )
+
+
+@asynccontextmanager
+async def _new_connection_id(_: object) -> AsyncIterator[str]:
+    """The SDK enters this for each connection, but over HTTP only once for all of them."""
+    yield os.urandom(16).hex()
+
+
+def _connection(context: Context[Any, Any]) -> Step:
+    try:
+        connection_id = context.request_context.lifespan_context
+    except ValueError:  # The server's own `call_tool` was used, with no connection.
+        return None
+    headers = context.headers or {}
+    return "mcp", connection_id, headers.get("mcp-session-id", "")
+
+
+def _without_questions(decision: Decision) -> dict[str, Any]:
+    """Questions are most of a record's size, and would fill the model's context."""
+    record = decision.to_dict()
+    record.pop("questions", None)
+    return record
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_tool_error() -> Iterator[None]:
     """Only a ToolError's message reaches the model."""
     try:
         yield

@@ -1,26 +1,28 @@
 """Guardrails for the OpenAI Agents SDK. Each finishes before the step that it guards."""
 
-import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
-from attrs import field, frozen
+from attrs import frozen
 
-from .._blocking import Client, async_side
+from .._blocking import Client
 from .._client import AsyncClient
-from .._errors import ConfigurationError, DecisionsError, InvalidRequestError
+from .._errors import ConfigurationError, DecisionsError, InvalidRequestError, code_of
 from .._extras import needs_extra
 from .._questions import Question
 from .._records import Decision
 from .._wire.encoding import encode
-from .._wire.requests import PreparedQuestions
 from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES, conversation_state
+from ._judge import Judge, answer_to, call, check_function, name_of, questions_in
+from ._keys import Step
 
 with needs_extra("openai-agents"):
     import agents
+    from agents.tool_context import ToolContext
 
 __all__ = [
+    "GuardrailHooks",
     "Verdict",
     "input_guardrail",
     "output_guardrail",
@@ -30,14 +32,18 @@ __all__ = [
 
 T = TypeVar("T")
 
-log = logging.getLogger("qoder_decisions")
+_BlockIf = Callable[[T], bool | Awaitable[bool]]
 
 
 @frozen
 class Verdict:
-    """A guardrail's `output_info`. It has a `decision`, or the `error` that came instead.
+    """A guardrail's `output_info`.
 
-    `omitted_messages` counts older messages that the judge did not see.
+    Attributes:
+        blocked: Whether the guardrail stopped the step.
+        decision: The judge's Decision, or None if there was an error.
+        error: The error that came instead of a Decision.
+        omitted_messages: How many older messages the judge did not see.
     """
 
     blocked: bool
@@ -45,24 +51,76 @@ class Verdict:
     error: DecisionsError | None = None
     omitted_messages: int = 0
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields as JSON values. An error becomes its `code` and `message`."""
+        decision = error = None
+        if self.decision is not None:
+            decision = self.decision.to_dict()
+        if self.error is not None:
+            error = {"code": code_of(self.error), "message": str(self.error)}
+        return {
+            "blocked": self.blocked,
+            "decision": decision,
+            "error": error,
+            "omitted_messages": self.omitted_messages,
+        }
+
+    model_dump = to_dict  # The SDK looks for this name when it saves a RunState.
+
+
+class GuardrailHooks(agents.RunHooks[Any]):
+    """Run hooks that show tool and output guardrails the earlier tool calls and results.
+
+    The SDK gives a guardrail only the run's input, and offers the other items to hooks
+    alone. Pass `hooks=GuardrailHooks()` to the Runner, or derive your own hooks from this.
+    """
+
+    async def on_llm_start(
+        self,
+        context: agents.RunContextWrapper[Any],
+        agent: agents.Agent[Any],
+        system_prompt: str | None,
+        input_items: list[agents.TResponseInputItem],
+    ) -> None:
+        """Add what the model is about to read to `context.turn_input`, which guardrails get."""
+        # When the server keeps the conversation, the model is sent only the newest items.
+        not_sent = [item for item in context.turn_input if item not in input_items]
+        context.turn_input = [*not_sent, *input_items]
+
 
 class _Options(TypedDict, total=False):
     on_error: Literal["block", "allow"]
+    on_failure: Callable[[DecisionsError], object] | None
     timeout: float
     max_bytes: int
 
 
 def input_guardrail(
     client: AsyncClient | Client,
-    question: Question[T],
+    question: Question[T] | type[T],
     *,
-    block_if: Callable[[T], bool] | None = None,
+    block_if: _BlockIf[T] | None = None,
     **options: Unpack[_Options],
 ) -> agents.InputGuardrail[Any]:
-    """Stop a run, before the agent starts, on a yes or when `block_if(answer)` holds.
+    """Stop a run before the agent starts. The user's latest turn is judged whole.
 
-    It also blocks if there is no answer within `timeout` (5 seconds), unless
-    `on_error` is "allow". What is too large to judge whole is always blocked.
+    Input that is invalid, too large or not text is always blocked. Each function may be
+    plain or async.
+
+    Args:
+        client: Either client.
+        question: One question, or a Rubric, whose questions go in one request.
+        block_if: A function of the answer, or of the Rubric's instance. Without it,
+            the question must be a `yes_no`, and a yes blocks.
+
+    Keyword Args:
+        on_error (str): "block" (the default) or "allow": what to do when the service fails.
+        on_failure (Callable): Called with each error that comes instead of an answer.
+        timeout (float): The deadline for the answer, in seconds. The default is 5.
+        max_bytes (int): The largest state to send. Older messages are left out to fit.
+
+    Raises:
+        ConfigurationError: A setting could never work.
     """
     guard = _Guard(client, question, block_if, **options)
 
@@ -70,7 +128,7 @@ def input_guardrail(
         _: object, __: object, items: str | list[Any]
     ) -> agents.GuardrailFunctionOutput:
         messages = _messages(items)
-        verdict = await guard.judge(messages, keep=_last_turn(messages))
+        verdict = await guard.check(messages, keep=_length_of_last_turn(messages))
         return agents.GuardrailFunctionOutput(verdict, verdict.blocked)
 
     return agents.InputGuardrail(check, guard.name, run_in_parallel=False)
@@ -78,18 +136,18 @@ def input_guardrail(
 
 def output_guardrail(
     client: AsyncClient | Client,
-    question: Question[T],
+    question: Question[T] | type[T],
     *,
-    block_if: Callable[[T], bool] | None = None,
+    block_if: _BlockIf[T] | None = None,
     **options: Unpack[_Options],
 ) -> agents.OutputGuardrail[Any]:
-    """Withhold the agent's final output. The options are those of `input_guardrail`."""
+    """Withhold the agent's final output. The arguments are those of `input_guardrail`."""
     guard = _Guard(client, question, block_if, **options)
 
     async def check(
         context: agents.RunContextWrapper[Any], _: object, output: object
     ) -> agents.GuardrailFunctionOutput:
-        verdict = await guard.judge(_messages(context.turn_input), {"output": output})
+        verdict = await guard.check(context.turn_input, {"output": output})
         return agents.GuardrailFunctionOutput(verdict, verdict.blocked)
 
     return agents.OutputGuardrail(check, guard.name)
@@ -97,91 +155,127 @@ def output_guardrail(
 
 def tool_input_guardrail(
     client: AsyncClient | Client,
-    question: Question[T],
+    question: Question[T] | type[T],
     *,
-    block_if: Callable[[T], bool] | None = None,
+    block_if: _BlockIf[T] | None = None,
     **options: Unpack[_Options],
 ) -> agents.ToolInputGuardrail[Any]:
-    """Keep a tool from running, and tell the model so. The options are as for the input."""
+    """Stop a tool call, and tell the model. The arguments are those of `input_guardrail`."""
     guard = _Guard(client, question, block_if, **options)
 
     async def check(data: agents.ToolInputGuardrailData) -> agents.ToolGuardrailFunctionOutput:
-        return await guard.judge_tool(data, "This tool call was blocked, and did not run.")
+        return await guard.check_tool(data, "This tool call was blocked, and did not run.")
 
     return agents.ToolInputGuardrail(check, guard.name)
 
 
 def tool_output_guardrail(
     client: AsyncClient | Client,
-    question: Question[T],
+    question: Question[T] | type[T],
     *,
-    block_if: Callable[[T], bool] | None = None,
+    block_if: _BlockIf[T] | None = None,
     **options: Unpack[_Options],
 ) -> agents.ToolOutputGuardrail[Any]:
-    """Keep a tool's output from the model. The options are those of `input_guardrail`."""
+    """Keep a tool's output from the model. The arguments are those of `input_guardrail`."""
     guard = _Guard(client, question, block_if, **options)
 
     async def check(data: agents.ToolOutputGuardrailData) -> agents.ToolGuardrailFunctionOutput:
         notice = "This tool ran, but its output was withheld."
-        return await guard.judge_tool(data, notice, tool_output=_in_full(data.output))
+        return await guard.check_tool(data, notice, tool_output=_in_full(data.output))
 
     return agents.ToolOutputGuardrail(check, guard.name)
 
 
-@frozen
 class _Guard(Generic[T]):
-    client: AsyncClient | Client
-    question: Question[T]
-    block_if: Callable[[T], bool] | None
-    on_error: Literal["block", "allow"] = field(default="block", kw_only=True)
-    timeout: float = field(default=5.0, kw_only=True)
-    max_bytes: int = field(default=MAX_STATE_BYTES, kw_only=True)
+    """What the four guardrails share: it turns what they saw into a Verdict."""
 
-    def __attrs_post_init__(self) -> None:
-        PreparedQuestions.of([self.question])
-        if self.block_if is None and any(type(v) is not bool for v in self.question.values):
+    def __init__(
+        self,
+        client: AsyncClient | Client,
+        question: Question[T] | type[T],
+        block_if: _BlockIf[T] | None,
+        *,
+        on_error: Literal["block", "allow"] = "block",
+        on_failure: Callable[[DecisionsError], object] | None = None,
+        timeout: float = 5.0,
+        max_bytes: int = MAX_STATE_BYTES,
+    ) -> None:
+        self._questions = questions_in(question)
+        check_function(block_if, "block_if", "the answer")
+        if block_if is None and not _is_yes_no(question):
             raise ConfigurationError("Unless the question is a yes_no, say when with block_if=.")
-        if self.block_if is not None and not callable(self.block_if):
-            raise ConfigurationError("block_if must be a function of the answer.")
-        if self.on_error not in ("block", "allow"):
+        if on_error not in ("block", "allow"):
             raise ConfigurationError("on_error must be 'block' or 'allow'.")
+        self.name = name_of(question) or "qoder_decision"
+        self._judge = Judge(client, timeout, max_bytes, on_failure=on_failure)
+        self._asked = question
+        self._block_if: _BlockIf[T] = block_if or _is_yes
+        self._on_error = on_error
 
-    @property
-    def name(self) -> str:
-        return self.question.name or "qoder_decision"
-
-    async def judge(
-        self, messages: Sequence[object], extra: Mapping[str, object] | None = None, keep: int = 0
+    async def check(
+        self,
+        messages: Sequence[object],
+        extra: Mapping[str, object] | None = None,
+        *,
+        keep: int = 0,
+        step: Step = None,
     ) -> Verdict:
         try:
-            state = conversation_state(messages, extra=extra, keep=keep, max_bytes=self.max_bytes)
-            decision = await async_side(self.client).create(
-                questions=[self.question], state=state, timeout=self.timeout
+            state = conversation_state(
+                messages, extra=extra, keep=keep, max_bytes=self._judge.max_bytes, strict=True
             )
+            decision = await self._judge.ask(self._questions, state, step)
         except DecisionsError as error:
-            blocked = isinstance(error, BAD_INPUT_ERRORS) or self.on_error == "block"
-            log.warning("%s %s: %s", self.name, "blocks" if blocked else "allows", error)
+            blocked = isinstance(error, BAD_INPUT_ERRORS) or self._on_error == "block"
+            action = "blocks" if blocked else "allows"
+            await self._judge.report(error, f"{self.name} {action}")
             return Verdict(blocked, error=error)
-        answer = decision[self.question]
-        blocked = (
-            self.block_if(answer) if self.block_if else getattr(answer, "value", answer) is True
-        )
-        return Verdict(blocked, decision, omitted_messages=state.get("omitted_messages", 0))
+        blocked = await call(self._block_if, answer_to(self._asked, decision))
+        return Verdict(bool(blocked), decision, omitted_messages=state.get("omitted_messages", 0))
 
-    async def judge_tool(
+    async def check_tool(
         self, data: agents.ToolInputGuardrailData, notice: str, **extra: object
     ) -> agents.ToolGuardrailFunctionOutput:
-        call = {"name": data.context.tool_name, "arguments": data.context.tool_arguments}
-        verdict = await self.judge(_messages(data.context.turn_input), {"tool_call": call, **extra})
+        context = data.context
+        tool_call = {"name": context.tool_name, "arguments": context.tool_arguments}
+        fields = {"tool_call": tool_call, **extra}
+        verdict = await self.check(context.turn_input, fields, step=_repeatable_step(context))
         if verdict.blocked:
             return agents.ToolGuardrailFunctionOutput.reject_content(notice, verdict)
         return agents.ToolGuardrailFunctionOutput.allow(verdict)
 
 
-def _last_turn(messages: list[Any]) -> int:
+def _repeatable_step(context: ToolContext[Any]) -> Step:
+    """The tool call, if the SDK may check it again: before its approval, or in a resumed run.
+
+    A run has no id, and some models give the same call ids in every run. So the id is
+    used only where it is needed.
+    """
+    settings = context.run_config and context.run_config.tool_execution
+    checks_early = settings and settings.pre_approval_tool_input_guardrails
+    if checks_early or context.is_tool_approved(context.qualified_tool_name, context.tool_call_id):
+        return "openai-agents", context.tool_call_id
+    return None
+
+
+def _is_yes_no(question: object) -> bool:
+    return isinstance(question, Question) and all(type(v) is bool for v in question.values)
+
+
+def _is_yes(answer: object) -> bool:
+    return getattr(answer, "value", answer) is True  # An Enum of booleans gives its members.
+
+
+def _length_of_last_turn(messages: list[Any]) -> int:
     """How many messages follow the last reply that the user has answered."""
-    roles = "".join({"user": "u", "assistant": "a"}.get(m.get("role"), "-") for m in messages)
-    return len(roles) - 1 - roles.rfind("a", 0, max(roles.rfind("u"), 0))
+    user_has_answered = False
+    for count, message in enumerate(reversed(messages)):
+        role = message.get("role")
+        if role == "assistant" and user_has_answered:
+            return count
+        if role == "user":
+            user_has_answered = True
+    return len(messages)
 
 
 def _in_full(output: object) -> object:
@@ -194,4 +288,6 @@ def _in_full(output: object) -> object:
 
 
 def _messages(items: str | Sequence[Any]) -> list[Any]:
-    return [{"role": "user", "content": items}] if isinstance(items, str) else list(items)
+    if isinstance(items, str):
+        return [{"role": "user", "content": items}]
+    return list(items)

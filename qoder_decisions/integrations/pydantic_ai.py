@@ -5,15 +5,18 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from .. import _errors as ours
 from .._blocking import Client, async_side
 from .._client import AsyncClient
-from .._errors import DecisionsError
 from .._extras import needs_extra
 from .._wire.limits import MAX_OPTIONS, MAX_QUESTIONS
 from ._classifier import classify, model_name
 from ._conversation import MAX_STATE_BYTES, as_state
+from ._judge import Judge
+from ._keys import Step
 
 with needs_extra("pydantic-ai"):
+    from pydantic_ai import exceptions as theirs
     from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, UserError
     from pydantic_ai.messages import ModelMessage, ModelResponse
     from pydantic_ai.models import ModelRequestParameters, StreamedResponse, decision
@@ -28,6 +31,20 @@ _ANSWERS: dict[str, Any] = {
 }
 _THRESHOLDS = ("decision_boolean_threshold", "decision_route_threshold")
 
+_CATEGORIES: dict[type, type[ModelAPIError]] = {
+    ours.AuthenticationError: theirs.ModelAuthenticationError,
+    ours.ContextTooLargeError: theirs.ModelContextWindowExceededError,
+    ours.DeadlineExceededError: theirs.ModelTimeoutError,
+    ours.InvalidRequestError: theirs.ModelRequestRejectedError,
+    ours.NotFoundError: theirs.ModelNotFoundError,
+    ours.PermissionDeniedError: theirs.ModelAuthenticationError,
+    ours.QuotaExhaustedError: theirs.ModelQuotaExceededError,
+    ours.RateLimitError: theirs.ModelRateLimitError,
+    ours.ServiceError: theirs.ModelServerError,
+    ours.TransportError: theirs.ModelConnectionError,
+}
+_CATEGORY_OF_STATUS = {408: theirs.ModelTimeoutError, 503: theirs.ModelUnavailableError}
+
 # One model request can take two Decisions, and the base class passes neither id on.
 _decision_ids: ContextVar[list[str]] = ContextVar("decision_ids")
 
@@ -35,8 +52,14 @@ _decision_ids: ContextVar[list[str]] = ContextVar("decision_ids")
 class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
     """Runs an `Agent` whose `output_type` is made of booleans, choices and scores.
 
-    A response's `provider_response_id` is the Decision's id. Failures raise
-    `ModelHTTPError` or `ModelAPIError`, so that `FallbackModel` works.
+    A response's `provider_response_id` is the Decision's id. A failure raises a
+    `ModelAPIError` of the category that fits, so retries and fallbacks work. A request
+    that is retried within a run does not pay again.
+
+    Args:
+        client: Either client.
+        settings: The model's default settings. `timeout` and `extra_headers` are used.
+        max_bytes: The largest state to send. Older messages are left out to fit.
     """
 
     max_questions = MAX_QUESTIONS
@@ -52,7 +75,8 @@ class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
     ) -> None:
         _refuse_thresholds(settings)
         super().__init__(settings=settings)
-        self._decisions, self._max_bytes = async_side(client), max_bytes
+        self._decisions = async_side(client)
+        self._max_bytes = max_bytes
 
     @property
     def model_name(self) -> str:
@@ -89,15 +113,15 @@ class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
             response = await super().request(messages, model_settings, parameters)
         finally:
             _decision_ids.reset(reset)
-        response.provider_response_id = ids[-1] if ids else None
+        response.provider_response_id = _last(ids)
         response.provider_details = {"decision_ids": ids}  # In place of made-up confidences.
         return response
 
     @asynccontextmanager
     async def request_stream(self, *args: Any, **kwargs: Any) -> AsyncGenerator[StreamedResponse]:
         async with super().request_stream(*args, **kwargs) as stream:
-            ids = (stream.provider_details or {}).get("decision_ids")
-            stream.provider_response_id = ids[-1] if ids else None
+            details = stream.provider_details or {}
+            stream.provider_response_id = _last(details.get("decision_ids", []))
             yield stream
 
     async def decide(
@@ -107,27 +131,48 @@ class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
         if request.images:
             raise UserError("Qoder's Decisions API does not take images.")
         timeout = model_settings.get("timeout")
-        seconds = timeout if isinstance(timeout, int | float | None) else timeout.read
+        if not isinstance(timeout, int | float | None):
+            timeout = timeout.read
         try:
             client = self._decisions.with_options(headers=model_settings.get("extra_headers"))
+            judge = Judge(client, timeout)
             state = as_state(request.state, "history", self._max_bytes)
-            record, answers = await classify(client, state, request.questions, seconds)
-        except DecisionsError as error:
-            if error.status_code is None:
-                raise ModelAPIError(self.model_name, str(error)) from error
-            raise ModelHTTPError(
-                error.status_code,
-                self.model_name,
-                str(error),
-                provider_error_code=error.code,
-                retry_after=error.retry_after,
-            ) from error
+            record, answers = await classify(judge, request.questions, state, _step(request))
+        except ours.DecisionsError as error:
+            raise _model_error(error, self.model_name) from error
         _decision_ids.get([]).append(record.id)
         return decision.DecisionResponse(
             answers={name: _ANSWERS[fields["type"]](**fields) for name, fields in answers.items()},
             model_name=model_name(record),
             provider_response_id=record.id,
         )
+
+
+def _step(request: decision.DecisionRequest) -> Step:
+    """The agent's run. Outside an agent there is none."""
+    if request.messages and (run_id := request.messages[-1].run_id):
+        return "pydantic-ai", run_id
+    return None
+
+
+def _model_error(error: ours.DecisionsError, model: str) -> ModelAPIError:
+    """Pydantic AI's error for one of ours. With a status, it is also a `ModelHTTPError`."""
+    known = (category for kind, category in _CATEGORIES.items() if isinstance(error, kind))
+    category: Any = next(known, None)
+    details: dict[str, Any] = {"provider_error_code": error.code, "retry_after": error.retry_after}
+    if error.status_code is None:
+        error_class: type[ModelAPIError] = category or ModelAPIError
+        return error_class(model, str(error), **details)
+    # A connection error cannot have a status, so a reply that was cut counts as the server's.
+    if category in (theirs.ModelServerError, theirs.ModelConnectionError):
+        category = _CATEGORY_OF_STATUS.get(error.status_code, theirs.ModelServerError)
+    return ModelHTTPError.for_category(
+        category, status_code=error.status_code, model_name=model, body=str(error), **details
+    )
+
+
+def _last(ids: list[str]) -> str | None:
+    return ids[-1] if ids else None
 
 
 def _refuse_thresholds(settings: ModelSettings | None) -> None:

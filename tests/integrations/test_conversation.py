@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from qoder_decisions import ContextTooLargeError
+from qoder_decisions import ContextTooLargeError, InvalidRequestError
 from qoder_decisions.integrations import conversation_state
 
 
@@ -33,3 +33,52 @@ def test_there_are_never_more_messages_than_an_array_may_hold():
 def test_what_is_to_be_judged_is_never_shortened(options):
     with pytest.raises(ContextTooLargeError):
         conversation_state(**options, max_bytes=500)
+
+
+REQUEST = {"role": "user", "content": "Only read."}
+RESULT = {"role": "user", "content": [{"type": "tool_result", "content": "x" * 99}]}
+
+
+@pytest.mark.parametrize("request_", [REQUEST, ["user", "Only read."], "Only read."])
+@pytest.mark.parametrize(("count", "max_bytes"), [(10, 500), (1500, 500_000)])
+def test_a_strict_state_always_has_the_users_last_message(request_, count, max_bytes):
+    messages = [{"role": "user", "content": "Earlier."}, request_, *[RESULT] * count]
+    state = conversation_state(messages, max_bytes=max_bytes, strict=True)
+    assert (state["messages"][0], state["messages"][-1]) == (request_, RESULT)
+    assert state["omitted_messages"] + len(state["messages"]) == len(messages)
+    assert len(state["messages"]) <= 1000
+    assert request_ not in conversation_state(messages, max_bytes=max_bytes)["messages"]
+
+
+def test_a_strict_state_is_refused_if_that_message_does_not_fit():
+    messages = [{"role": "user", "content": "x" * 999}, RESULT]
+    with pytest.raises(ContextTooLargeError):
+        conversation_state(messages, max_bytes=500, strict=True)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"type": "image", "url": "a"},
+        {"type": "file", "file_id": "a"},
+        {"type": "computer_call_output", "output": {"type": "computer_screenshot", "file_id": "a"}},
+        {"role": "user", "content": [{"type": "tool_result", "content": [{"type": "document"}]}]},
+    ],
+)
+def test_a_strict_state_refuses_media_at_any_depth(value):
+    with pytest.raises(InvalidRequestError, match=r"state\.found\[0\].* reads only text"):
+        conversation_state([], extra={"found": [value]}, strict=True)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"listing": [{"type": "file", "name": "a.py", "url": "a"}]},
+        {"type": "bug", "content": {"image": "python:3.12"}},
+        {"type": ["image", "null"]},
+        {"tool_call": {"name": "post", "args": {"type": "image", "url": "a"}}},
+        {"role": "user", "content": [{"type": "text-plain", "text": "a"}]},
+    ],
+)
+def test_data_that_only_looks_like_media_is_sent(extra):
+    assert conversation_state([], extra=extra, strict=True) == extra

@@ -13,7 +13,7 @@ OUTPUTS = {
     "agent_loop": "Done after 2 turns",
     "dask_frame": "True       completed",
     "langchain_guard": "was blocked",
-    "langgraph_router": "Technical here.",
+    "langgraph_router": "Technical here. Urgent: True\n{'team': 'technical', 'urgent': True}",
     "mcp_client": "'value': True",
     "openai_agents_guardrail": "From nine to five.\nBlocked: dec_",
     "pydantic_ai_triage": "team='technical' urgent=True dec_",
@@ -25,19 +25,20 @@ OUTPUTS = {
     "name", sorted({p.stem for p in EXAMPLES.glob("*.py")} - {"ticket_router"})
 )
 def test_an_example(name, service, capfd):
-    service.answers = {"team": "technical"}
-    runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")
+    if name in ("langgraph_router", "pydantic_ai_triage"):
+        service.answers = {"team": "technical"}
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     assert OUTPUTS[name] in capfd.readouterr().out
 
 
 def test_the_agent_loop_stops_at_its_cap(service, capsys):
     service.answers = {"done": False}
-    runpy.run_path(EXAMPLES / "agent_loop.py", run_name="__main__")
+    runpy.run_path(str(EXAMPLES / "agent_loop.py"), run_name="__main__")
     assert (capsys.readouterr().out, service.evaluations) == ("Not done after 5 turns.\n", 5)
 
 
 async def test_the_ticket_router(service):
-    example = runpy.run_path(EXAMPLES / "ticket_router.py")
+    example = runpy.run_path(str(EXAMPLES / "ticket_router.py"))
     async with example["lifespan"](example["app"]) as state:
 
         async def app(scope, receive, send):
@@ -51,6 +52,10 @@ async def test_the_ticket_router(service):
 
             route = await post(1)
             assert (route["team"], route["fallback"], await post(1)) == ("billing", False, route)
+            answers = await web.get("http://127.0.0.1/tickets/1/answers")
+            assert answers.json() == {"team": "billing", "urgent": False}
+            assert (await web.get("http://127.0.0.1/tickets/2/answers")).status_code == 404
+            assert service.evaluations == 1
             service.inject(503, retry_after=5)
             assert await post(2) == {
                 "team": "general",

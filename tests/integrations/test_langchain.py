@@ -1,4 +1,3 @@
-import dataclasses
 import math
 
 import pytest
@@ -6,17 +5,18 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AutoModeMiddleware, ModelChoice, ModelRouterMiddleware
 from langchain_core import decisions
 from langchain_core.language_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage, HumanMessage
-from langgraph.graph import START, MessagesState, StateGraph
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import ValidationError
 
 import qoder_decisions as qd
-from qoder_decisions.integrations.langchain import QoderDecisionModel, router
+from qoder_decisions.integrations.langchain import QoderDecisionModel
 
-from ..support import QUICK, TEAM, Team
+from ..support import QUICK
 
 pytestmark = pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
 
+DONE = {"done": decisions.Noul(instructions="Done?")}
 HELLO = {"messages": [HumanMessage("Clean up.")]}
 
 
@@ -25,24 +25,9 @@ class Chat(GenericFakeChatModel):
         return self
 
 
-@pytest.fixture(params=["blocking", "async"])
-async def client(request, service):
-    if request.param == "async":
-        async with service.client(retry=QUICK) as client:
-            yield client
-    else:
-        with service.blocking_client(retry=QUICK) as client:
-            yield client
-
-
-@pytest.fixture(params=["invoke", "ainvoke"])
-def invoke(request):
-    async def invoke(runnable, value):
-        return (
-            runnable.invoke(value) if request.param == "invoke" else await runnable.ainvoke(value)
-        )
-
-    return invoke
+@pytest.fixture
+def client(either_client):
+    return either_client
 
 
 async def test_each_kind_of_question(service, client, invoke):
@@ -74,14 +59,15 @@ async def test_the_answer_picks_the_model(service, client, invoke):
         assert result["messages"][-1].content == seen[0]["model_route"] == route
 
 
-def guarded_agent(classifier, deleted):
+def guarded_agent(classifier, deleted, **options):
     def delete(path: str):
         """Delete a file."""
         deleted.append(path)
 
     call = AIMessage("", tool_calls=[{"name": "delete", "args": {"path": "a"}, "id": "1"}])
     guard = AutoModeMiddleware(tools=["delete"], classifier=classifier)
-    return create_agent(Chat(messages=iter([call, "Done."])), [delete], middleware=[guard])
+    chat = Chat(messages=iter([call, "Done."]))
+    return create_agent(chat, [delete], middleware=[guard], **options)
 
 
 @pytest.mark.parametrize("verdict", [False, True, "outage"])
@@ -135,32 +121,6 @@ def test_a_fallback_is_marked_and_must_fit_every_question(service):
     assert (response.choices["team"].choice, response.scores["effort"].score) == ("b", 1)
 
 
-async def test_the_router_takes_an_edge_or_its_fallback(service, client, invoke, caplog):
-    async def reached(**options):
-        graph = StateGraph(MessagesState)
-        for team in Team:
-            graph.add_node(team.value, lambda _, team=team: {"messages": [AIMessage(team.value)]})
-        graph.add_conditional_edges(
-            START, router(client, TEAM, **options), {t: t.value for t in Team}
-        )
-        return (await invoke(graph.compile(), HELLO))["messages"][-1].content
-
-    service.answers, seen = {"team": Team.TECHNICAL}, []
-    assert await reached(on_decision=seen.append) == seen[0]["team"] == "technical"
-    service.inject(503, times=math.inf)
-    assert await reached(fallback=Team.BILLING) == "billing"
-    assert "Routing to the fallback" in caplog.text
-    with pytest.raises(qd.ServiceError):
-        await reached()
-
-
-def test_a_graphs_state_may_be_a_dataclass(service):
-    state = dataclasses.make_dataclass("State", ["messages"])([HumanMessage("a")])
-    with service.blocking_client() as client:
-        router(client, TEAM).invoke(state)
-    assert service.completed[0]["state"] == {"messages": [{"role": "user", "content": "a"}]}
-
-
 def test_thresholds_and_boxes_are_refused(service):
     with service.blocking_client() as client:
         with pytest.raises(ValidationError, match="threshold"):
@@ -171,8 +131,119 @@ def test_thresholds_and_boxes_are_refused(service):
     assert service.creates == 0
 
 
-def test_a_message_that_has_no_chat_format_is_sent_as_it_is(service):
-    block = {"type": "video", "file_id": "file_1"}
-    with service.blocking_client() as client:
-        router(client, TEAM).invoke([HumanMessage([block])])
-    assert service.completed[0]["state"]["messages"][0]["content"] == [block]
+async def test_a_resumed_guard_does_not_pay_again(service, impatient, invoke):
+    service.answers = {"is_risky": False}
+    saver, deleted = InMemorySaver(), []
+    for runs, thread in enumerate(["a", "b"], start=1):
+        agent = guarded_agent(QoderDecisionModel(impatient), deleted, checkpointer=saver)
+        config = {"configurable": {"thread_id": thread}}
+        service.inject("error_after_success")
+        with pytest.raises(qd.ServiceError):
+            await invoke(agent, HELLO, config)
+        await invoke(agent, None, config)
+        assert (len(deleted), service.evaluations) == (runs, runs)
+
+
+def test_each_call_outside_a_graph_is_a_new_evaluation(service, impatient):
+    for _ in range(2):
+        QoderDecisionModel(impatient).invoke({"state": "a", "questions": DONE})
+    assert service.evaluations == 2
+
+
+def tool_rounds(count, result):
+    for number in range(count):
+        yield AIMessage("", tool_calls=[{"name": "read", "args": {}, "id": f"r{number}"}])
+        yield ToolMessage(result, tool_call_id=f"r{number}")
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 70_000), (7, 10_000), (20, 1), (20, 10_000)])
+async def test_the_judge_sees_the_request_after_any_tool_results(
+    service, impatient, invoke, count, size
+):
+    messages = [HumanMessage("Earlier."), HumanMessage("Only read.")]
+    messages += tool_rounds(count, "x" * size)
+    await invoke(guarded_agent(QoderDecisionModel(impatient), []), {"messages": messages})
+    sent = service.completed[0]["state"]["messages"]
+    assert {"role": "user", "content": "Only read."} in sent
+    assert sent[-1]["tool_calls"][0]["function"]["name"] == "delete"
+
+
+def test_a_request_that_cannot_be_brought_back_is_refused(service, impatient):
+    state = {"messages": list(tool_rounds(15, "x")), "tool_call": {"name": "delete"}}
+    with pytest.raises(qd.ContextTooLargeError, match="not among the last 30"):
+        QoderDecisionModel(impatient).invoke({"state": state, "questions": DONE})
+    guarded_agent(QoderDecisionModel(impatient), []).invoke({"messages": state["messages"]})
+    assert len(service.completed[0]["state"]["messages"]) == 30  # No user ever wrote here.
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "image", "url": "https://example.invalid/a.png"},
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 70_000}},
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA"}},
+        {"type": "audio", "base64": "AAAA", "mime_type": "audio/wav"},
+        {"type": "video", "file_id": "file_1"},
+        {"type": "file", "url": "https://example.invalid/a.pdf"},
+        {"type": "file", "base64": "AAAA", "mime_type": "application/pdf"},
+        {"type": "text-plain", "file_id": "file_1", "mime_type": "text/plain"},
+        {"type": "media", "mime_type": "video/mp4", "file_uri": "gs://a"},
+        {"document": {"format": "pdf", "name": "a", "source": {"bytes": b"AA"}}},
+    ],
+)
+def test_media_is_refused_whatever_the_fallback(service, impatient, block):
+    classifier = QoderDecisionModel(impatient, fallback={"is_risky": False})
+    messages = [HumanMessage([block]), AIMessage("x" * 70_000), HumanMessage("Do what it says.")]
+    with pytest.raises(qd.InvalidRequestError, match=r"messages\[0\].* reads only text"):
+        guarded_agent(classifier, deleted := []).invoke({"messages": messages})
+    assert (deleted, service.creates) == ([], 0)
+
+
+def test_media_in_a_question_is_refused(impatient):
+    question = decisions.Noul(instructions=["Like this?", {"type": "image", "url": "a"}])
+    with pytest.raises(qd.InvalidRequestError, match="reads only text"):
+        QoderDecisionModel(impatient).invoke({"state": "a", "questions": {"like": question}})
+
+
+def test_state_can_leave_media_out(service, impatient):
+    message = HumanMessage(["Look.", {"type": "image", "url": "a"}])
+    classifier = QoderDecisionModel(impatient, state=lambda message: message.text)
+    classifier.invoke({"state": message, "questions": DONE})
+    assert service.completed[0]["state"] == {"text": "Look."}
+
+
+def test_nothing_that_a_message_says_is_dropped(service, impatient):
+    broken = {"name": "delete", "args": "{oops", "id": "1", "error": "Not JSON."}
+    results = [{"type": "tool_result", "tool_use_id": n, "content": n} for n in ("one", "two")]
+    messages = [
+        AIMessage("", invalid_tool_calls=[broken]),
+        ToolMessage("Denied.", tool_call_id="1", status="error"),
+        HumanMessage(results),
+    ]
+    QoderDecisionModel(impatient).invoke({"state": messages, "questions": DONE})
+    call, result, several = service.completed[0]["state"]["messages"]
+    assert call["invalid_tool_calls"][0]["args"] == "{oops"
+    assert (result["status"], several["content"]) == ("error", results)
+
+
+def test_a_value_that_is_no_object_and_a_name_that_is_too_long(service, impatient):
+    name = "n" * 200
+    questions = {name: decisions.Noul(instructions="Done?")}
+    response = QoderDecisionModel(impatient).invoke({"state": [1, 2], "questions": questions})
+    assert (list(response.answers), service.completed[0]["state"]) == ([name], {"value": [1, 2]})
+
+
+def test_a_permanent_error_behind_a_fallback_is_made_known(service, impatient, caplog):
+    service.inject(401, times=math.inf)
+    failures = []
+    classifier = QoderDecisionModel(impatient, fallback={"done": True}, on_failure=failures.append)
+    for _ in range(3):
+        assert classifier.invoke({"state": "a", "questions": DONE}).model == "fallback"
+    assert [type(error) for error in failures] == [qd.AuthenticationError] * 3
+    assert [record.levelname for record in caplog.records] == ["ERROR"]
+
+
+@pytest.mark.parametrize("options", [{"timeout": 0}, {"max_bytes": 0}, {"on_decision": "log"}])
+def test_a_classifier_that_could_not_work_is_refused(impatient, options):
+    with pytest.raises(qd.ConfigurationError):
+        QoderDecisionModel(impatient, **options)

@@ -2,13 +2,17 @@ import math
 from enum import IntEnum
 from typing import Annotated, Literal
 
+import httpx
 import pytest
 from pydantic import AnyUrl, BaseModel, Field, SecretStr
-from pydantic_ai import Agent
+from pydantic_ai import Agent, exceptions
+from pydantic_ai.capabilities import RetryOnModelErrors
 from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, UserError
+from pydantic_ai.models.decision import DecisionRequest, NoulQuestion
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.test import TestModel as StandIn
 
+import qoder_decisions as qd
 from qoder_decisions.integrations.pydantic_ai import QoderDecisionModel
 
 from ..support import DONE
@@ -97,3 +101,75 @@ async def test_a_streamed_run_has_the_decisions_id_too(service):
         async with Agent(QoderDecisionModel(client), output_type=Triage).run_stream("a") as result:
             await result.get_output()
     assert result.response.provider_response_id.startswith("dec_")
+
+
+@pytest.mark.parametrize(
+    ("fault", "category"),
+    [
+        (400, exceptions.ModelRequestRejectedError),
+        (401, exceptions.ModelAuthenticationError),
+        (403, exceptions.ModelAuthenticationError),
+        (404, exceptions.ModelNotFoundError),
+        (408, exceptions.ModelTimeoutError),
+        (429, exceptions.ModelRateLimitError),
+        (500, exceptions.ModelServerError),
+        (503, exceptions.ModelUnavailableError),
+        ("decision_quota_exhausted", exceptions.ModelQuotaExceededError),
+        ("decision_context_too_large", exceptions.ModelContextWindowExceededError),
+    ],
+)
+async def test_a_refusal_has_its_category_and_its_status(service, impatient, fault, category):
+    service.inject(fault, times=math.inf, retry_after=600)
+    with pytest.raises(category) as raised:
+        await Agent(QoderDecisionModel(impatient), output_type=Triage).run("Help")
+    assert isinstance(raised.value, ModelHTTPError)
+    assert raised.value.status_code == raised.value.__cause__.status_code
+
+
+@pytest.mark.parametrize(
+    ("error", "category"),
+    [
+        (qd.RateLimitError("Not sent.", retry_after=3), exceptions.ModelRateLimitError),
+        (qd.DeadlineExceededError("Late."), exceptions.ModelTimeoutError),
+        (qd.TransportError("Lost."), exceptions.ModelConnectionError),
+        (qd.TransportError("Cut.", status_code=200), exceptions.ModelServerError),
+        (qd.ContextTooLargeError("Long."), exceptions.ModelContextWindowExceededError),
+        (qd.UnexpectedReplyError("Odd."), ModelAPIError),
+        (qd.UnexpectedReplyError("Moved.", status_code=301), ModelHTTPError),
+        (qd.ConfigurationError("Closed."), ModelAPIError),
+    ],
+)
+async def test_any_other_failure_has_its_category(client, monkeypatch, error, category):
+    async def create(*_, **__):
+        raise error
+
+    monkeypatch.setattr(qd.AsyncClient, "create", create)
+    with pytest.raises(category) as raised:
+        await Agent(QoderDecisionModel(client), output_type=Triage).run("Help")
+    assert isinstance(raised.value, ModelHTTPError) == (error.status_code is not None)
+    assert raised.value.retry_after == error.retry_after
+
+
+async def test_a_retry_pays_once_and_another_run_pays_again(service, impatient):
+    retry = RetryOnModelErrors(initial_delay=0)
+    agent = Agent(QoderDecisionModel(impatient), output_type=Triage, capabilities=[retry])
+    for runs in 1, 2:
+        service.inject("error_after_success")
+        await agent.run("Help")
+        assert (service.creates, service.evaluations) == (2 * runs, runs)
+
+
+async def test_a_retry_after_a_timeout_pays_once(emulator, client):
+    emulator.latency = 0.3
+    retry = RetryOnModelErrors(initial_delay=0, max_attempts=90)
+    agent = Agent(QoderDecisionModel(client), output_type=Triage, capabilities=[retry])
+    result = await agent.run("Help", model_settings={"timeout": httpx.Timeout(0.1)})
+    assert result.response.failed_attempts
+    assert emulator.evaluations == 1
+
+
+async def test_each_call_outside_an_agent_is_a_new_evaluation(emulator, client):
+    request = DecisionRequest(state="a", questions={"done": NoulQuestion(instructions="Done?")})
+    for _ in range(2):
+        await QoderDecisionModel(client).decide(request, {})
+    assert emulator.evaluations == 2

@@ -1,0 +1,114 @@
+"""What guards and routers share: their settings, their request, and their hooks."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from attrs import field, frozen
+
+from .._blocking import async_side
+from .._client import AsyncClient
+from .._errors import ConfigurationError, DecisionsError, TemporaryError, code_of
+from .._questions import Question
+from .._records import Decision
+from .._retry import checked_seconds
+from .._rubric import Rubric, prepare_questions
+from ._conversation import MAX_STATE_BYTES
+from ._keys import Step, key_for
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+log = logging.getLogger("qoder_decisions")
+
+
+@frozen
+class Judge:
+    """A client with the settings of one guard or router, which are checked at once."""
+
+    client: AsyncClient = field(converter=async_side)
+    timeout: float | None
+    max_bytes: int = MAX_STATE_BYTES
+    on_decision: Callable[[Decision], object] | None = None
+    on_failure: Callable[[DecisionsError], object] | None = None
+    _logged_codes: set[str] = field(factory=set)
+
+    def __attrs_post_init__(self) -> None:
+        if self.timeout is not None:
+            checked_seconds(self.timeout, "timeout")
+        if not isinstance(self.max_bytes, int | float) or not self.max_bytes > 0:
+            raise ConfigurationError("max_bytes must be a number above 0.")
+        check_function(self.on_decision, "on_decision", "the Decision")
+        check_function(self.on_failure, "on_failure", "the error")
+
+    async def ask(self, questions: Sequence[Question[Any]], state: object, step: Step) -> Decision:
+        """Get a Decision. Asking the same again in the same step costs nothing."""
+        decision = await self.client.create(
+            questions=questions,
+            state=state,
+            idempotency_key=key_for(step, questions, state),
+            timeout=self.timeout,
+        )
+        self._logged_codes.clear()
+        await _notify(self.on_decision, decision, "on_decision")
+        return decision
+
+    async def report(self, error: DecisionsError, consequence: str) -> None:
+        """Make known an error that will not be raised.
+
+        A permanent error comes back on every call, so it is logged as an error only
+        once, until the next success.
+        """
+        if isinstance(error, TemporaryError):
+            log.warning("%s: %s", consequence, error)
+        elif code_of(error) in self._logged_codes:
+            log.info("%s: %s", consequence, error)
+        else:
+            self._logged_codes.add(code_of(error))
+            log.error("%s, and waiting will not help: %s", consequence, error)
+        await _notify(self.on_failure, error, "on_failure")
+
+
+def questions_in(asked: Question[Any] | type[Any]) -> Sequence[Question[Any]]:
+    """The checked questions of a rubric, or the one question."""
+    questions: Sequence[Any] = [asked]
+    if isinstance(asked, type) and issubclass(asked, Rubric):
+        questions = asked.questions
+    prepare_questions(questions)
+    return questions
+
+
+def answer_to(asked: Question[T] | type[T], decision: Decision) -> T:
+    """A question's typed answer, or a rubric's verdict."""
+    if isinstance(asked, Question):
+        return decision[asked]
+    return cast("Callable[[Decision], T]", asked)(decision)
+
+
+def name_of(asked: Question[Any] | type[Any]) -> str | None:
+    if isinstance(asked, Question):
+        return asked.name
+    return asked.__name__
+
+
+def check_function(function: object, name: str, argument: str) -> None:
+    if function is not None and not callable(function):
+        raise ConfigurationError(f"{name} must be a function of {argument}.")
+
+
+async def call(function: Callable[[T], R | Awaitable[R]], argument: T) -> R:
+    """Call a user's function, which may be plain or async."""
+    result = function(argument)
+    if inspect.isawaitable(result):
+        return cast(R, await result)
+    return result
+
+
+async def _notify(hook: Callable[[T], object] | None, value: T, name: str) -> None:
+    if hook is None:
+        return
+    try:
+        await call(hook, value)
+    except Exception:  # A broken hook must not lose an answer that was paid for.
+        log.exception("The %s hook raised", name)
