@@ -94,10 +94,11 @@ class _ScorePartition:
 
     def _warn_of_converted_cells(self, partition: pd.DataFrame) -> None:
         wanted = [str(name).partition(".")[0] for name in self._scorer.state_columns]
-        for name in partition.select_dtypes("string").columns:
+        texts: pd.DataFrame = partition.select_dtypes("string")
+        for name in texts.columns:
             if wanted and not columns_named(wanted, str(name).partition(".")[0]):
                 continue
-            if partition[name].str.fullmatch(_PYTHON_REPR, na=False).any():
+            if texts[name].str.fullmatch(_PYTHON_REPR, na=False).any():
                 # Unlike a plain warning, this one gets from a worker to the user.
                 distributed.warn(
                     f"The column {name!r} holds lists or dicts that Dask has turned into text, "

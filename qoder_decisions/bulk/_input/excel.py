@@ -1,6 +1,7 @@
 """Rows from a sheet of an Excel workbook, read as a table is."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date, time
 from itertools import islice
 from typing import Any
@@ -20,34 +21,41 @@ with needs_extra("excel"):
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     source.unit = "row"
-    sheet, sheet_count = _load(source, options.sheet)
-    top = islice(_body(source, sheet, options.header or 1), SAMPLE_ROWS)
-    records = [Record(number, number, cells) for number, cells in top]
-    header = settle_header(source, records, guess_header(records, options), options, is_txt=False)
+    with _open(source) as workbook:
+        name, *other_names = _choose_sheets(source, workbook.sheets_metadata, options.sheet)
+        sheet = workbook.get_sheet_by_name(name)
+        top = islice(_body(source, sheet, options.header or 1), SAMPLE_ROWS)
+        records = [Record(number, number, cells) for number, cells in top]
+        guess = guess_header(records, options)
+        if not guess.named:
+            _refuse_cover_sheet(source, sheet, map(workbook.get_sheet_by_name, other_names))
+    header = settle_header(source, records, guess, options, is_txt=False)
 
     def read() -> NumberedRows:
         return named_rows(source, _body(source, sheet, header.first_line), header, options)
 
-    which = f"sheet {sheet.name!r}"
-    if sheet_count > 1:
-        which += f", one of {sheet_count}"
+    which = f"sheet {name!r}"
+    if other_names:
+        which += f", the first of {len(other_names) + 1}"
     return Rows(read, f"a workbook ({which}, {describe(header, source)})")
 
 
-def _load(source: Source, wanted: str | None) -> tuple[calamine.CalamineSheet, int]:
-    """The sheet to read, and how many the workbook has."""
+@contextmanager
+def _open(source: Source) -> Iterator[calamine.CalamineWorkbook]:
     with source.open() as file:
         check_workbook(source, file)
         file.seek(0)
         try:
             with calamine.CalamineWorkbook.from_filelike(file) as workbook:
-                name = _choose_sheet(source, workbook.sheets_metadata, wanted)
-                return workbook.get_sheet_by_name(name), len(workbook.sheet_names)
+                yield workbook
         except calamine.CalamineError as error:
             raise InputError(f"{source.name} cannot be read as a workbook: {error}.") from None
 
 
-def _choose_sheet(source: Source, sheets: list[calamine.SheetMetadata], wanted: str | None) -> str:
+def _choose_sheets(
+    source: Source, sheets: list[calamine.SheetMetadata], wanted: str | None
+) -> list[str]:
+    """The name of the `wanted` sheet, or else those of all that are not hidden."""
     sheets = [sheet for sheet in sheets if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if wanted is None:
@@ -56,10 +64,21 @@ def _choose_sheet(source: Source, sheets: list[calamine.SheetMetadata], wanted: 
     elif wanted in names:
         found = [wanted]
     else:
-        found = columns_named(names, wanted)
+        found = columns_named(names, wanted)[:1]
     if not found:
         raise InputError(f"{source.name}: --sheet must be one of {', '.join(map(repr, names))}.")
-    return found[0]
+    return found
+
+
+def _refuse_cover_sheet(
+    source: Source, first: calamine.CalamineSheet, others: Iterator[calamine.CalamineSheet]
+) -> None:
+    for other in others:
+        if other.height * other.width > first.height * first.width:
+            raise InputError(
+                f"{source.name}: the first sheet has no id column, and a later one is larger. "
+                f"Say which to read: --sheet {first.name!r} or --sheet {other.name!r}."
+            )
 
 
 def _body(source: Source, sheet: calamine.CalamineSheet, first_row: int) -> Iterator[Cells]:
