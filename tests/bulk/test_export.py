@@ -1,12 +1,15 @@
+import asyncio
 import csv
 import json
+import signal
+import sys
 
 import pytest
 
 from qoder_decisions import bulk
 from qoder_decisions.bulk import Item, JobError
 
-from ..support import items
+from ..support import ROOT, items
 
 pytestmark = pytest.mark.usefixtures("unpaced")
 
@@ -77,3 +80,60 @@ async def test_an_export_that_fails_leaves_the_last_one(run, job, monkeypatch):
 def test_a_bad_name(tmp_path, source, out, said):
     with pytest.raises(JobError, match=said):
         bulk.export(tmp_path / source, tmp_path / out)
+
+
+TEXTS = ["- one\n- two", "'=quoted", "'plain", "-2", "=1+1"]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+async def test_an_export_with_its_states_reads_back_as_the_same_input(emulator, run, job, name):
+    rows = [Item(f"@{n}", state={"text": text, "a.b": "c"}) for n, text in enumerate(TEXTS)]
+    await run(rows)
+    bulk.export(job, out := job.with_name(name), with_state=True)
+    status = await run(bulk.read_items(out, state_columns=["text", "a.b"]))
+    assert (status.completed, emulator.creates) == (len(rows), len(rows))
+
+
+async def test_states_stand_beside_their_answers(emulator, run, job):
+    emulator.add_session("sess_1")
+    await run([Item("1", state={"status": [1], "text": "a"}, columns={"who": "b"}), "sess_1"])
+    bulk.export(job, out := job.with_name("out.csv"), with_state=True)
+    header, state, session = csv.reader(out.read_text("utf-8-sig").splitlines())
+    assert header[2:7] == ["resolved", "completion", "input.status", "text", "who"]
+    assert (state[4:7], session[4:8]) == (["[1]", "a", "b"], ["", "", "", "sess_1"])
+    bulk.export(job, out := job.with_name("out.jsonl"), with_state=True)
+    line = json.loads(out.read_text().splitlines()[0])
+    assert (line["status"], line["input.status"], line["text"]) == ("completed", [1], "a")
+
+
+async def test_a_private_file_stays_private(run, job):
+    await run(items(1))
+    (out := job.with_name("out.csv")).touch(mode=0o600)
+    mode = out.stat().st_mode
+    bulk.export(job, out)
+    assert out.stat().st_mode == mode
+
+
+STOPPED_EXPORT = """
+import os, signal, sys
+from qoder_decisions import bulk
+os.fsync = lambda _: signal.raise_signal(signal.SIGTERM)
+bulk.export(*sys.argv[1:])
+"""
+
+
+async def test_sigterm_leaves_the_last_export_and_no_draft(run, job):
+    await run(items(1))
+    (out := job.with_name("out.csv")).write_text("earlier")
+    command = sys.executable, "-c", STOPPED_EXPORT, job, out
+    process = await asyncio.create_subprocess_exec(*command, cwd=ROOT)
+    assert await process.wait() == 128 + signal.SIGTERM
+    assert (out.read_text(), list(job.parent.glob("*out*"))) == ("earlier", [out])
+
+
+async def test_a_programs_signal_handlers_are_left_as_they_were(run, job):
+    await run(items(1))
+    handler = signal.getsignal(signal.SIGTERM)
+    bulk.export(job, job.with_name("out.csv"))
+    assert await asyncio.to_thread(bulk.export, job, job.with_name("out.csv")) == 1
+    assert signal.getsignal(signal.SIGTERM) == handler

@@ -1,3 +1,4 @@
+import gzip
 import json
 from contextlib import suppress
 
@@ -5,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qoder_decisions import bulk
+from qoder_decisions import InvalidRequestError, bulk
 from qoder_decisions.bulk import InputError, Item
 
 ROWS = [{"id": "1", "text": "退款, 谢谢", "n": "007"}, {"id": "2", "text": "a\nb", "n": ""}]
@@ -38,6 +39,15 @@ def read(tmp_path):
         ("a.csv", f"```csv\n{CSV}```\n"),
         ("a.csv", "Tickets, by day,,\n,,\n" + CSV),
         ("a.csv", ',id,text,n\n0,1,"退款, 谢谢",007\n1,2,"a\nb",\n'),
+        ("a.csv", 'Unnamed: 0.1,Unnamed: 0,id,text,n\n0,0,1,"退款, 谢谢",007\n1,1,2,"a\nb",\n'),
+        ("a.csv", "Report,March,all\n\n" + CSV),
+        ("a.csv", CSV.replace("n\n", "n\n\n")),
+        ("a.csv.GZ", gzip.compress(CSV.encode(), mtime=0)),
+        ("a.gz", gzip.compress(LINES.encode(), mtime=0)),
+        ("a", CSV),
+        ("a", LINES),
+        ("a", json.dumps({"rows": ROWS}, indent=1)),
+        ("a.json", json.dumps({"page": {"n": 1}, "tags": ["a"], "rows": ROWS, "total": 2})),
         ("a.jsonl", LINES),
         ("a.JSONL", "\ufeff\r\n" + LINES.replace("\n", "\r\n\r\n").replace('"1"', "1.0")),
         ("a.json", LINES),
@@ -68,7 +78,7 @@ def test_lists_of_sessions(read, name, text):
     assert read(name, text) == [Item(f"sess_{n}", session_id=f"sess_{n}") for n in (1, 2)]
 
 
-def test_columns_that_are_not_sent_ride_along(read):
+def test_columns_that_are_not_sent_are_kept(read):
     text = "Ticket No,Agent,Body\nT1,a,hello\n"
     assert read("a.csv", text, id_column="ticket_no", state_columns=["body"]) == [
         Item("T1", state={"Body": "hello"}, columns={"Agent": "a"})
@@ -149,6 +159,20 @@ BROKEN = [
     ("a.json", '[{"a": 1}\n{"a": 2}]', {}, "line 2: the array lacks a comma"),
     ("a.json", '[{"a": 1}]\n[]', {}, "line 2: there is more after"),
     ("a.json", "[" * 200_000, {}, "nested too deeply"),
+    ("a.json", '{"a" 1}', {}, "line 1: this is not valid JSON"),
+    ("a.json", '{"a": [{}], "a": [{}]}', {}, "array appears twice"),
+    ("a.json", '{"a": [1]}', {"sheet": "b"}, "no array of objects named 'b'"),
+    ("a.json", "[{}]", {"sheet": "b"}, "--sheet needs a workbook"),
+    ("a.json", '["退款还没到账"]', {}, "a row must be an object"),
+    ("a.jsonl", '{"session_id": "sess_1"}\n{"session_id": NaN}', {}, "line 2: session_id is blank"),
+    ("a.jsonl", '{"session_id": NaN, "a": 1}', {}, "line 1: session_id is blank"),
+    ("a.jsonl", '{"a": {"b": 1}}\n{"a": 2}', {"state_columns": ["a.c"]}, "there is no 'a.c'"),
+    ("a.jsonl", LINES, {"header": 1}, "--header does not apply"),
+    ("a.csv", CSV, {"id_column": "key"}, "there is no 'key'"),
+    ("a.csv", CSV, {"header": 9}, "line 9: --header points here"),
+    ("a.tsv", 'id\ta\n1\t"b\nc\n2\td\n', {}, "line 2: a quote is never closed"),
+    ("a.csv.gz", gzip.compress(CSV.encode())[:-9], {}, "cut short"),
+    ("a.csv.gz", "", {}, "not a gzip file"),
 ]
 
 
@@ -156,6 +180,61 @@ BROKEN = [
 def test_a_broken_file_is_refused_with_its_line(read, name, text, options, said):
     with pytest.raises(InputError, match=said):
         read(name, text, **options)
+
+
+@pytest.mark.parametrize("options", [{"header": -1}, {"format": "pdf"}, {"quotes": True}])
+def test_a_wrong_argument(read, options):
+    with pytest.raises(InvalidRequestError):
+        read("a.csv", CSV, **options)
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(InputError, match="cannot be read: No such file"):
+        bulk.read_items(tmp_path / "a.csv")
+
+
+def test_a_row_index_changes_no_id_unless_it_is_named(read):
+    before = read("a.csv", "Unnamed: 0,text\n0,old\n")
+    assert read("a.csv", "__index_level_0__,text\n0,new\n1,old\n")[1:] == before
+    assert read("a.csv", "Unnamed: 0,text\n7,old\n", id_column="unnamed: 0")[0].id == "7"
+
+
+def test_nan_is_null(read):
+    found = read("a.jsonl", '{"id": NaN, "a": NaN}\n{"id": NaN, "a": 2}')
+    assert found == read("a.jsonl", '{"id": null, "a": null}\n{"id": null, "a": 2}')
+
+
+def test_nested_fields_are_sent_alone_and_the_rest_is_kept(read):
+    row = {"meta": {"key": 7}, "Vars": {"ask": {"text": "a", "n": 1}}, "turns": [{"x": 1}, "b"]}
+    options = {"id_column": "meta.key", "state_columns": ["vars.ask.text", "turns.1"]}
+    assert read("a.jsonl", json.dumps(row), **options) == [
+        Item(
+            "7",
+            state={"Vars.ask.text": "a", "turns.1": "b"},
+            columns={"Vars.ask.n": 1, "turns.0": {"x": 1}},
+        )
+    ]
+
+
+def test_a_name_that_really_holds_a_dot_wins(read):
+    row = {"a": {"b": 1, "c": 2}, "a.b": 3}
+    [item] = read("a.jsonl", json.dumps(row), state_columns=["a", "a.b", "a.c"])
+    assert item.state == row | {"a.c": 2}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_field_that_only_some_rows_have(tmp_path, step):
+    rows = [{"a": 1, "Note": "x"}, {"a": 2}][::step]
+    (tmp_path / "a.json").write_text(json.dumps(rows))
+    items = bulk.read_items(tmp_path / "a.json", state_columns=["a", "note"])
+    assert [item.state for item in items] == rows
+    assert "made of a, Note," in items.description
+
+
+def test_a_number_across_two_pieces_of_a_long_line(read):
+    for padding in range(65_520, 65_530):
+        text = f'{{"a": "{"x" * padding}", "n": 1.25e+10, "rows": [{{"b": 1}}]}}'
+        assert read("a.json", text)[0].state == {"b": 1}
 
 
 def test_the_description_warns_of_sessions_read_as_states(tmp_path):
@@ -169,13 +248,25 @@ def test_the_description_warns_of_sessions_read_as_states(tmp_path):
     assert "the Sessions in id" in bulk.read_items(tmp_path / "a.csv").description
 
 
-pieces = ["id", "session_id", "sess_1", "sep=", "a", "1", '"a"', "null", "NaN", '"\\ud800"']
+pieces = [
+    "id",
+    "session_id",
+    "sess_1",
+    "sep=",
+    "a",
+    "1",
+    '"a"',
+    "null",
+    "NaN",
+    '"\\ud800"',
+    "Total",
+]
 text = st.lists(st.sampled_from([*pieces, *'\n\n\r,,;\t "[]{}:\x00\ufeff中']), max_size=25)
 
 
 @settings(max_examples=600)
 @given(
-    st.sampled_from(["a.csv", "a.txt", "a.json", "a.jsonl"]),
+    st.sampled_from(["a.csv", "a.tsv", "a.txt", "a.json", "a.jsonl", "a"]),
     st.binary(max_size=30) | text.map(lambda parts: "".join(parts).encode()),
 )
 def test_any_file_gives_items_or_an_input_error(tmp_path_factory, name, content):

@@ -15,6 +15,7 @@ import asyncio, resource, sys
 import qoder_decisions as qd
 from qoder_decisions import bulk
 from tests.support import ASK, DONE
+exec(sys.argv[2])
 with open("/proc/self/statm") as statm:
     cap = int(statm.read().split()[0]) * resource.getpagesize() + (150 << 20)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
@@ -30,8 +31,8 @@ except qd.DecisionsError as error:
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
 
 
-def refusal(code):
-    command = [sys.executable, "-c", PRELUDE, code]
+def refusal(code, setup=""):
+    command = [sys.executable, "-c", PRELUDE, code, setup]
     return subprocess.check_output(command, text=True, cwd=ROOT, timeout=60)
 
 
@@ -49,6 +50,21 @@ def test_a_row_of_a_gigabyte(tmp_path, name, start):
 def test_a_row_nested_a_million_deep(tmp_path, name):
     (tmp_path / name).write_text('{"a":' * 1_000_000 + "1" + "}" * 1_000_000)
     assert "nested too deeply" in refusal(f"list(bulk.read_items({str(tmp_path / name)!r}))")
+
+
+def test_a_file_that_unpacks_to_a_gigabyte_of_empty_lines(tmp_path):
+    (path := tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"\n" * (1 << 24)) * 64)
+    assert "200 times its size" in refusal(f"bulk.read_items({str(path)!r})")
+
+
+def test_a_pipe_that_never_ends_its_first_line():
+    code = """
+import io, types
+class Endless(io.RawIOBase):
+    def read(self, size): return b"x" * size
+sys.stdin = types.SimpleNamespace(buffer=Endless())
+bulk.read_items("-")"""
+    assert "longer than 8,388,608" in refusal(code)
 
 
 def test_a_state_nested_without_end():

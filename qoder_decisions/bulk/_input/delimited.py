@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 
 from .._columns import from_csv_cell
 from .._errors import InputError
-from .header import SAMPLE_ROWS, Header, Record, guess_header, settle_header
+from .header import SAMPLE_ROWS, Header, Record, guess_header, no_header, settle_header
 from .options import NumberedRows, ReadOptions, Rows
 from .source import MAX_ROW, Source
 from .tables import Cells, describe, named_rows
@@ -72,36 +72,44 @@ class _Table:
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW + 1))
-    is_txt = file_format == "txt"
-    # With no header, a .txt file is one text a line, whatever commas or quotes it holds.
-    is_prose = is_txt and options.header == 0
-    quoted = options.quotes == "csv" or (options.quotes is None and not is_prose)
-    first_line = options.header or 1
-    sample = _sample(source, first_line)
+    table = _find_layout(source, file_format, options)
+    may_guess = options.quotes is None and not options.as_in_0_1
+    if table.separator == "\t" and table.quoted and may_guess:
+        table = _settle_quotes(table)
+    return Rows(table.rows, _describe(table))
 
+
+def _find_layout(source: Source, file_format: str, options: ReadOptions) -> _Table:
+    """Read the first rows with each separator, and take the reading that fits best."""
+    is_txt = file_format == "txt"
+    quoted = options.quotes != "text"
     separators = ["\t", ",", ";", "|"]  # The first wins a tie.
     if file_format == "csv":
         separators = [",", ";", "\t", "|"]
-    elif is_prose:
+    elif is_txt and options.header == 0:  # One text a line, whatever commas or quotes it holds.
         separators = ["\t"]
+        quoted = options.quotes == "csv"
+
+    first_line = options.header or 1
     declared = _SEP_LINE.fullmatch(source.first_text().partition("\n")[0])
     if declared:
         separators = [declared[1]]
-        if first_line == 1:
-            sample[0] = "\n"
+        first_line = options.header or 2
 
+    sample = _sample(source, first_line)
     readings = {mark: _records(sample, first_line, mark, quoted) for mark in separators}
     guesses = {mark: guess_header(records, options) for mark, records in readings.items()}
     separator = max(separators, key=lambda mark: (guesses[mark].named, guesses[mark].fit))
     header = settle_header(source, readings[separator], guesses[separator], options, is_txt=is_txt)
-    if declared and header.first_line == 1:
-        header = evolve(header, first_line=2)
+    if header.line is None:
+        header = evolve(header, first_line=max(header.first_line, first_line))
+        return _Table(source, options, header, separator, spaced=False, quoted=quoted)
 
-    spaced = header.line is not None and f"{separator} " in sample[header.line - first_line]
-    table = _Table(source, options, header, separator, spaced, quoted)
-    if separator == "\t" and quoted and options.quotes is None and not options.as_in_0_1:
-        table = _settle_quotes(table)
-    return Rows(table.rows, _describe(table))
+    spaced = f"{separator} " in sample[header.line - first_line]
+    may_be_prose = is_txt and spaced and not guesses[separator].named
+    if may_be_prose and options.header is None and not options.as_in_0_1:
+        raise no_header(source, header.line)
+    return _Table(source, options, header, separator, spaced, quoted)
 
 
 def _settle_quotes(table: _Table) -> _Table:

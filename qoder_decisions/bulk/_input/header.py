@@ -18,7 +18,7 @@ POSSIBLE_ID = re.compile(r"[A-Za-z0-9][\w.:-]*(?<![.:])", re.ASCII)
 
 _TITLE_ROWS = 10
 _SENTENCE = re.compile(r"\s\S+\s+\S+\.$|[!。！]$")
-_LONG_TEXT = re.compile(r"(\s+\S+){3}|[\u0e00-\u0e7f\u3040-\u9fff，]{7}|[?？]$")
+_LONG_TEXT = re.compile(r"\S(\s+\S+){3}|[\u0e00-\u0e7f\u3040-\u9fff，]{7}|[?？]$")
 _DIGITS = re.compile(r"\d+")
 _ID_LENGTH = 8
 
@@ -105,9 +105,9 @@ def settle_header(
         return Header(["session_id"], None, records[start].line)
 
     header = _header_from(source, records[guess.position])
-    _refuse_doubt(source, records, guess, is_txt)
+    _refuse_by_layout(source, records, guess, is_txt)
     if not options.as_in_0_1:
-        _refuse_row_or_title(source, records, guess)
+        _refuse_by_content(source, records, guess)
     return header
 
 
@@ -180,11 +180,13 @@ def _most_filled_above(records: list[Record], index: int) -> int:
 
 
 def _is_id_a_value(records: list[Record], index: int, column: int) -> bool:
+    """Whether its record looks like a row, or its column holds other codes of two letters."""
     record, below = records[index], records[index + 1 :]
     if index == 0:
         return record.cells[column] == "ID" and any(map(_SENTENCE.search, record.filled))
     if _looks_like_row(record, below):
         return True
+    # With no row above that could be the header, this one is it.
     if len(records[0].filled) < len(record.filled) - 1 or len(records[index - 1].filled) < 2:
         return False
     others = _column([*records[1:index], *below], column)
@@ -226,13 +228,13 @@ def _start_of_ids(records: list[Record], any_word: bool, options: ReadOptions) -
     return None
 
 
-def _refuse_doubt(source: Source, records: list[Record], guess: Guess, is_txt: bool) -> None:
-    """The doubts that every release has had."""
+def _refuse_by_layout(source: Source, records: list[Record], guess: Guess, is_txt: bool) -> None:
+    """Refuse a header that starts with a number, is one phrase, or has a row right above it."""
     header, below = records[guess.position], records[guess.position + 1 :]
     first, *others = header.filled
     if not guess.named:
         if others and first.isdecimal() and not others[0].isdecimal():
-            raise _no_header(source, header)
+            raise no_header(source, header.line)
         set_apart = below and not header.touches(below[0])
         if not others and " " in first and (set_apart or is_txt):
             raise source.error(
@@ -252,13 +254,13 @@ def _is_title(above: Record, header: Record, named: bool) -> bool:
     return len(above.cells) == len(header.cells)  # A spreadsheet pads its title with separators.
 
 
-def _refuse_row_or_title(source: Source, records: list[Record], guess: Guess) -> None:
+def _refuse_by_content(source: Source, records: list[Record], guess: Guess) -> None:
     """Refuse a header that looks like a row, or like a title above the real header."""
     header, below = records[guess.position], records[guess.position + 1 :]
     if below and _looks_like_title(header, below):
         raise _header_or_title(source, header, below[0])
     if not guess.named and _looks_like_row(header, below):
-        raise _no_header(source, header)
+        raise no_header(source, header.line)
 
 
 def _looks_like_title(record: Record, below: list[Record]) -> bool:
@@ -307,11 +309,11 @@ def _column(records: list[Record], index: int) -> list[str]:
     return list(filter(None, cells))
 
 
-def _no_header(source: Source, record: Record) -> InputError:
+def no_header(source: Source, line: int) -> InputError:
     return source.error(
-        record.line,
+        line,
         "this looks like a row, not a header. Pass --header 0 if there is no header, "
-        f"or --header {record.line} if this is it",
+        f"or --header {line} if this is it",
     )
 
 

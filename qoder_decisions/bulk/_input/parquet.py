@@ -19,20 +19,23 @@ with needs_extra("parquet"):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-# A file may store a long text once for many rows, and a batch holds a copy for each.
 _BATCH_ROWS = 16
+_USUAL_RATIO = 50
 _BUFFER_BYTES = 1 << 16
-_MAX_ROW_BYTES = 4 * MAX_ROW  # A character takes up to four bytes.
 
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     source.unit = "row"
     with _open(source) as file:
-        _check_size(source, file.metadata)
+        size = _checked_size(source, file.metadata)
         for name, times in Counter(file.schema_arrow.names).items():
             if times > 1:
                 raise InputError(f"{source.name}: the column {name!r} appears twice.")
-    return Rows(partial(_read, source), "Parquet")
+    batch_rows = _BATCH_ROWS
+    if size > max(MAX_ROW, _USUAL_RATIO * source.packed_size()):
+        # It may store one huge text for many rows, and a batch would hold a copy for each.
+        batch_rows = 1
+    return Rows(partial(_read, source, batch_rows), "Parquet")
 
 
 @contextmanager
@@ -46,7 +49,8 @@ def _open(source: Source) -> Iterator[Any]:
             raise InputError(f"{source.name} cannot be read as Parquet: {error}") from None
 
 
-def _check_size(source: Source, metadata: Any) -> None:
+def _checked_size(source: Source, metadata: Any) -> int:
+    """The file's size once it is unpacked, if that is within the limits."""
     size = 0
     first_row = 1
     for index in range(metadata.num_row_groups):
@@ -54,21 +58,22 @@ def _check_size(source: Source, metadata: Any) -> None:
         columns = [group.column(number) for number in range(group.num_columns)]
         # A run of equal values takes almost no space in the file, so each counts as a byte.
         group_size = sum(max(c.total_uncompressed_size, c.num_values) for c in columns)
-        if group.num_rows and group_size > group.num_rows * _MAX_ROW_BYTES:
+        if group.num_rows and group_size > group.num_rows * MAX_ROW:
             raise source.too_long(first_row)
         size += group_size
         first_row += group.num_rows
     if size > source.max_unpacked():
         raise source.too_packed("save it as JSON Lines")
+    return size
 
 
-def _read(source: Source) -> NumberedRows:
+def _read(source: Source, batch_rows: int) -> NumberedRows:
     number = 0
     with _open(source) as file:
-        for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
-            if batch.nbytes > _MAX_ROW_BYTES:
+        for batch in file.iter_batches(batch_rows, use_threads=False):
+            if batch.nbytes > MAX_ROW:
                 for index in range(batch.num_rows):
-                    if batch.slice(index, 1).nbytes > _MAX_ROW_BYTES:
+                    if batch.slice(index, 1).nbytes > MAX_ROW:
                         raise source.too_long(number + index + 1)
             for row in batch.to_pylist():
                 number += 1

@@ -106,8 +106,11 @@ class Source:
 
     def max_unpacked(self) -> int:
         """The most bytes that a compressed file of this size may hold."""
+        return max(_ALWAYS_UNPACKED, _MAX_RATIO * self.packed_size())
+
+    def packed_size(self) -> int:
         with self._translate_errors(), self._open_packed() as file:
-            return max(_ALWAYS_UNPACKED, _MAX_RATIO * file.seek(0, io.SEEK_END))
+            return file.seek(0, io.SEEK_END)
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"

@@ -12,8 +12,8 @@ Cells = tuple[int, list[str]]
 """A row that is not empty, with its line."""
 
 _TOTAL = re.compile(
-    r"\s*((grand |sub-? ?)?totals?|sum|average|summe|gesamt|totale?|итого|[合总總小][计計]|합계)"
-    r"\s*[:：]?\s*",
+    r"\s*((grand |sub-? ?)?totals?|sum|average|summe|gesamt|totale|итого|[合总總小][计計]|합계)"
+    r"[\s:：]*",
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"[^\w]*\d[\d\s.,:'%]*\s?[^\s\d]{0,7}|=.*")

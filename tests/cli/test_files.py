@@ -1,0 +1,80 @@
+"""Inputs, outputs and progress, as the commands show them."""
+
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from qoder_decisions.cli._meter import Meter
+
+OPTIONS = "--rubric rubric.json --job a.job"
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_a_piped_table_is_scored_whole(service, start, name):
+    table = "id,text\n" + "".join(f"{n},{'word ' * 900}\n" for n in range(20))
+    process = start(f"score {name} {OPTIONS} --dry-run", stdin=subprocess.PIPE)
+    assert "20 items would be sent" in process.communicate(table, timeout=60)[0]
+
+
+def test_a_refusal_sends_nothing_and_its_flag_settles_it(service, cli):
+    Path("in.csv").write_text("A-1,late\nA-2,lost\n")
+    refused = cli(f"score in.csv {OPTIONS}")
+    assert (refused.code, service.creates, Path("a.job").exists()) == (2, 0, False)
+    assert "--header 0" in refused.err
+    assert (cli(f"score in.csv {OPTIONS} --header 0").code, service.creates) == (0, 2)
+    assert cli("export a.job --out out.csv --with-state").code == 0
+    assert ",A-1,late," in Path("out.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "extra"),
+    [
+        ("xlsxwriter", "in.csv --out out.xlsx", "excel"),
+        ("pyarrow", "in.csv --out out.parquet", "parquet"),
+        ("python_calamine", "in.csv --format xlsx", "excel"),
+        ("pyarrow", "in.csv --format parquet", "parquet"),
+    ],
+)
+def test_a_missing_extra_is_named_before_anything_is_sent(
+    service, cli, monkeypatch, module, arguments, extra
+):
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.delitem(sys.modules, f"qoder_decisions.bulk._input.{extra}", raising=False)
+    result = cli(f"score {arguments} {OPTIONS}")
+    assert (result.code, service.creates) == (2, 0)
+    assert f"qoder-decisions[{extra}]" in result.err
+
+
+def test_a_column_that_may_hold_the_answer_is_warned_of(service, cli):
+    first = '{"text": "a", "Resolved": 1, "unexpected": 1, "shipping_label": 1}'
+    Path("in.jsonl").write_text(first + '\n{"text": "b", "Gold label": 1, "vars": {"expected": 1}}')
+    warned = cli(f"score in.jsonl {OPTIONS} --dry-run")
+    assert "will be sent Gold label, Resolved, vars.expected, which" in warned.out
+    assert "Warning" not in cli(f"score in.jsonl {OPTIONS} --dry-run --state-columns text").out
+
+
+@pytest.mark.parametrize(
+    ("is_terminal", "variable", "value", "is_bar"),
+    [
+        (False, "FORCE_COLOR", "1", False),
+        (True, "TERM", "dumb", False),
+        (True, "TERM", "xterm", True),
+    ],
+)
+def test_progress_is_a_bar_only_where_it_can_be_redrawn(
+    monkeypatch, is_terminal, variable, value, is_bar
+):
+    stream = io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr("sys.stderr", stream)
+    monkeypatch.setenv(variable, value)
+    meter = Meter("Waiting")
+    with meter.shown():
+        meter.start()
+        for done in range(4):
+            meter.draw(done, 3, 0)
+    assert "3/3" in stream.getvalue()
+    assert ("\x1b" in stream.getvalue()) == ("1/3" in stream.getvalue()) == is_bar
