@@ -1,4 +1,4 @@
-"""Score the rows of a Dask DataFrame. A pandas one works the same way, without `compute`."""
+"""Score the rows of a Dask DataFrame. For pandas alone, use `bulk.score_frame`."""
 
 import dask.dataframe as dd
 import pandas as pd
@@ -12,7 +12,9 @@ class Review(Rubric):
 
 
 if __name__ == "__main__":
-    tickets = pd.DataFrame({"id": [1, 2], "message": ["It is resolved.", "It still fails."]})
-    frame = dd.from_pandas(tickets, npartitions=2)
-    scored = score_frame(frame, questions=Review, run_id="tickets-march").compute()
+    messages = ["It is resolved.", "It still fails.", ""]
+    tickets = dd.from_pandas(pd.DataFrame({"id": [1, 2, 3], "message": messages}), npartitions=2)
+    # Filter first: every row that reaches score_frame is paid for.
+    with_text = tickets[tickets.message != ""]
+    scored = score_frame(with_text, questions=Review, run_id="tickets-march").compute()
     print(scored[["id", "resolved", "decision_status"]])

@@ -114,6 +114,8 @@ def with_nested_fields(row: Mapping[str, Any], wanted: Sequence[str]) -> Mapping
 
 def id_in_file(value: object, name: str) -> str | None:
     """A cell of a file as an id, or None if it is blank. The number 1.0 is "1"."""
+    if type(value) is str and value.isprintable():  # Nearly every id, and the quickest test.
+        return value.strip() or None
     if value is None:
         return None
     if type(value) is float and value.is_integer():

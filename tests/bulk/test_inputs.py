@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from qoder_decisions import InvalidRequestError, bulk
 from qoder_decisions.bulk import InputError, Item
+from qoder_decisions.bulk._input.formats import read_table
 
 ROWS = [{"id": "1", "text": "退款, 谢谢", "n": "007"}, {"id": "2", "text": "a\nb", "n": ""}]
 CSV = 'id,text,n\n1,"退款, 谢谢",007\n2,"a\nb",\n'
@@ -274,3 +275,14 @@ def test_any_file_gives_items_or_an_input_error(tmp_path_factory, name, content)
     path.write_bytes(content)
     with suppress(InputError):
         assert all(isinstance(item.id, str) and item.id for item in bulk.read_items(path))
+
+
+def test_a_table_can_be_read_with_no_thought_of_ids(tmp_path):
+    (path := tmp_path / "a.csv").write_text("May;\nsession_id;note\nweb-1;\nTotal;2\n")
+    assert list(read_table(path, ["note"])) == [
+        (f"{path}, line 3", {"session_id": "web-1", "note": ""}),
+        (f"{path}, line 4", {"session_id": "Total", "note": "2"}),
+    ]
+    (path := tmp_path / "a.json").write_text("[1]")
+    with pytest.raises(InputError, match="not a row of a table"):
+        list(read_table(path))

@@ -40,6 +40,12 @@ def test_a_fifo_is_opened_once(tmp_path):
     writer.join()
 
 
+def test_standard_input_is_closed(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    with pytest.raises(bulk.InputError, match="standard input cannot be read"):
+        bulk.read_items("-")
+
+
 async def test_the_same_rows_again_send_nothing(pipe, run, emulator, unpaced):
     for data in b"id,text\n1,a\n2,b\n", b'{"id": 1, "text": "a"}\n{"id": 2, "text": "b"}':
         pipe(data)

@@ -50,7 +50,7 @@ class _Table:
 
         def lines() -> Iterator[str]:
             nonlocal size
-            for text in islice(self.source.lines(), first_line - 1, None):
+            for text in islice(self.source.pieces(MAX_ROW + 1), first_line - 1, None):
                 size += len(text)
                 if size > MAX_ROW:
                     raise self.source.too_long(line)

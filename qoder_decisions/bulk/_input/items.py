@@ -48,6 +48,7 @@ class ItemReader:
         self._rows = open_rows(source, options)
         self._named = [*options.state_columns, *filter(None, [options.id_column])]
         self._has_paths = any("." in name for name in self._named)
+        self._is_flat_table = self._rows.same_columns and not self._has_paths
         self.state_columns: list[str] | None = None
         self.description = f"{source.name} has no rows."
         with closing(self._read()) as rows:
@@ -82,6 +83,11 @@ class ItemReader:
                 raise self._source.error(line, problem) from None
 
     def _read(self) -> NumberedRows:
+        if self._is_flat_table:
+            return self._rows.read()
+        return self._read_as_flat_rows()
+
+    def _read_as_flat_rows(self) -> NumberedRows:
         for line, row in self._rows.read():
             if not isinstance(row, dict):
                 row = self._as_session(row, line)
@@ -182,7 +188,7 @@ class ItemReader:
                 for name in set(wanted) - set(found):
                     if (column := find_column(row, name)) is not None:
                         found[name] = column
-                if set(found) == set(wanted) or (self._rows.same_columns and not self._has_paths):
+                if set(found) == set(wanted) or self._is_flat_table:
                     break
         for name in wanted:
             if name not in found:

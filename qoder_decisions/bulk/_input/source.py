@@ -166,8 +166,10 @@ class _Pipe:
         weakref.finalize(self, files.close)
         if path:
             self._pipe: BinaryIO = files.enter_context(path.open("rb"))
-        else:
+        elif sys.stdin:
             self._pipe = sys.stdin.buffer
+        else:
+            raise OSError("it is closed")
         self._copy = files.enter_context(TemporaryFile())  # noqa: SIM115 - closed with `self`
         self._size = 0
         self._ended = False

@@ -36,7 +36,7 @@ def named_rows(
     all_named = all(columns)
     for line, cells in body:
         if all_named and len(cells) == len(columns):
-            row = dict(zip(columns, cells, strict=True))
+            row = dict(zip(columns, cells))  # noqa: B905 - checked above
         else:
             row = _uneven_row(source, line, cells, columns)
         if is_checked:
