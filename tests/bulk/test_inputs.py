@@ -173,6 +173,7 @@ BROKEN = [
     ("a.csv", CSV, {"header": 9}, "line 9: --header points here"),
     ("a.tsv", 'id\ta\n1\t"b\nc\n2\td\n', {}, "line 2: a quote is never closed"),
     ("a.csv.gz", gzip.compress(CSV.encode())[:-9], {}, "cut short"),
+    ("a", f"// Exported\n{LINES}", {}, "line 1: this is not valid JSON"),
     ("a.csv.gz", "", {}, "not a gzip file"),
 ]
 

@@ -118,6 +118,16 @@ def test_a_small_file_that_would_fill_the_memory(workbook, said):
     assert said in refusal(f"bulk.read_items({str(path)!r})")
 
 
+def test_only_a_large_sheet_is_believed_about_its_size(workbook, monkeypatch):
+    cell = '<sheetData><row><c r="A1"><v>1</v></c></row></sheetData>'
+    xml = f'<worksheet><dimension ref="A1:Z1048576"/>{cell}</worksheet>'
+    replace_parts(path := workbook(a=TABLE), {SHEET: [xml]})
+    assert len(list(bulk.read_items(path, header=0))) == 1
+    monkeypatch.setattr("qoder_decisions.bulk._input.excel_limits.MAX_CELLS", 5)
+    with pytest.raises(InputError, match="more than 5 cells"):
+        bulk.read_items(path, header=0)
+
+
 def test_a_row_past_the_limit(workbook):
     with pytest.raises(InputError, match="row 1: the row is longer"):
         bulk.read_items(workbook(a=[["x" * 32_000] * 270]))

@@ -20,6 +20,7 @@ MAX_BYTES = 256 << 20
 MAX_CELLS = 5_000_000
 
 _BLOCK = 1 << 16
+_MIN_CELL_BYTES = len("<c><v>1</v></c>")
 _CELL_NAME = re.compile(r"([A-Za-z]{1,7})([0-9]{1,10})")
 
 
@@ -55,7 +56,7 @@ def _measure(source: Source, archive: ZipFile) -> None:
     for part in parts:
         # A part that is longer than it says fails its checksum here.
         with archive.open(part) as xml:
-            contents.read(xml)
+            contents.read(xml, part.file_size)
     if contents.shared_text_size() > MAX_BYTES:
         raise _TooLarge(f"{MAX_BYTES >> 20} MiB of text in its cells")
 
@@ -66,10 +67,10 @@ class _Contents:
     def __init__(self) -> None:
         self._lengths = array("L")  # Of each shared text, which cells name by its index.
         self._uses = Counter[int]()
-        self._start_part()
+        self._start_part(0)
 
-    def read(self, xml: IO[bytes]) -> None:
-        self._start_part()
+    def read(self, xml: IO[bytes], size: int) -> None:
+        self._start_part(size)
         parser = expat.ParserCreate()
         parser.buffer_text = True
         parser.StartElementHandler = self._on_element
@@ -80,7 +81,8 @@ class _Contents:
     def shared_text_size(self) -> int:
         return sum(self._lengths[index] * uses for index, uses in self._uses.items())
 
-    def _start_part(self) -> None:
+    def _start_part(self, size: int) -> None:
+        self._part_size = size
         self._row = self._column = self._height = self._width = 0
         self._in_shared_texts = self._expects_index = False
 
@@ -93,10 +95,11 @@ class _Contents:
                 self._row = int(place[2])
             self._expects_index = attributes.get("t") == "s"
         elif tag in ("v", "is"):
-            self._height = max(self._height, self._row)
-            self._width = max(self._width, self._column)
-            if self._height * self._width > MAX_CELLS:
-                raise _TooLarge(f"{MAX_CELLS:,} cells on a sheet, from A1 to its farthest value")
+            self._reach(self._row, self._column)
+        elif tag == "dimension" and self._part_size > MAX_CELLS * _MIN_CELL_BYTES:
+            # Small sheets often overstate their size. Believing a large one saves a long count.
+            for letters, row in _CELL_NAME.findall(attributes.get("ref", "")):
+                self._reach(int(row), _column_number(letters))
         elif tag == "row":
             self._row = int(attributes.get("r", self._row + 1))
             self._column = 0
@@ -106,6 +109,12 @@ class _Contents:
                 raise _TooLarge(f"{MAX_CELLS:,} texts")
         elif tag == "si":
             self._lengths.append(0)
+
+    def _reach(self, row: int, column: int) -> None:
+        self._height = max(self._height, row)
+        self._width = max(self._width, column)
+        if self._height * self._width > MAX_CELLS:
+            raise _TooLarge(f"{MAX_CELLS:,} cells on a sheet, from A1 to its farthest value")
 
     def _on_text(self, text: str) -> None:
         if self._in_shared_texts and self._lengths:

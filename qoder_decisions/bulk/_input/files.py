@@ -126,7 +126,8 @@ class InputFile:
         return self._reader
 
     def _was_read_by_0_1(self) -> bool:
-        if not self._options.as_in_0_1:
+        is_text = self._source.unit == "line"
+        if is_text and not self._options.as_in_0_1:
             with suppress(InputError):
                 ItemReader(self._source, evolve(self._options, as_in_0_1=True))
                 return True

@@ -23,7 +23,8 @@ _READERS = {
 FORMATS = tuple(_READERS)
 
 _OTHER_SUFFIXES = {"tab": "tsv", "ndjson": "jsonl", "xlsm": "xlsx"}
-_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"])')
+# JSON under a comment or a code fence is broken JSON. It must not be scored as a table.
+_JSON_START = re.compile(r'(\s|(#|//|/\*|```).*\n)*(\{\s*["}]|\[\s*[\[\]{"])')
 
 
 def open_rows(source: Source, options: ReadOptions) -> Rows:
