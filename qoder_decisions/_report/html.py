@@ -5,7 +5,7 @@ from pathlib import Path
 import jinja2
 
 from ..bulk._safe_write import atomic_write
-from .layout import Report
+from .parts import Report
 
 
 def write_html(report: Report, path: Path) -> None:

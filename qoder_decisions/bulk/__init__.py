@@ -3,23 +3,29 @@
 from .. import _pickles
 from ._analysis.gate import Check, check
 from ._analysis.stats import Estimate
+from ._analysis.summarize import summarize
 from ._analysis.summary import (
     Change,
     Comparison,
+    Corrected,
     Coverage,
+    Disagreement,
     Flip,
     Group,
+    LabelSummary,
     LowScore,
     QuestionSummary,
     Share,
     Summary,
+    Window,
 )
-from ._analysis.tally import summarize
 from ._errors import InputError, JobError
 from ._export import export
 from ._input.files import InputFile, read_items
 from ._items import Item, Outcome
+from ._run.frames import score_frame
 from ._run.job import JobStatus, run_job
+from ._run.review import review
 from ._run.stream import stream
 from ._store.reader import Result, read_results
 
@@ -27,7 +33,9 @@ __all__ = [
     "Change",
     "Check",
     "Comparison",
+    "Corrected",
     "Coverage",
+    "Disagreement",
     "Estimate",
     "Flip",
     "Group",
@@ -36,17 +44,21 @@ __all__ = [
     "Item",
     "JobError",
     "JobStatus",
+    "LabelSummary",
     "LowScore",
     "Outcome",
     "QuestionSummary",
     "Result",
     "Share",
     "Summary",
+    "Window",
     "check",
     "export",
     "read_items",
     "read_results",
+    "review",
     "run_job",
+    "score_frame",
     "stream",
     "summarize",
 ]

@@ -3,7 +3,7 @@
 import rich.table
 from rich.text import Text
 
-from .._report.layout import Figure, Report, Table, bar_as_text
+from .._report.parts import Bar, Cell, Figure, Report, Table
 from .._report.words import printable
 from ._output import console, print_line
 
@@ -12,6 +12,8 @@ def print_report(report: Report) -> None:
     print_line(report.title, "bold underline")
     if report.warning:
         print_line(report.warning, "yellow")
+    for line in report.scope:
+        print_line(line)
     _print_figure(report.coverage)
     for section in report.sections:
         print_line()
@@ -19,13 +21,11 @@ def print_report(report: Report) -> None:
         _print_figure(section.figure)
         for table in section.tables:
             print_line()
-            if table.title:
-                print_line(table.title, "italic")
-            console().print(_rich_table(table))
+            _print_table(table)
     print_line()
     print_line(report.footnote, "dim")
-    for line in report.gate:
-        print_line(line, "green" if line.startswith("Holds") else "bold red")
+    for verdict in report.verdicts:
+        print_line(verdict.text, "green" if verdict.passed else "bold red")
 
 
 def _print_figure(figure: Figure) -> None:
@@ -34,16 +34,28 @@ def _print_figure(figure: Figure) -> None:
         print_line(f"  {note}")
 
 
-def _rich_table(table: Table) -> rich.table.Table:
+def _print_table(table: Table) -> None:
+    if table.title:
+        print_line(table.title, "italic")
+    for note in table.notes:
+        print_line(note)
+    if not table.rows:
+        return
+    out = console()
     drawn = rich.table.Table(box=None, pad_edge=False)
-    for name in table.header:
-        right = name in ("Share", "Mean", "Items", "Score")
-        drawn.add_column(printable(name), justify="right" if right else "left", overflow="fold")
-    for row in table.rows:
-        drawn.add_row(
-            *(
-                printable(c) if isinstance(c, str) else Text(bar_as_text(c), "blue", no_wrap=True)
-                for c in row
-            )
+    for column in table.columns:
+        drawn.add_column(
+            printable(column.name),
+            justify="right" if column.is_numeric else "left",
+            overflow="fold",
+            no_wrap=column.kind == "bar",  # A bar that is cut short would look fuller than it is.
         )
-    return drawn
+    for row in table.rows:
+        drawn.add_row(*(_cell(cell, out.encoding) for cell in row))
+    out.print(drawn)
+
+
+def _cell(cell: Cell, encoding: str) -> Text:
+    if isinstance(cell, Bar):
+        return Text(cell.as_text(encoding), "blue")
+    return Text(printable(cell))

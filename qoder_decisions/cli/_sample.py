@@ -6,8 +6,6 @@ from .. import bulk
 from ..testing import Emulator
 
 FAULTS = ("disconnect", "cut_reply", "decision_upstream_error")
-
-
 SAMPLE = Path(__file__).with_name("sample")
 
 

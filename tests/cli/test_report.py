@@ -1,12 +1,17 @@
 import json
+import os
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 from playwright.sync_api import sync_playwright
 
 from qoder_decisions import Rubric, choice
+from qoder_decisions._report.figures import percent
 
+from ..job_files import edit_job
 from ..support import QUALITY
 
 SCORE = "score in.csv --rubric rubric.json --state-columns text --job"
@@ -26,7 +31,7 @@ def test_the_terminal_report(jobs, cli, monkeypatch):
     assert result.code == 0
     for said in (
         *("Mean: 0.500", "3 of 3 completed", "█", "By agent", "Lowest scores", "dec_"),
-        *("Change -0.500", "Flipped answers (3 of 3)", "emulator"),
+        *("Change -0.500", "Changed answers (3 of 3)", "emulator"),
     ):
         assert said in result.out
 
@@ -39,24 +44,47 @@ def test_each_figure_and_group_says_why_items_are_missing(service, cli):
     assert text.count("| a | failed with invalid_decision_input | 1 |\n| b | pending | 1 |") == 2
 
 
+def test_a_baseline_with_another_rubric(jobs, cli):
+    class Other(Rubric):
+        completion = evolve(QUALITY, instructions="How much is done?")
+        topic = choice("Which?", ["a", "b"])
+
+    Other.to_file("rubric.json")
+    cli(f"{SCORE} b.job")
+    text = cli("report b.job --baseline a.job").out
+    assert ("Worded differently" in text, "baseline has no such question" in text) == (True, True)
+
+
+def test_rounding_never_hides_the_last_few_items():
+    assert list(map(percent, (0, 0.0004, 0.9996, 1))) == ["0.0%", "<0.1%", ">99.9%", "100.0%"]
+
+
 def test_json(jobs, cli):
     result = cli("report a.job --json --require completion.mean>=0.7")
     report = json.loads(result.out)
     assert report["coverage"]["share"] == 1
     assert report["questions"]["completion"]["mean"]["value"] == 0.5
     assert report["checks"][0] == {"rule": "completion.mean>=0.7", "measured": 0.5, "passed": False}
-    assert (result.code, result.err) == (1, "BROKEN: completion.mean>=0.7 (measured 0.5)\n")
+    assert (result.code, result.err) == (1, "FAIL: completion.mean>=0.7 (measured 0.5)\n")
 
 
 @pytest.mark.parametrize(
     ("options", "code", "said"),
     [
-        ("--require completion.mean>=0.5 --require resolved.true<=0", 0, "Holds: coverage>=1"),
-        ("--require resolved.true>=0.8", 1, "BROKEN: resolved.true>=0.8 (measured 0)"),
-        ("--require resolved.true>=0.8 --markdown", 1, "BROKEN"),
+        ("--require completion.mean>=0.5 --require resolved.true<=0", 0, "PASS: coverage>=1"),
+        ("--require resolved.true>=0.8", 1, "FAIL: resolved.true>=0.8 (measured 0)"),
+        ("--require resolved.true>=0.8 --markdown", 1, "FAIL"),
         ("--require speed.mean>=1", 2, "The questions are: resolved, completion"),
         ("--by team", 2, "there are: agent"),
         ("--json --markdown", 2, "not both"),
+        ("--per-group", 2, "needs --by"),
+        ("--by agent --per-group --require coverage>=1", 0, "PASS: coverage>=1 for b"),
+        ("--require change(completion.mean)>=0", 2, "needs a baseline"),
+        ("--baseline old.job --require change(resolved.true)>=60%", 1, "(measured -1, interval -1"),
+        ("--since 1h --against 7d", 0, "The baseline has no answers"),
+        ("--until 2020-01-01", 0, "no items in this span of time"),
+        ("--since soon", 2, "not an age"),
+        ("--against 7d", 2, "--since"),
         ("--html a.job", 2, ".html"),
     ],
 )
@@ -67,7 +95,7 @@ def test_the_gate_and_bad_usage(jobs, cli, options, code, said):
 
 @pytest.mark.parametrize(
     ("rows", "said"),
-    [("", "no items"), ("1,a,b", "Interval unknown"), ("1,a,\x07", "1 failed with invalid")],
+    [("", "no items"), ("1,a,b", "Interval 0.000 to 1.000"), ("1,a,\x07", "1 failed with invalid")],
 )
 @pytest.mark.parametrize("form", ["--html out.html", "--markdown"])
 def test_an_empty_a_single_and_a_failed_job(jobs, cli, rows, said, form):
@@ -115,4 +143,57 @@ def test_the_page_in_a_browser(awkward, cli):
             assert (bars.count(), bars.last.bounding_box()["width"] > 200) == (32, True)
         text = page.inner_text("main")
         assert (requests, page.locator("img, script").count()) == ([url], 0)
-    assert all(part in text for part in (HOSTILE, "类别30", "Every rule holds", "emulator"))
+    assert all(part in text for part in (HOSTILE, "类别30", "Every rule passes", "emulator"))
+
+
+@pytest.mark.parametrize("form", ["", "--markdown", "--html out.html", "--json"])
+def test_each_form_shows_busy_sessions_and_a_sample(jobs, cli, form):
+    edit_job(
+        "a.job",
+        "INSERT INTO busy VALUES ('sess_1'), ('sess_2')",
+        "UPDATE roster SET outside_sample = 1 WHERE id = '3'",
+    )
+    text = cli(f"report a.job {form}").out
+    if "html" in form:
+        text = Path("out.html").read_text()
+    if "json" in form:
+        assert (json.loads(text)["coverage"]["busy"], json.loads(text)["outside_sample"]) == (2, 1)
+    else:
+        assert "2 busy Sessions" in text
+        assert "a random sample of the input, which leaves out 1 row." in text
+
+
+@pytest.mark.parametrize(("encoding", "form"), [("cp1252", "--markdown"), ("gbk", "")])
+def test_bars_keep_to_the_characters_of_the_encoding(jobs, start, encoding, form):
+    Path("a.job").rename("@a.job")
+    process = start(f"report @a.job {form}", env=os.environ | {"PYTHONIOENCODING": encoding})
+    text = process.stdout.read()
+    assert (process.wait(), "#" * 16 in text, "\\u" in text) == (0, True, False)
+
+
+@pytest.fixture
+def days(jobs):
+    """The three items were judged on 1, 2 and 5 March."""
+    for number, day in enumerate((1, 2, 5), 1):
+        noon = datetime(2026, 3, day, 12).timestamp()
+        edit_job("a.job", f"UPDATE items SET judged_at = {noon} WHERE number = {number}")
+
+
+def test_the_page_draws_the_trend(days, cli):
+    cli("report a.job --by day --html out.html")
+    page = Path("out.html").read_text()
+    assert "<title>2026-03-02: 0.500 (0.000 to 1.000)</title>" in page
+    assert '<circle cx="25.00%" cy="50.00%"' in page
+    assert (page.count("<figure"), page.count("<circle")) == (2, 6)
+    cli("report a.job --by day --since 2026-03-05 --html out.html")
+    assert "<figure" not in Path("out.html").read_text()
+
+
+def test_the_report_names_its_window(days, cli):
+    edit_job("a.job", "UPDATE items SET judged_at = NULL WHERE number = 1")
+    window = "report a.job --since 2026-03-05 --against 1w"
+    text = cli(window).out
+    for said in "items from 2026-03-05 00:00", "items from 2026-02-26", "no time for them: 1 item":
+        assert said in text
+    since = json.loads(cli(f"{window} --json").out)["window"]["since"]
+    assert datetime.fromisoformat(since) == datetime(2026, 3, 5).astimezone()

@@ -2,80 +2,196 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from attrs import frozen
 
-from ..._errors import invalid
-from .summary import QuestionSummary, Summary
+from ..._errors import InvalidRequestError, invalid
+from . import lookup
+from .stats import Estimate, ends
+from .summary import Group, QuestionSummary, Summary
 
-_RULE = re.compile(r"\s*(.+?)\s*([<>]=)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)\s*", re.I)
+_RULE = re.compile(
+    r"(?P<figure>.+?)\s*(?P<sign>[<>]=)\s*"
+    r"(?P<digits>[-+]?(\d+\.?\d*|\.\d+))(e(?P<exponent>[-+]?\d{1,9}))?\s*(?P<percent>%?)",
+    re.IGNORECASE,
+)
+_FUNCTION = re.compile(r"(change|corrected|agreement)\s*\(\s*(.+?)\s*\)", re.IGNORECASE)
 
 
 @frozen
 class Check:
-    """One rule's verdict. A figure that could not be `measured` breaks its rule."""
+    """One rule's verdict.
+
+    Attributes:
+        rule: The rule, as it was written.
+        measured: The figure. If it is None, there was nothing to measure, and the rule fails.
+        passed: Whether the rule is met.
+        group: With `per_group`, the label of the group that was tested.
+        interval: For a rule on a change, the two ends of the interval that was tested.
+    """
 
     rule: str
     measured: float | None
     passed: bool
+    group: str | None = None
+    interval: tuple[float, float] | None = None
 
 
-def check(summary: Summary, rules: Iterable[str]) -> tuple[Check, ...]:
-    """Test rules on `NAME.mean`, `NAME.VALUE` (that answer's share) and `coverage`.
+def check(summary: Summary, rules: Iterable[str], *, per_group: bool = False) -> tuple[Check, ...]:
+    """Test rules, each of which is a figure, then `>=` or `<=`, then a number or percentage.
 
-    If no rule is about coverage, `coverage>=1` is added, so that missing results
-    cannot pass. A rule that names nothing in the job raises `InvalidRequestError`.
+    The figures are `NAME.mean`, `NAME.VALUE` (that answer's share), either of those inside
+    `corrected(...)` or `change(...)`, `agreement(NAME)`, `coverage` and `busy`. A rule on
+    a change fails only if its whole interval does. The others test the value.
+
+    Args:
+        summary: What `summarize` returned.
+        rules: The rules. If none is about coverage, `coverage>=1` is added, so that a job
+            with missing answers cannot pass.
+        per_group: Test each group of the summary. `busy` is still about the whole job.
+
+    Raises:
+        InvalidRequestError: A rule is malformed, names nothing in the job, can never fail,
+            or needs a baseline or labels that the summary lacks.
     """
-    parsed = [_parse(rule) for rule in ([rules] if isinstance(rules, str) else rules)]
-    if parsed and all(figure.lower() != "coverage" for _, figure, _, _ in parsed):
-        parsed.append(_parse("coverage>=1"))
+    if isinstance(rules, str):
+        rules = [rules]
+    if per_group and summary.by is None:
+        raise invalid("per_group", "needs groups: split the job with by (--by)")
+    parsed = [_parse(text.strip(), summary) for text in rules]
+    if parsed and all(rule.figure.kind != "coverage" for rule in parsed):
+        parsed.append(_parse("coverage>=1", summary))
+
     checks = []
-    for rule, figure, at_least, bound in parsed:
-        measured = _measure(summary, figure, rule)
-        if not at_least and bound > 1 and not figure.endswith(".mean"):
-            raise invalid("The rule", f"{rule!r} could never break. For a percentage, add %")
-        passed = measured is not None and (measured >= bound if at_least else measured <= bound)
-        checks.append(Check(rule, measured, passed))
+    for rule in parsed:
+        # A job with no items has no groups, and must not pass for that reason.
+        if per_group and summary.groups and rule.figure.kind != "busy":
+            checks += [_test(rule, group, group.label) for group in summary.groups]
+        else:
+            checks.append(_test(rule, summary, None))
     return tuple(checks)
 
 
-def _parse(rule: str) -> tuple[str, str, bool, float]:
-    if not (parts := _RULE.fullmatch(rule)):
-        raise invalid(
-            "The rule",
-            f"{rule!r} must look like completion.mean>=0.7 or resolved.false<=0.2, with >= or <=. "
+class _Figure(NamedTuple):
+    """What a rule is about. `answer` is the label of a share, or None for a mean."""
+
+    kind: str  # coverage, busy, agreement, judged, corrected or change
+    question: str = ""
+    answer: str | None = None
+
+    @property
+    def is_share(self) -> bool:
+        return self.kind in ("coverage", "agreement") or self.answer is not None
+
+
+class _Rule(NamedTuple):
+    text: str
+    figure: _Figure
+    at_least: bool
+    bound: float
+
+    def allows(self, value: float) -> bool:
+        if self.at_least:
+            return value >= self.bound
+        return value <= self.bound
+
+
+def _test(rule: _Rule, items: Summary | Group, group: str | None) -> Check:
+    estimate = _measure(rule.figure, items)
+    if estimate is None:
+        return Check(rule.text, None, False, group)
+    if rule.figure.kind == "change":
+        interval = ends(estimate)
+        return Check(rule.text, estimate.value, any(map(rule.allows, interval)), group, interval)
+    return Check(rule.text, estimate.value, rule.allows(estimate.value), group)
+
+
+def _measure(figure: _Figure, items: Summary | Group) -> Estimate | None:
+    if figure.kind == "coverage":
+        return Estimate(items.coverage.share)
+    if figure.kind == "busy":
+        return Estimate(items.coverage.busy)
+    if figure.kind == "change":
+        return lookup.among(lookup.change_in(items, figure.question), figure.answer)
+    question = items.questions[figure.question]
+    if figure.kind == "judged":
+        return lookup.judged(question, figure.answer)
+    if figure.kind == "corrected":
+        return lookup.corrected(question, figure.answer)
+    return question.labels.agreement if question.labels else None
+
+
+def _parse(text: str, summary: Summary) -> _Rule:
+    parts = _RULE.fullmatch(text)
+    if parts is None:
+        raise _bad_rule(
+            text,
+            "must look like completion.mean>=0.7 or resolved.false<=0.2, with >= or <=. "
             "In a shell, put it in quotes",
         )
-    figure, sign, number, percent = parts.groups()
-    return rule.strip(), figure, sign == ">=", float(number) / (100 if percent else 1)
+    exponent = int(parts["exponent"] or 0)
+    if parts["percent"]:
+        exponent -= 2  # Dividing would round twice: 7.2 / 100 is not 0.072.
+    bound = float(f"{parts['digits']}e{exponent}")
+    figure = _find_figure(parts["figure"], summary, text)
+    rule = _Rule(text, figure, parts["sign"] == ">=", bound)
+
+    if figure.is_share and bound > 1 and not rule.at_least:
+        raise _bad_rule(text, "could never fail. For a percentage, add %")
+    if figure.is_share and figure.kind == "change" and bound < -1 and rule.at_least:
+        raise _bad_rule(text, "could never fail. For percentage points, add %")
+    if figure.kind == "busy" and parts["percent"]:
+        raise _bad_rule(text, "is about a number of Sessions, so it takes no %")
+    if figure.kind == "change" and summary.baseline is None:
+        raise _bad_rule(text, "needs a baseline. Give --baseline or --against")
+    if figure.kind in ("corrected", "agreement") and not summary.questions[figure.question].labels:
+        raise _bad_rule(text, f"needs labels for {figure.question}. Give --labels or --label")
+    return rule
 
 
-def _measure(summary: Summary, figure: str, rule: str) -> float | None:
-    if figure.lower() == "coverage":
-        return summary.coverage.share
-    # Names and values may hold dots, so the longest name that fits is meant.
-    names = [name for name in summary.questions if figure.startswith(f"{name}.")]
+def _find_figure(written: str, summary: Summary, rule: str) -> _Figure:
+    if written.lower() in ("coverage", "busy"):
+        return _Figure(written.lower())
+    kind = "judged"
+    if call := _FUNCTION.fullmatch(written):
+        kind, written = call[1].lower(), call[2]
+    known = ", ".join(summary.questions)
+    if kind == "agreement":
+        if written not in summary.questions:
+            raise _bad_rule(rule, f"names no question. The questions are: {known}")
+        return _Figure(kind, written)
+
+    names = [name for name in summary.questions if written.startswith(f"{name}.")]
     if not names:
-        known = ", ".join(summary.questions)
-        raise invalid(
-            "The rule", f"{rule!r} names no question's figure. The questions are: {known}"
-        )
-    question = summary.questions[max(names, key=len)]
-    return _figure(question, figure.removeprefix(f"{question.name}."), rule)
+        raise _bad_rule(rule, f"names no question's figure. The questions are: {known}")
+    # Names and values may hold dots, so the longest name that fits is meant.
+    name = max(names, key=len)
+    answer = _find_answer(summary.questions[name], written.removeprefix(f"{name}."), rule)
+    return _Figure(kind, name, answer)
 
 
-def _figure(question: QuestionSummary, wanted: str, rule: str) -> float | None:
-    if question.type == "score" and wanted == "mean":
-        return question.mean.value if question.mean else None
-    matches = [s for s in question.shares if s.label == wanted] or [
-        s
-        for s in question.shares
-        if wanted.casefold() == s.label.casefold()
-        or (type(s.value) is float and wanted in (f"{s.value:g}", repr(s.value)))
-    ]
+def _find_answer(question: QuestionSummary, wanted: str, rule: str) -> str | None:
+    """The label of the share that is meant, or None for the mean."""
+    known = [share.label for share in question.shares]
+    if question.type == "score":
+        if wanted == "mean":
+            return None
+        known.insert(0, "mean")
+    if wanted in known:
+        return wanted
+
+    matches = []
+    for share in question.shares:
+        spellings = [share.label.casefold()]
+        if isinstance(share.value, float):
+            spellings += [f"{share.value:g}", repr(share.value)]
+        if wanted.casefold() in spellings:
+            matches.append(share.label)
     if len(matches) != 1:
-        known = ", ".join(
-            ["mean"] * (question.type == "score") + [s.label for s in question.shares]
-        )
-        raise invalid("The rule", f"{rule!r} names no value of {question.name}, which has: {known}")
-    return matches[0].estimate.value if matches[0].estimate else None
+        raise _bad_rule(rule, f"names no value of {question.name}, which has: {', '.join(known)}")
+    return matches[0]
+
+
+def _bad_rule(rule: str, problem: str) -> InvalidRequestError:
+    return invalid("The rule", f"{rule!r} {problem}")

@@ -1,11 +1,24 @@
-"""Estimates with 95% intervals, from counts of answers."""
+"""Estimates with 95% intervals, from counts of answers.
+
+A mean's interval is *padded*: it is worked out as if there were one more item at each end
+of the scale. Without that, ten equal scores would give an interval of no width. Padding
+moves only the interval, never the value.
+"""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from itertools import pairwise
 from statistics import NormalDist
+from typing import NamedTuple, TypeVar
 
 from attrs import frozen
+
+T = TypeVar("T")
+
+Counts = Mapping[float, int]
+"""How many items have each score."""
 
 _Z = NormalDist().inv_cdf(0.975)
 _T = (12.706205, 4.302653, 3.182446, 2.776445, 2.570582, 2.446912, 2.364624, 2.306004, 2.262157)
@@ -13,65 +26,206 @@ _T = (12.706205, 4.302653, 3.182446, 2.776445, 2.570582, 2.446912, 2.364624, 2.3
 
 @frozen
 class Estimate:
-    """A figure and its 95% interval, which one item is too few to give a mean."""
+    """A figure and its 95% interval.
+
+    Attributes:
+        value: The figure.
+        low: The lower end of the interval. Every estimate in a summary has both ends.
+        high: The upper end.
+    """
 
     value: float
     low: float | None = None
     high: float | None = None
 
 
+def ends(estimate: Estimate) -> tuple[float, float]:
+    """The ends of the interval. Release 0.1 gave none to the mean of one item."""
+    if estimate.low is None or estimate.high is None:
+        return -math.inf, math.inf
+    return estimate.low, estimate.high
+
+
+class Scale:
+    """The scores that a question offers.
+
+    Spreads are worked out on a scale of 0 to 1, where squares cannot overflow.
+    """
+
+    def __init__(self, scores: Iterable[float]) -> None:
+        self._scores = sorted(set(map(float, scores)))
+        self.low, self.high = self._scores[0], self._scores[-1]
+        self.width = self.high - self.low
+
+    def position(self, score: float) -> float:
+        """Where a score lies, from 0 to 1."""
+        return (score - self.low) / (self.width or 1)
+
+    def positions(self, counts: Counts) -> Counts:
+        return {self.position(score): count for score, count in counts.items()}
+
+    def smallest_step(self) -> float:
+        steps = pairwise(map(self.position, self._scores))
+        return min((upper - lower for lower, upper in steps), default=1)
+
+
+ZERO_TO_ONE = Scale([0, 1])
+"""The scale of a share."""
+
+
 def share(count: int, total: int) -> Estimate:
     """Wilson's interval, which stays sound near 0 and 1."""
     centre = (count + _Z**2 / 2) / (total + _Z**2)
     margin = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    low = centre - margin if count else 0.0
-    return Estimate(count / total, low, centre + margin if count < total else 1.0)
+    return _estimate(count / total, centre - margin, centre + margin, within=(0.0, 1.0))
 
 
-def mean(counts: Mapping[float, int]) -> Estimate:
-    """Student's interval. The mean is exact, so that 0.7 passes a gate set at 0.7."""
-    total = sum(counts.values())
-    value = float(sum(Fraction(repr(score)) * count for score, count in counts.items()) / total)
-    if total < 2:
-        return Estimate(value)
-    spread = math.hypot(*((score - value) * math.sqrt(count) for score, count in counts.items()))
-    margin = _t_quantile(total - 1) * spread / math.sqrt(total * (total - 1))
-    return Estimate(value, value - margin, value + margin)
+def mean(counts: Counts, scale: Scale) -> Estimate:
+    """Student's interval, on the padded scores."""
+    padded = _pad(scale.positions(counts))
+    low = scale.low + scale.width * (padded.centre - padded.margin)
+    high = scale.low + scale.width * (padded.centre + padded.margin)
+    return _estimate(float(_exact_mean(counts)), low, high, within=(scale.low, scale.high))
 
 
-def difference(new: Estimate, old: Estimate, correlation: float) -> Estimate:
-    """Combine two intervals into that of their difference (the MOVER method).
+def mean_change(
+    old: Counts, new: Counts, pairs: Mapping[tuple[float, float], int], scale: Scale
+) -> Estimate:
+    """The new mean minus the old. `pairs` has the old and new scores of the shared items."""
+    before, after = _pad(scale.positions(old)), _pad(scale.positions(new))
+    correlation = 0.0
+    if pairs:
+        overlap = (sum(pairs.values()) + 2) / math.sqrt(before.size * after.size)
+        correlation = overlap * _padded_correlation(pairs, scale)
+    centre = after.centre - before.centre
+    shared = 2 * correlation * before.margin * after.margin
+    margin = math.sqrt(max(before.margin**2 + after.margin**2 - shared, 0))
+    low, high = scale.width * (centre - margin), scale.width * (centre + margin)
+    value = float(_exact_mean(new) - _exact_mean(old))
+    return _estimate(value, low, high, within=(-scale.width, scale.width))
 
-    For shares this is Newcombe's interval. For means of the same items it is the
-    paired t interval, and for separate items slightly wider than Welch's.
+
+def share_change(
+    answer: T, old: Counter[T], new: Counter[T], pairs: Counter[tuple[T, T]]
+) -> Estimate:
+    """The new share of an answer minus the old, as a change in a mean of 0s and 1s.
+
+    Newcombe's interval is a little narrower, but it often finds a false change when
+    a few items are compared with many, and the answer is rare.
     """
-    change = new.value - old.value
-    if new.low is None or new.high is None or old.low is None or old.high is None:
-        return Estimate(change)
-
-    def margin(a: float, b: float) -> float:
-        return math.sqrt(max(a * a + b * b - 2 * correlation * a * b, 0))
-
-    below = margin(new.value - new.low, old.high - old.value)
-    above = margin(new.high - new.value, old.value - old.low)
-    return Estimate(change, change - below, change + above)
+    hits: Counter[tuple[float, float]] = Counter()
+    for (before, after), count in pairs.items():
+        hits[float(before == answer), float(after == answer)] += count
+    old_hits = {1.0: old[answer], 0.0: old.total() - old[answer]}
+    new_hits = {1.0: new[answer], 0.0: new.total() - new[answer]}
+    return mean_change(old_hits, new_hits, hits, ZERO_TO_ONE)
 
 
-def correlation(pairs: Mapping[tuple[float, float], int], *, corrected: bool = False) -> float:
-    """Pearson's r. `corrected` is Newcombe's for 0/1 pairs; it keeps an interval open."""
-    total = sum(pairs.values())
-    scale = max((abs(score) for pair in pairs for score in pair), default=0)
-    if not scale:
-        return 0.0
-    points = [(x / scale, y / scale, count) for (x, y), count in pairs.items()]
-    mean_x = sum(x * count for x, _, count in points) / total
-    mean_y = sum(y * count for _, y, count in points) / total
-    both = sum((x - mean_x) * (y - mean_y) * count for x, y, count in points)
-    spread_x = sum((x - mean_x) ** 2 * count for x, _, count in points)
-    spread_y = sum((y - mean_y) ** 2 * count for _, y, count in points)
-    if corrected and both > 0:
-        both = max(both - 0.5, 0)
-    return both / math.sqrt(spread_x * spread_y) if spread_x * spread_y else 0.0
+class Stratum(NamedTuple):
+    """The `size` items to which the judge gave one `score`, and the `labels` of some of them."""
+
+    score: float
+    size: int
+    labels: Counts
+
+
+def corrected_mean(strata: list[Stratum], scale: Scale) -> Estimate:
+    """The mean that labels on every item would give, from labels on a random few.
+
+    Each stratum's labels stand for the whole stratum. A share is the mean of 0s and 1s.
+    """
+    total = sum(stratum.size for stratum in strata)
+    # A stratum with no label takes the judge's word.
+    means = [_exact_mean(stratum.labels or {stratum.score: 1}) for stratum in strata]
+    value = float(sum(s.size * average for s, average in zip(strata, means, strict=True)) / total)
+
+    squares_below = squares_above = unknown_below = unknown_above = 0.0
+    for stratum, average in zip(strata, means, strict=True):
+        weight, position = stratum.size / total, scale.position(float(average))
+        # The strata's sizes are a matter of chance too.
+        from_size = _Z**2 * weight * (position - scale.position(value)) ** 2 / total
+        squares_below += from_size
+        squares_above += from_size
+        if stratum.labels:
+            low, high = _stratum_limits(scale.positions(stratum.labels), position)
+            squares_below += (weight * (position - low)) ** 2
+            squares_above += (weight * (high - position)) ** 2
+        else:  # Its items could be anything.
+            unknown_below += weight * position
+            unknown_above += weight * (1 - position)
+
+    low = value - scale.width * (math.sqrt(squares_below) + unknown_below)
+    high = value + scale.width * (math.sqrt(squares_above) + unknown_above)
+    return _estimate(value, low, high, within=(scale.low, scale.high))
+
+
+def kappa(pairs: Counter[tuple[T, T]]) -> float | None:
+    """Cohen's kappa. There is none if both sides always give one and the same answer."""
+    first, second = _sides(pairs)
+    total = pairs.total()
+    agreed = sum(pairs[answer, answer] for answer in first)
+    by_chance = sum(first[answer] * second[answer] for answer in first)
+    if by_chance == total**2:
+        return None
+    return (agreed * total - by_chance) / (total**2 - by_chance)
+
+
+class _Padded(NamedTuple):
+    """Padded values: how many, their mean, and their sum of squares about that mean."""
+
+    size: int
+    centre: float
+    squares: float
+
+    @property
+    def margin(self) -> float:
+        """Half the width of Student's interval."""
+        freedom = self.size - 1
+        return _t_quantile(freedom) * math.sqrt(self.squares / (freedom * self.size))
+
+
+def _pad(counts: Counts, low: float = 0, high: float = 1) -> _Padded:
+    values = [*counts.items(), (low, 1), (high, 1)]
+    size = sum(count for _, count in values)
+    centre = sum(value * count for value, count in values) / size
+    return _Padded(size, centre, sum((value - centre) ** 2 * count for value, count in values))
+
+
+def _stratum_limits(labels: Counts, average: float) -> tuple[float, float]:
+    padded = _pad(labels)
+    margin = _Z * math.sqrt(padded.squares) / (padded.size - 1)
+    return ends(_estimate(average, padded.centre - margin, padded.centre + margin, within=(0, 1)))
+
+
+def _padded_correlation(pairs: Mapping[tuple[float, float], int], scale: Scale) -> float:
+    moves: Counter[float] = Counter()
+    for (before, after), count in pairs.items():
+        moves[scale.position(after) - scale.position(before)] += count
+    # Padding at the scale's full width would hide nearly every real change.
+    largest = max(scale.smallest_step(), *map(abs, moves))
+    moved = _pad(moves, -largest, largest).squares
+    old, new = (_pad(scale.positions(side)).squares for side in _sides(pairs))
+    return (old + new - moved) / (2 * math.sqrt(old * new))
+
+
+def _sides(pairs: Mapping[tuple[T, T], int]) -> tuple[Counter[T], Counter[T]]:
+    firsts: Counter[T] = Counter()
+    seconds: Counter[T] = Counter()
+    for (first, second), count in pairs.items():
+        firsts[first] += count
+        seconds[second] += count
+    return firsts, seconds
+
+
+def _exact_mean(counts: Counts) -> Fraction:
+    """Scores count as the decimals that they were written as, so 0.7 passes a rule of 0.7."""
+    total = sum(Fraction(repr(score)) * count for score, count in counts.items())
+    return Fraction(total, sum(counts.values()))
+
+
+def _estimate(value: float, low: float, high: float, within: tuple[float, float]) -> Estimate:
+    """Stretch an interval to hold its value, and cut it to what is possible."""
+    return Estimate(value, max(min(low, value), within[0]), min(max(high, value), within[1]))
 
 
 def _t_quantile(freedom: int) -> float:

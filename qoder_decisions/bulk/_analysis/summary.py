@@ -1,6 +1,7 @@
 """What a job's answers add up to, as typed values."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from attrs import frozen
 
@@ -10,26 +11,44 @@ from .stats import Estimate
 
 @frozen
 class Coverage:
-    """How many items stand behind a figure, and how many do not."""
+    """How many items stand behind a figure, and how many do not.
+
+    Attributes:
+        completed: The items that have answers.
+        failed: The items that ended with an error.
+        pending: The items that are still to be sent.
+        failed_by_code: The failed items by error code, the most common first.
+        busy: The Sessions that the last listing left for later, because they were still
+            running. They are no part of `total` or `share`, and a group has none.
+    """
 
     completed: int
     failed: int
     pending: int
     failed_by_code: Mapping[str, int]
+    busy: int = 0
 
     @property
     def total(self) -> int:
+        """The completed, failed and pending items together."""
         return self.completed + self.failed + self.pending
 
     @property
     def share(self) -> float:
         """The completed share, which is 0 for an empty job."""
-        return self.completed / self.total if self.total else 0.0
+        return self.completed / (self.total or 1)
 
 
 @frozen
 class Share:
-    """How often one choice or level was the answer. With no answers there is no estimate."""
+    """How often one choice or level was the answer.
+
+    Attributes:
+        label: Its name in reports and rules: a level's label, or a choice's value as text.
+        value: The choice's value, or the level's score.
+        count: How many items got this answer.
+        estimate: Their share of the completed items, or None if no item completed.
+    """
 
     label: str
     value: Value
@@ -39,6 +58,15 @@ class Share:
 
 @frozen
 class LowScore:
+    """One of the items with the lowest scores.
+
+    Attributes:
+        id: The item's id.
+        score: Its score.
+        session_id: Its Session, or None for a state.
+        decision_id: The Decision that gave the score.
+    """
+
     id: str
     score: float
     session_id: str | None
@@ -46,8 +74,78 @@ class LowScore:
 
 
 @frozen
+class Disagreement:
+    """An item whose label differs from the judge's answer.
+
+    Attributes:
+        id: The item's id.
+        answer: What the judge said: a choice's value or a level's score.
+        label: What the person said, in the same form.
+        session_id: Its Session, or None for a state.
+        decision_id: The Decision that gave the answer.
+    """
+
+    id: str
+    answer: Value
+    label: Value
+    session_id: str | None
+    decision_id: str | None
+
+
+@frozen
+class Corrected:
+    """The figures that people would give if they labelled every item.
+
+    Attributes:
+        shares: The share of each answer, by `Share.label`.
+        mean: The mean of a score. A choice has none.
+    """
+
+    shares: Mapping[str, Estimate]
+    mean: Estimate | None
+
+
+@frozen
+class LabelSummary:
+    """How the judge's answers to one question compare with people's labels.
+
+    Attributes:
+        count: The completed items that have a label.
+        agreement: The share of them on which the judge and the label agree.
+        kappa: Cohen's kappa, where 1 is full agreement and 0 is no better than chance.
+            It is None if both always gave one and the same answer.
+        confusion: Counts of items, as `confusion[judge's answer][label]`, by `Share.label`.
+        disagreements: The first `top` items on which they disagree. A group lists none.
+        disagreed: How many such items there are in all.
+        corrected: The corrected figures, or None unless the labelled items are a random sample.
+        why_not_corrected: The reason, when `corrected` is None.
+        skipped: The items of the job's draw that were passed over and left with no label.
+    """
+
+    count: int
+    agreement: Estimate
+    kappa: float | None
+    confusion: Mapping[str, Mapping[str, int]]
+    disagreements: tuple[Disagreement, ...]
+    disagreed: int
+    corrected: Corrected | None
+    why_not_corrected: str | None
+    skipped: int
+
+
+@frozen
 class QuestionSummary:
-    """One question's figures. Only a score has a `mean` and `lowest` items."""
+    """One question's figures.
+
+    Attributes:
+        name: The question's name.
+        type: "choice" or "score".
+        instructions: What was asked.
+        shares: One for each answer on offer, in the question's order.
+        mean: The mean of a score, if any item completed.
+        lowest: The `top` items with the lowest scores. A choice and a group list none.
+        labels: The comparison with people's labels, or None if no completed item has one.
+    """
 
     name: str
     type: str
@@ -55,20 +153,20 @@ class QuestionSummary:
     shares: tuple[Share, ...]
     mean: Estimate | None
     lowest: tuple[LowScore, ...]
-
-
-@frozen
-class Group:
-    """The items that have one value in the column that the job was split by."""
-
-    label: str
-    coverage: Coverage
-    questions: Mapping[str, QuestionSummary]
+    labels: LabelSummary | None = None
 
 
 @frozen
 class Flip:
-    """An item whose answer differs from the baseline's."""
+    """An item whose answer differs from the baseline's.
+
+    Attributes:
+        id: The item's id.
+        before: The baseline's answer.
+        after: This job's answer.
+        session_id: Its Session, or None for a state.
+        decision_id: The Decision that gave this job's answer.
+    """
 
     id: str
     before: Value
@@ -79,9 +177,15 @@ class Flip:
 
 @frozen
 class Change:
-    """This job less the baseline, for one question. `shares` are by label.
+    """This job minus the baseline, for one question.
 
-    Both jobs answered `paired` items. Of those, `flipped` differ, and `flips` holds the first.
+    Attributes:
+        mean: The change in a score's mean, if both sides have answers.
+        shares: The change in each share, by `Share.label`, if both sides have answers.
+        paired: How many items both sides answered.
+        flipped: How many of those got a different answer.
+        flips: The first `top` of them. A group lists none.
+        reworded: Whether the baseline asked the question in other words.
     """
 
     mean: Estimate | None
@@ -94,15 +198,66 @@ class Change:
 
 @frozen
 class Comparison:
-    """`coverage` is the baseline's. A question is compared if its name and answers match."""
+    """The changes from a baseline.
+
+    Attributes:
+        coverage: The baseline's coverage.
+        changes: The change in each question whose name and answers match the baseline's.
+    """
 
     coverage: Coverage
     changes: Mapping[str, Change]
 
 
 @frozen
+class Group:
+    """The items that have one value in the column that the job was split by.
+
+    Attributes:
+        label: That value as text, or a day as YYYY-MM-DD. It is "" for items that have none.
+        coverage: The group's coverage.
+        questions: The group's figures, by question name.
+        baseline: The changes from the baseline's group of the same label, if there is a
+            baseline. A day is compared with the whole baseline.
+    """
+
+    label: str
+    coverage: Coverage
+    questions: Mapping[str, QuestionSummary]
+    baseline: Comparison | None = None
+
+
+@frozen
+class Window:
+    """The span of time that a summary covers.
+
+    Attributes:
+        since: Its start, if it has one.
+        until: Its end, if it has one. That moment itself is outside it.
+        baseline_since: With `against`, the start of the baseline, which ends at `since`.
+        undated: The completed items that were left out because release 0.1 kept no time.
+    """
+
+    since: datetime | None
+    until: datetime | None
+    baseline_since: datetime | None = None
+    undated: int = 0
+
+
+@frozen
 class Summary:
-    """`emulated` says that some of the answers came from the emulator, not from a model."""
+    """The figures of a job.
+
+    Attributes:
+        coverage: How many items have answers.
+        questions: The figures, by question name.
+        by: The column that the job was split by, if any.
+        groups: One for each value of that column, sorted by label.
+        baseline: The changes from the baseline, if there is one.
+        emulated: Whether some of the answers came from the emulator, not from a model.
+        outside_sample: If only a sample was scored, how many rows of the input it leaves out.
+        window: The span of time that is covered, or None for the whole job.
+    """
 
     coverage: Coverage
     questions: Mapping[str, QuestionSummary]
@@ -110,3 +265,5 @@ class Summary:
     groups: tuple[Group, ...]
     baseline: Comparison | None
     emulated: bool
+    outside_sample: int = 0
+    window: Window | None = None

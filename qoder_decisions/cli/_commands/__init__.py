@@ -1,6 +1,6 @@
 """The commands. None of them imports another."""
 
-from . import decisions, demo, export, mcp, report, score, serve
+from . import decisions, demo, export, mcp, report, review, score, serve
 
 COMMANDS = (
     decisions.ask,
@@ -10,6 +10,7 @@ COMMANDS = (
     export.export,
     mcp.mcp,
     report.report,
+    review.review,
     score.score,
     serve.emulate,
 )

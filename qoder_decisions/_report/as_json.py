@@ -1,0 +1,35 @@
+"""A summary and its checks as plain data, for programs."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from attrs import asdict
+
+from ..bulk import Check, Summary
+from .label_tables import meaning
+
+
+def as_json(summary: Summary, checks: Sequence[Check]) -> dict[str, Any]:
+    data = asdict(summary, value_serializer=_plain)
+    data["coverage"] |= {"total": summary.coverage.total, "share": summary.coverage.share}
+    for name, question in summary.questions.items():
+        if question.labels:
+            data["questions"][name]["labels"]["meaning"] = meaning(question, question.labels)
+    data["checks"] = [_check(check) for check in checks]
+    return data
+
+
+def _check(check: Check) -> dict[str, Any]:
+    """A plain rule has the three keys that it had in release 0.1."""
+    data = asdict(check)
+    for name in "group", "interval":
+        if data[name] is None:
+            del data[name]
+    return data
+
+
+def _plain(_owner: object, _field: object, value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return value

@@ -1,0 +1,120 @@
+"""The sheet for labels as an Excel workbook: wrapped text, drop-down answers and a guide."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..._questions import Question
+from ..._wire.limits import UNPRINTABLE
+from .._analysis.answers import answer_names, describe_answers
+from .._analysis.sheet import column_for
+from .._export.excel import MAX_CELL, new_workbook, write_cell
+
+_GUIDE = "Questions"
+_HOW_TO = (
+    "Work from the top down, and leave the ids as they are. Answer from what the row shows, "
+    "and do not pass over the hard ones. You may stop at any row. "
+    "If a cell has more text than fits, select it and read it in the formula bar."
+)
+_TEXT = {"text_wrap": True, "valign": "top", "num_format": "@"}  # "@" keeps 007 from becoming 7.
+_GRID = {"border": 1, "border_color": "#D0D7E2"}
+_HEADER = {"bold": True, "bg_color": "#E2E7EF"}
+_TO_FILL_IN = {"bg_color": "#FFF9E5"}
+
+_TEXT_WIDTH = 110  # In characters, for all that was judged, so that the answers stay in view.
+_PIECE = MAX_CELL // 2  # Excel counts an emoji as two characters.
+_MAX_PROMPT = 255
+
+
+def write_excel(
+    path: Path, header: list[str], rows: list[list[str]], questions: Mapping[str, Question[Any]]
+) -> None:
+    """`header` and `rows` hold the ids and what was judged."""
+    header, rows = _split_long_columns(header, rows)
+    with new_workbook(path) as workbook:
+        sheet = workbook.add_worksheet("Labels")
+        offers = _write_guide(workbook, questions)
+        sheet.freeze_panes(1, 1)
+        sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
+        for index, width in enumerate(_widths(header, rows)):
+            sheet.set_column(index, index, width)
+        for index, (name, question) in enumerate(questions.items(), len(header)):
+            longest = max(map(len, [name, *answer_names(question).values()]))
+            sheet.set_column(index, index, min(max(longest + 4, 14), 30))
+            sheet.data_validation(1, index, len(rows), index, _drop_down(question, offers[name]))
+
+        heading = workbook.add_format(_TEXT | _GRID | _HEADER)
+        text = workbook.add_format(_TEXT | _GRID)
+        to_fill_in = workbook.add_format(_TEXT | _GRID | _TO_FILL_IN)
+        for index, name in enumerate([*header, *map(column_for, questions)]):
+            write_cell(sheet, 0, index, name, heading)
+        for number, row in enumerate(rows, 1):
+            for index, cell in enumerate(row):
+                write_cell(sheet, number, index, cell, text)
+            for index in range(len(row), len(row) + len(questions)):
+                write_cell(sheet, number, index, None, to_fill_in)
+
+
+def _write_guide(workbook: Any, questions: Mapping[str, Question[Any]]) -> dict[str, str]:
+    """Write each question with its answers, and return the range of each one's answers."""
+    sheet = workbook.add_worksheet(_GUIDE)
+    sheet.set_column(0, 0, 24)
+    sheet.set_column(1, 1, 90)
+    heading, text = workbook.add_format(_TEXT | _HEADER), workbook.add_format(_TEXT)
+    write_cell(sheet, 0, 0, "How to label", heading)
+    write_cell(sheet, 0, 1, _HOW_TO, text)
+    ranges, row = {}, 0
+    for name, question in questions.items():
+        row += 2
+        write_cell(sheet, row, 0, name, heading)
+        write_cell(sheet, row, 1, question.instructions, heading)
+        first = row + 1
+        for answer, description in describe_answers(question).items():
+            row += 1
+            write_cell(sheet, row, 0, answer, text)
+            write_cell(sheet, row, 1, description, text)
+        ranges[name] = f"={_GUIDE}!$A${first + 1}:$A${row + 1}"
+    return ranges
+
+
+def _drop_down(question: Question[Any], offers: str) -> dict[str, object]:
+    """The list of answers, and a prompt that Excel shows beside the selected cell."""
+    lines = [question.instructions]
+    lines += [f"{name}: {about}" for name, about in describe_answers(question).items() if about]
+    prompt = "\n".join(UNPRINTABLE.sub(" ", line) for line in lines)
+    if len(prompt.encode("utf-16-le")) > 2 * _MAX_PROMPT:
+        more = f"… (see the tab {_GUIDE})"
+        kept = prompt.encode("utf-16-le")[: 2 * (_MAX_PROMPT - len(more))]
+        prompt = kept.decode("utf-16-le", errors="ignore") + more
+    return {
+        "validate": "list",
+        "source": offers,
+        "input_message": prompt,
+        "error_message": "Pick an answer from the list, or leave the cell blank.",
+    }
+
+
+def _split_long_columns(
+    header: list[str], rows: list[list[str]]
+) -> tuple[list[str], list[list[str]]]:
+    """Text that is too long for a cell goes on in more columns, since the judge read all of it."""
+    names: list[str] = []
+    pieces: list[list[str]] = [[] for _ in rows]
+    for index, name in enumerate(header):
+        longest = max(len(row[index]) for row in rows)
+        for part, start in enumerate(range(0, max(longest, 1), _PIECE), 1):
+            names.append(f"{name} (part {part})" if start else name)
+            for row, cells in zip(rows, pieces, strict=True):
+                cells.append(row[index][start : start + _PIECE])
+    return names, pieces
+
+
+def _widths(header: list[str], rows: list[list[str]]) -> list[float]:
+    """The id's column fits its ids. The others share the room by how much text they hold."""
+    id_width = min(max(len(row[0]) for row in rows) + 3, 28)
+    lengths = [
+        min(max(len(header[index]), *(len(row[index]) for row in rows)) + 3, _TEXT_WIDTH)
+        for index in range(1, len(header))
+    ]
+    shrink = min(_TEXT_WIDTH / (sum(lengths) or 1), 1)
+    return [id_width, *(max(length * shrink, 12) for length in lengths)]

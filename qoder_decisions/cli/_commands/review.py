@@ -1,0 +1,76 @@
+"""The `review` command."""
+
+import asyncio
+import shlex
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ... import bulk
+from ..._client import AsyncClient
+from ..._http.auth import token_from_environment
+from ..._report.words import count
+from ...bulk._analysis.answers import describe_answers
+from ...bulk._run.review import SIZE
+from ...bulk._store.reader import snapshot
+from .._connect import with_client
+from .._output import FILE, print_line
+
+
+def _with_optional_client(command: Callable[..., None]) -> Callable[..., None]:
+    """Like `with_client`, but with no token the client is None. A job of states needs none."""
+    connected = with_client(command)
+
+    @wraps(connected)
+    def wrapper(job: Path, out: Path, size: int, **options: Any) -> None:
+        if token_from_environment() or options["service_account"]:
+            connected(job=job, out=out, size=size, **options)
+        else:
+            command(job=job, out=out, size=size, client=None)
+
+    return wrapper
+
+
+@click.command()
+@click.argument("job", type=FILE)
+@click.option("--out", type=FILE, required=True, metavar="SHEET", help="An .xlsx or .csv file.")
+@click.option(
+    "--size",
+    type=click.IntRange(1),
+    default=SIZE,
+    metavar="N",
+    help=f"How many items to draw. A larger N extends the same draw.  [default: {SIZE}]",
+)
+@_with_optional_client
+def review(job: Path, out: Path, size: int, client: AsyncClient | None) -> None:
+    """Draw random items for a person to label, to check the judge against.
+
+    The sheet never shows the judge's answers. It costs no evaluation, and needs a token
+    only to read the messages of Sessions.
+    """
+    try:
+        rows = bulk.review(job, out, size=size, client=client)
+    finally:
+        if client:
+            asyncio.run(client.aclose())
+    print_line(f"Wrote {count(rows, 'item')} to {out}.", "bold")
+    if rows < size:
+        print_line("That is every completed item of the job.")
+    _print_questions(job)
+    print_line()
+    print_line("Fill it in from the top down, and do not pass over the hard ones.")
+    print_line(f"Next: {shlex.join(['qoder-decisions', 'report', str(job), '--labels', str(out)])}")
+
+
+def _print_questions(job: Path) -> None:
+    with snapshot(job) as view:
+        for name, question in view.questions.items():
+            print_line()
+            print_line(f"{name}: {question.instructions}", "cyan")
+            answers = describe_answers(question)
+            width = max(map(len, answers))
+            for answer, description in answers.items():
+                print_line(f"  {answer:{width}}  {description}".rstrip())
