@@ -2,36 +2,18 @@
 
 import asyncio
 import shlex
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
-from typing import Any
 
 import click
 
 from ... import bulk
 from ..._client import AsyncClient
-from ..._http.auth import token_from_environment
 from ..._report.words import count
 from ...bulk._analysis.answers import describe_answers
 from ...bulk._run.review import SIZE
 from ...bulk._store.reader import snapshot
-from .._connect import with_client
+from .._connect import with_optional_client
 from .._output import FILE, print_line
-
-
-def _with_optional_client(command: Callable[..., None]) -> Callable[..., None]:
-    """Like `with_client`, but with no token the client is None. A job of states needs none."""
-    connected = with_client(command)
-
-    @wraps(connected)
-    def wrapper(job: Path, out: Path, size: int, **options: Any) -> None:
-        if token_from_environment() or options["service_account"]:
-            connected(job=job, out=out, size=size, **options)
-        else:
-            command(job=job, out=out, size=size, client=None)
-
-    return wrapper
 
 
 @click.command()
@@ -44,7 +26,7 @@ def _with_optional_client(command: Callable[..., None]) -> Callable[..., None]:
     metavar="N",
     help=f"How many items to draw. A larger N extends the same draw.  [default: {SIZE}]",
 )
-@_with_optional_client
+@with_optional_client
 def review(job: Path, out: Path, size: int, client: AsyncClient | None) -> None:
     """Draw random items for a person to label, to check the judge against.
 
