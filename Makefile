@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .venv/uv/bin/uv
 DEV := .venv/dev/bin
 EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
-RULES := */_retry.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
+RULES := */_retry.py,*/_lifecycle.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
 .PHONY: demo test lint browser test-core simulate bench
 
@@ -34,6 +34,7 @@ test-core: $(UV)
 
 simulate: .venv/demo/ready
 	.venv/demo/bin/python -m tests.simulation 100000
+	.venv/demo/bin/python -m tests.job_simulation 10000
 
 bench: .venv/dev/ready
 	$(DEV)/python -m benchmarks $(ARGS)

@@ -22,7 +22,7 @@ from ._errors import (
     UnexpectedReplyError,
 )
 from ._http.auth import ServiceAccount, TokenProvider
-from ._http.call import Attempt
+from ._http.hooks import Attempt, Finish
 from ._http.paging import Paginator
 from ._questions import Choice, Level, Question, choice, score, yes_no
 from ._records import Answer, Context, Decision, Failure, Message, Page, Session, Template
@@ -47,6 +47,7 @@ __all__ = [
     "Decision",
     "DecisionsError",
     "Failure",
+    "Finish",
     "InvalidRequestError",
     "KeyReusedError",
     "Level",

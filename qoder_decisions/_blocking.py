@@ -1,14 +1,14 @@
-"""The blocking twin of the async client. It adds a thread, and no logic."""
+"""The synchronous client. It adds a thread, and no logic."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from copy import copy
 from functools import partial, wraps
 from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from ._client import MAX_CONNECTIONS, TIMEOUT, AsyncClient
+from ._client import TIMEOUT, AsyncClient
 from ._http.auth import TokenProvider
-from ._http.call import Attempt
 from ._http.endpoints import Region
+from ._http.hooks import Attempt, Finish
 from ._http.paging import Paginator
 from ._portal import Portal
 from ._records import Page
@@ -30,52 +30,69 @@ class BlockingPaginator(Generic[T]):
             yield from page.data
 
     def pages(self) -> Iterator[Page[T]]:
-        pages = self._paginator.pages()
+        """Yield each page."""
+        return _iterate(self._paginator.pages(), self._portal)
 
-        async def next_page() -> Page[T] | None:
-            return await anext(pages, None)
 
-        while page := self._portal.call(next_page):
-            yield page
+def _iterate(values: AsyncIterator[T], portal: Portal) -> Iterator[T]:
+    async def next_value() -> T | None:
+        return await anext(values, None)
+
+    while (value := portal.call(next_value)) is not None:
+        yield value
 
 
 # Each of these gives a method the signature and docstring of its async original.
 
 
-def _verb(
-    verb: Callable[Concatenate[AsyncClient, P], Awaitable[T]],
+def _blocking(
+    original: Callable[Concatenate[AsyncClient, P], Awaitable[T]],
 ) -> Callable[Concatenate["Client", P], T]:
-    @wraps(verb)
+    @wraps(original)
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._portal.call(partial(verb, self._async, *args, **kwargs))
+        return self._portal.call(partial(original, self._async, *args, **kwargs))
 
     return method
 
 
 def _listing(
-    verb: Callable[Concatenate[AsyncClient, P], Paginator[T]],
+    original: Callable[Concatenate[AsyncClient, P], Paginator[T]],
 ) -> Callable[Concatenate["Client", P], BlockingPaginator[T]]:
-    @wraps(verb)
+    @wraps(original)
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> BlockingPaginator[T]:
-        return BlockingPaginator(verb(self._async, *args, **kwargs), self._portal)
+        return BlockingPaginator(original(self._async, *args, **kwargs), self._portal)
+
+    return method
+
+
+def _stream(
+    original: Callable[Concatenate[AsyncClient, P], AsyncIterator[T]],
+) -> Callable[Concatenate["Client", P], Iterator[T]]:
+    @wraps(original)
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        return _iterate(original(self._async, *args, **kwargs), self._portal)
 
     return method
 
 
 def _view(
-    verb: Callable[Concatenate[AsyncClient, P], AsyncClient],
+    original: Callable[Concatenate[AsyncClient, P], AsyncClient],
 ) -> Callable[Concatenate["Client", P], "Client"]:
-    @wraps(verb)
+    @wraps(original)
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> "Client":
         view = copy(self)
-        view._async = verb(self._async, *args, **kwargs)
+        view._async = original(self._async, *args, **kwargs)
         return view
 
     return method
 
 
 class Client:
-    """`AsyncClient` for code that blocks: in threads, notebooks and forked workers."""
+    """`AsyncClient` for code that blocks: in threads, notebooks and forked workers.
+
+    It has the same methods, without `await`, and the same arguments but `http_session`.
+    Its hooks are called in its background thread.
+    """
 
     def __init__(
         self,
@@ -86,8 +103,9 @@ class Client:
         timeout: float = TIMEOUT,
         retry: RetryPolicy | None = None,
         headers: Mapping[str, str] | None = None,
-        max_connections: int = MAX_CONNECTIONS,
+        max_connections: int | None = None,
         on_attempt: Callable[[Attempt], object] | None = None,
+        on_finish: Callable[[Finish], object] | None = None,
         allow_http: bool = False,
     ) -> None:
         self._async = AsyncClient(
@@ -99,26 +117,29 @@ class Client:
             headers=headers,
             max_connections=max_connections,
             on_attempt=on_attempt,
+            on_finish=on_finish,
             allow_http=allow_http,
         )
         self._portal = self._async._portal
 
     with_options = _view(AsyncClient.with_options)
-    create = _verb(AsyncClient.create)
-    decide = _verb(AsyncClient.decide)
-    retrieve = _verb(AsyncClient.retrieve)
-    wait = _verb(AsyncClient.wait)
+    create = _blocking(AsyncClient.create)
+    decide = _blocking(AsyncClient.decide)
+    retrieve = _blocking(AsyncClient.retrieve)
+    wait = _blocking(AsyncClient.wait)
     list = _listing(AsyncClient.list)
+    follow = _stream(AsyncClient.follow)
     list_sessions = _listing(AsyncClient.list_sessions)
     list_messages = _listing(AsyncClient.list_messages)
 
     @property
     def base_url(self) -> str:
+        """The service that this client talks to."""
         return self._async.base_url
 
     def close(self) -> None:
         """Close the connections and end the thread. Closing twice is fine."""
-        if self._async._owner:
+        if self._async._is_owner:
             self._portal.call(self._async._settings.transport.aclose)
             self._portal.stop()
 

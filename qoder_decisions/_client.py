@@ -1,53 +1,85 @@
-"""The async client: the public verbs."""
+"""The async client."""
 
 import asyncio
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from copy import copy
+from operator import attrgetter
 from typing import Any, Self, TypeVar, Unpack
 from urllib.parse import quote
 
 from aiohttp import ClientSession
 from attrs import evolve
 
-from ._errors import ConfigurationError, invalid
+from ._errors import ConfigurationError, invalid, misconfigured
 from ._http.auth import Credential, TokenProvider, token_from_environment
-from ._http.call import Attempt, Call, Settings
+from ._http.call import Call, Settings
 from ._http.endpoints import Region, base_url_for
-from ._http.operation import Operation
-from ._http.paging import Paginator
-from ._http.transport import Transport
+from ._http.flow.send_queue import SendQueues
+from ._http.follow import Follower
+from ._http.hooks import Attempt, Finish
+from ._http.link import Link
+from ._http.memory import Memory
+from ._http.operation import Operation, run_and_report
+from ._http.paging import Listing, Paginator
+from ._http.plain_turns import PlainTurns
+from ._http.transport import HttpTransport, Transport, default_max_connections
 from ._portal import Portal
 from ._records import Decision, Message, Page, Session
-from ._retry import RetryPolicy, checked_seconds
+from ._retry import RetryPolicy
 from ._rubric import Questions, Rubric, prepare_questions
 from ._version import __version__
 from ._wire.events import EVENT_QUERY, read_messages
-from ._wire.limits import MAX_PAGE_SIZE, UNPRINTABLE, checked_id, checked_key
+from ._wire.limits import (
+    MAX_PAGE_SIZE,
+    UNPRINTABLE,
+    check_whole,
+    checked_id,
+    checked_key,
+    checked_seconds,
+)
 from ._wire.replies import read_decisions, retrieve_request
 from ._wire.requests import encode_subject
-from ._wire.session_filters import SessionFilters, SessionQuery
+from ._wire.session_filters import SESSIONS_PATH, SessionFilters, SessionQuery
 
 T = TypeVar("T")
 RubricT = TypeVar("RubricT", bound=Rubric)
 
 TIMEOUT = 120.0
-MAX_CONNECTIONS = 512
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_OUR_HEADERS = ("Authorization", "Content-Length", "Content-Type", "Idempotency-Key")
+_OUR_HEADERS = (
+    "Authorization",
+    "Content-Length",
+    "Content-Type",
+    "Idempotency-Key",
+    "X-Idempotency-Key",  # An older name of the same header.
+)
 
 
 class AsyncClient:
     """A client for the Decisions API. Share one, and close it or use `async with`.
 
-    `token` defaults to QODER_ACCESS_TOKEN, then QODER_PAT. Without `base_url` or
-    `region`, QODER_FORWARD_BASE_URL applies, then the global service. `timeout` is
-    one deadline in seconds for a whole call, retries included. A borrowed
-    `http_session` is never closed. `on_attempt` hears of every HTTP attempt.
-    `allow_http` lets the token go unencrypted to a host other than loopback.
+    Args:
+        token: Text, or an object with `get_token()`. It defaults to QODER_ACCESS_TOKEN,
+            then QODER_PAT.
+        base_url: The service. Without it or `region`, QODER_FORWARD_BASE_URL applies,
+            then the global service.
+        region: "global" or "cn".
+        timeout: The deadline for a whole call, in seconds, with its waits and retries.
+        retry: How hard a call tries.
+        headers: Sent with every request.
+        max_connections: Further requests wait for a free connection. The default is 512,
+            or fewer if the limit on open files is low.
+        http_session: An aiohttp session to use. It is never closed here.
+        on_attempt: Called after every HTTP request. If it raises, that is logged.
+        on_finish: Called once for every create, however it ends. If it raises, that is logged.
+        allow_http: Let the token go unencrypted to a host other than loopback.
+
+    Raises:
+        ConfigurationError: A setting cannot be used.
     """
 
     def __init__(
@@ -59,29 +91,37 @@ class AsyncClient:
         timeout: float = TIMEOUT,
         retry: RetryPolicy | None = None,
         headers: Mapping[str, str] | None = None,
-        max_connections: int = MAX_CONNECTIONS,
+        max_connections: int | None = None,
         http_session: ClientSession | None = None,
         on_attempt: Callable[[Attempt], object] | None = None,
+        on_finish: Callable[[Finish], object] | None = None,
         allow_http: bool = False,
+        _transport: Transport | None = None,
     ) -> None:
-        if type(max_connections) is not int or max_connections < 1:
-            raise ConfigurationError("max_connections must be a whole number of at least 1.")
-        if inspect.iscoroutinefunction(on_attempt):
-            raise ConfigurationError("on_attempt must be a plain function; it is not awaited.")
+        if max_connections is None:
+            max_connections = default_max_connections()
+        check_whole(max_connections, "max_connections", 1, error=misconfigured)
+        if token is None:
+            token = token_from_environment()
         url = base_url_for(base_url, region, allow_http=allow_http)
-        self._owner = True
+        transport = _transport or HttpTransport(url, max_connections, http_session)
+        self._is_owner = True
         self._portal = Portal()
         self._settings = Settings(
-            Transport(url, max_connections, http_session),
-            Credential(token_from_environment() if token is None else token, url),
-            {"User-Agent": f"qoder-decisions/{__version__}"} | _checked_headers(headers),
-            checked_seconds(timeout, "timeout"),
-            _checked_policy(retry or RetryPolicy()),
-            on_attempt,
+            transport=transport,
+            credential=Credential(token, url),
+            headers={"User-Agent": f"qoder-decisions/{__version__}"} | _checked_headers(headers),
+            timeout=checked_seconds(timeout, "timeout"),
+            retry=_checked_policy(retry or RetryPolicy()),
+            on_attempt=_checked_hook(on_attempt, "on_attempt"),
+            on_finish=_checked_hook(on_finish, "on_finish"),
+            queues=SendQueues(transport.max_connections),
+            memory=Memory(),
         )
 
     @property
     def base_url(self) -> str:
+        """The service that this client talks to."""
         return self._settings.transport.base_url
 
     def with_options(
@@ -92,17 +132,27 @@ class AsyncClient:
         timeout: float | None = None,
         retry: RetryPolicy | None = None,
     ) -> Self:
-        """Return a client with other settings on the same pool, which only the original closes."""
-        old = self._settings
+        """Return a client with other settings on the same connections.
+
+        Only the original closes them. Clients with the same token share one throttle.
+
+        Args:
+            token: Another token, such as a tenant's.
+            headers: Added to the original's headers.
+            timeout: Another deadline, in seconds.
+            retry: Another retry policy.
+        """
+        settings = self._settings
+        changes: dict[str, Any] = {"headers": {**settings.headers, **_checked_headers(headers)}}
+        if token is not None:
+            changes["credential"] = Credential(token, self.base_url)
+        if timeout is not None:
+            changes["timeout"] = checked_seconds(timeout, "timeout")
+        if retry is not None:
+            changes["retry"] = _checked_policy(retry)
         view = copy(self)
-        view._owner = False
-        view._settings = evolve(
-            old,
-            credential=old.credential if token is None else Credential(token, self.base_url),
-            headers={**old.headers, **_checked_headers(headers)},
-            timeout=old.timeout if timeout is None else checked_seconds(timeout, "timeout"),
-            retry=_checked_policy(retry or old.retry),
-        )
+        view._is_owner = False
+        view._settings = evolve(settings, **changes)
         return view
 
     async def create(
@@ -117,14 +167,37 @@ class AsyncClient:
     ) -> Decision:
         """Judge a state or a Session, and return the completed Decision.
 
-        Calls with the same `idempotency_key` and input get the same Decision, in any
-        process. `validate=False` leaves the input rules to the service.
+        Args:
+            questions: A list of questions or of the service's dicts, or a Rubric class.
+            state: What to judge: a mapping, or a dataclass, attrs or pydantic value.
+            session_id: The Session to judge, in place of a state.
+            idempotency_key: Calls with the same key and input get the same Decision, in
+                any process. Without one, a random key is made, and any error carries it.
+            timeout: The deadline in seconds, in place of the client's.
+            validate: With False, the input rules are left to the service.
+
+        Raises:
+            InvalidRequestError: The input breaks a rule.
+            TemporaryError: No answer came in time. Repeat the call with the error's key.
+            DecisionsError: Any other reason. Its class says what to do.
         """
-        questionnaire = prepare_questions(questions, validate=validate)
-        subject = encode_subject(state, session_id, validate=validate)
-        body = questionnaire.body(subject, validate=validate)
-        key = os.urandom(16).hex() if idempotency_key is None else checked_key(idempotency_key)
-        return await Operation(self._settings, timeout, questionnaire, body, key).run()
+
+        def prepare() -> Operation:
+            prepared = prepare_questions(questions, validate=validate)
+            subject = encode_subject(state, session_id, validate=validate)
+            body = prepared.body(subject, validate=validate)
+            call = Call(settings, timeout)
+            if idempotency_key is None:
+                call.key = os.urandom(16).hex()
+            else:
+                call.key = checked_key(idempotency_key)
+            turns = PlainTurns(settings.queues.of(settings.credential.identity))
+            return Operation(call, turns, prepared, body, Link(is_unused=idempotency_key is None))
+
+        settings = self._settings
+        if settings.on_finish is None:
+            return await prepare().run()
+        return await run_and_report(settings.on_finish, prepare)
 
     async def decide(
         self,
@@ -136,7 +209,16 @@ class AsyncClient:
         timeout: float | None = None,
         validate: bool = True,
     ) -> RubricT:
-        """Like `create`, but return the answers as an instance of the rubric."""
+        """Like `create`, but return the answers as an instance of the rubric.
+
+        Args:
+            rubric: A Rubric class.
+            state: What to judge.
+            session_id: The Session to judge, in place of a state.
+            idempotency_key: Calls with the same key and input get the same Decision.
+            timeout: The deadline in seconds, in place of the client's.
+            validate: With False, the input rules are left to the service.
+        """
         if not (isinstance(rubric, type) and issubclass(rubric, Rubric)):
             raise invalid("rubric", "must be a Rubric class; for a list of questions, use create()")
         decision = await self.create(
@@ -150,14 +232,24 @@ class AsyncClient:
         return rubric(decision)
 
     async def retrieve(self, decision_id: str, *, timeout: float | None = None) -> Decision:
-        """Return a record as it is: running, completed or failed."""
-        request, structure = retrieve_request(checked_id(decision_id, "decision_id"))
+        """Return a record as it is: running, completed or failed.
+
+        Args:
+            decision_id: The record's id.
+            timeout: The deadline in seconds, in place of the client's.
+        """
+        request, parse = retrieve_request(checked_id(decision_id, "decision_id"))
         call = Call(self._settings, timeout)
         call.decision_id = decision_id
-        return await call.fetch(request, structure)
+        return await call.fetch(request, parse)
 
     async def wait(self, decision_id: str, *, timeout: float | None = None) -> Decision:
-        """Poll a record until it ends. Return it completed, or raise its failure."""
+        """Poll a record until it ends. Return it completed, or raise its failure.
+
+        Args:
+            decision_id: The record's id.
+            timeout: The deadline in seconds, in place of the client's.
+        """
         return await Call(self._settings, timeout).poll(checked_id(decision_id, "decision_id"))
 
     def list(
@@ -170,21 +262,46 @@ class AsyncClient:
         max_items: int | None = None,
         timeout: float | None = None,
     ) -> Paginator[Decision]:
-        """List Decisions, newest first. `before_id` walks toward newer pages instead.
+        """List Decisions, newest first.
 
-        `timeout` applies to each page.
+        Args:
+            session_id: Only this Session's.
+            after_id: Start with the record that is just older than this one.
+            before_id: Walk toward newer pages from this record. Each page is newest first.
+            page_size: How many records one request asks for, from 1 to 100.
+            max_items: Stop after this many records.
+            timeout: The deadline for each page, in seconds.
         """
-        return Paginator(
-            self._settings,
-            "/decisions",
-            {} if session_id is None else {"session_id": checked_id(session_id, "session_id")},
-            read_decisions,
+        listing = evolve(
+            self._decisions(session_id),
             after_id=after_id,
             before_id=before_id,
             page_size=page_size,
             max_items=max_items,
             timeout=timeout,
         )
+        return Paginator(listing)
+
+    def follow(
+        self, since_id: str | None = None, session_id: str | None = None
+    ) -> AsyncGenerator[Decision, None]:
+        """Yield new Decisions for ever: each once, when it has ended, in the order of creation.
+
+        So the last id that you have handled is always a safe `since_id`. Temporary errors
+        are logged, and following goes on.
+
+        Args:
+            since_id: Start after this record. By default, start after the newest one
+                that exists when the iteration begins.
+            session_id: Only this Session's.
+
+        Raises:
+            NotFoundError: The record to go on from has expired.
+            DeadlineExceededError: A record has not ended after five times the client's timeout.
+        """
+        if since_id is not None:
+            checked_id(since_id, "since_id")
+        return Follower(self._decisions(session_id), since_id).follow()
 
     def list_sessions(
         self,
@@ -196,19 +313,33 @@ class AsyncClient:
         timeout: float | None = None,
         **filters: Unpack[SessionFilters],
     ) -> Paginator[Session]:
-        """List the agent Sessions that pass every filter, paged as in `list`."""
+        """List the agent Sessions that pass every filter.
+
+        Args:
+            after_id: Start with the Session that follows this one.
+            before_id: Walk toward earlier pages from this Session.
+            page_size: How many Sessions one request asks for, from 1 to 100.
+            max_items: Stop after this many Sessions.
+            timeout: The deadline for each page, in seconds.
+            **filters: `identity_ids`, `template_id`, `source_type`, `search`,
+                `include_archived`, `order` ("desc" or "asc"), and `created_` or `updated_`
+                with `after`, `since`, `before` or `until`. Times need a zone. `since` and
+                `until` include the moment itself.
+        """
         query = SessionQuery(filters)
-        return Paginator(
-            self._settings,
-            "/sessions",
-            query.parameters,
-            query.read,
+        listing = Listing(
+            settings=self._settings,
+            path=SESSIONS_PATH,
+            filters=query.parameters,
+            parse=query.read,
             after_id=after_id,
             before_id=before_id,
             page_size=page_size,
             max_items=max_items,
             timeout=timeout,
+            id_of=attrgetter("id"),
         )
+        return Paginator(listing)
 
     def list_messages(
         self,
@@ -239,27 +370,34 @@ class AsyncClient:
         timeout: float | None = None,
     ) -> Paginator[T]:
         path = f"/sessions/{quote(checked_id(session_id, 'session_id'), safe='')}/events"
-        return Paginator(
-            self._settings,
-            path,
-            EVENT_QUERY,
-            parse,
-            after_id=None,
-            before_id=None,
+        listing = Listing(
+            settings=self._settings,
+            path=path,
+            filters=EVENT_QUERY,
+            parse=parse,
             page_size=page_size,
             max_items=max_items,
             timeout=timeout,
         )
+        return Paginator(listing)
+
+    def _decisions(self, session_id: str | None) -> Listing[Decision]:
+        filters = {}
+        if session_id is not None:
+            filters["session_id"] = checked_id(session_id, "session_id")
+        return Listing(
+            settings=self._settings, path="/decisions", filters=filters, parse=read_decisions
+        )
 
     async def aclose(self) -> None:
         """Close the connections. Closing twice is fine."""
-        if self._owner:
+        if self._is_owner:
             await self._settings.transport.aclose()
             if self._portal.is_running():
                 await asyncio.to_thread(self._portal.stop)
 
     async def __aenter__(self) -> Self:
-        if self._owner:
+        if self._is_owner:
             self._settings.transport.closed = False
         return self
 
@@ -287,3 +425,9 @@ def _checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
             raise ConfigurationError(f"The header {name} is set by the client itself.")
         checked[name.title()] = value
     return checked
+
+
+def _checked_hook(hook: T, name: str) -> T:
+    if inspect.iscoroutinefunction(hook) or not (hook is None or callable(hook)):
+        raise misconfigured(name, "must be a plain function; it is not awaited")
+    return hook

@@ -19,13 +19,21 @@ DecisionsError
 """
 
 import re
+from enum import Enum, auto
 from typing import Any
 
 
 class DecisionsError(Exception):
     """The base of every error raised here. A detail that does not apply is None.
 
-    Passing `idempotency_key` to `create` again picks the same operation up.
+    Attributes:
+        message: What happened, and what to do about it.
+        code: The service's code, such as "decision_timeout". It may add codes at any time.
+        status_code: The HTTP status.
+        request_id: The id to give to the service's support.
+        decision_id: The latest record of the request.
+        idempotency_key: Pass this to `create` again to continue the same request.
+        retry_after: The seconds that the service asks you to wait.
     """
 
     def __init__(
@@ -62,7 +70,11 @@ class ConfigurationError(DecisionsError, ValueError):
 
 
 class InvalidRequestError(DecisionsError, ValueError):
-    """The input breaks a rule. `path` names the place, if it was found before sending."""
+    """The input breaks a rule.
+
+    Attributes:
+        path: The place, such as `state.log[3]`, if it was found before sending.
+    """
 
     def __init__(self, message: str, *, path: str | None = None, **details: Any) -> None:
         super().__init__(message, **details)
@@ -85,6 +97,10 @@ class NotFoundError(DecisionsError):
     """The Decision, Session or cursor does not exist for this token."""
 
 
+class MissingSessionError(NotFoundError):
+    """A 404 that was checked: the service works, and does not have this Session."""
+
+
 class QuotaExhaustedError(DecisionsError):
     """The account has no decisions left."""
 
@@ -102,11 +118,11 @@ class UnexpectedReplyError(DecisionsError):
 
 
 class TemporaryError(DecisionsError):
-    """The call gave up on a fault that may pass."""
+    """The call gave up on a temporary fault. Repeat it later with the error's key."""
 
 
 class RateLimitError(TemporaryError):
-    """The service asks for a slower pace."""
+    """The service limits the rate. With the code "not_sent", nothing was sent."""
 
 
 class ServiceError(TemporaryError):
@@ -118,10 +134,15 @@ class TransportError(TemporaryError):
 
 
 class DeadlineExceededError(TemporaryError, TimeoutError):
-    """The call's deadline passed. The evaluation may still complete."""
+    """The call timed out. The evaluation may still complete."""
 
 
 IN_PROGRESS = "decision_in_progress"
+
+# These codes are ours, not the service's.
+NOT_SENT = "not_sent"  # The call waited in our own queue until it was too late.
+NO_CONNECTION = "no_connection"  # No connection could be made, so nothing was sent.
+BAD_CONNECTION = "bad_connection_setup"  # The same, and only a change of settings will help.
 
 # A failed record has a code but no HTTP status; this is the one its POST would have had.
 STATUS_OF_CODE = {
@@ -160,8 +181,9 @@ _BY_STATUS: dict[int, tuple[type[DecisionsError], str]] = {
         NotFoundError,
         "Check the id and the base URL; it may be archived, expired or out of this token's scope.",
     ),
+    407: (InvalidRequestError, "The proxy wants a login. Check HTTP_PROXY and ALL_PROXY."),
     408: _TRY_LATER,
-    413: (InvalidRequestError, "Keep the request under 1 MiB."),
+    413: (InvalidRequestError, "Make the request smaller."),
     429: (RateLimitError, "Slow down, or allow a longer timeout."),
 }
 
@@ -183,13 +205,96 @@ def invalid(path: str, problem: str) -> InvalidRequestError:
     return InvalidRequestError(f"{path} {problem}.", path=path, code="invalid_decision_input")
 
 
-# These are about the account or the client, so every other item would meet them too.
-STOPS_THE_RUN = (
-    AuthenticationError | ConfigurationError | PermissionDeniedError | QuotaExhaustedError
-)
+def no_reply_within(seconds: float) -> TransportError:
+    """Build the error for one request that took too long."""
+    return TransportError(f"Timeout: no complete reply within {seconds:g} s.")
+
+
+def misconfigured(name: str, problem: str) -> ConfigurationError:
+    """Build the error for a setting that cannot be used."""
+    return ConfigurationError(f"{name} {problem}.")
 
 
 def code_of(error: DecisionsError) -> str:
     """The service's code, or one made of the class's name, such as `not_found`."""
-    words = re.findall("[A-Z][a-z]+", type(error).__name__.removesuffix("Error"))
+    error_class = NotFoundError if isinstance(error, NotFoundError) else type(error)
+    words = re.findall("[A-Z][a-z]+", error_class.__name__.removesuffix("Error"))
     return error.code or "_".join(words).lower()
+
+
+class Kind(Enum):
+    """What an error means. Whatever depends on that is decided by its kind."""
+
+    BAD_INPUT = auto()  # This input cannot be judged: a coded 400, a 413, a 422, no such Session.
+    NOT_FOUND = auto()  # A 404. The Session is missing, or the URL is wrong.
+    REJECTED = auto()  # A redirect, or a 4xx with no code. It may come from a gateway.
+    UNUSABLE = auto()  # The Decision completed, but its answers do not fit the questions.
+    FORBIDDEN = auto()  # A 403.
+    BAD_SETUP = auto()  # The token, a setting, a certificate or a proxy is wrong.
+    QUOTA = auto()  # A 402.
+    RATE_LIMIT = auto()  # A 429.
+    IN_PROGRESS = auto()  # The evaluation is still running.
+    UNAVAILABLE = auto()  # A 503.
+    NO_CONNECTION = auto()  # The service could not be reached.
+    NO_REPLY = auto()  # The reply was lost, cut or unreadable.
+    FAULT = auto()  # Any other 5xx, a 408 or a 499.
+    TIMED_OUT = auto()  # The call's deadline passed.
+
+    @property
+    def is_temporary(self) -> bool:
+        """Whether the same request may work if it is repeated."""
+        return self in _TEMPORARY
+
+    @property
+    def stops_the_run(self) -> bool:
+        """Whether it is about the account or the client, so that every item would meet it."""
+        return self in (Kind.BAD_SETUP, Kind.FORBIDDEN, Kind.QUOTA)
+
+
+_TEMPORARY = {
+    Kind.RATE_LIMIT,
+    Kind.IN_PROGRESS,
+    Kind.UNAVAILABLE,
+    Kind.NO_CONNECTION,
+    Kind.NO_REPLY,
+    Kind.FAULT,
+    Kind.TIMED_OUT,
+}
+
+
+def kind_of(error: DecisionsError) -> Kind:
+    """Classify an error. This is the only place that does."""
+    match error:
+        case ConfigurationError() | AuthenticationError() | DecisionsError(status_code=407):
+            return Kind.BAD_SETUP
+        case TransportError() if error.code == BAD_CONNECTION:
+            return Kind.BAD_SETUP
+        case TransportError() if error.code == NO_CONNECTION:
+            return Kind.NO_CONNECTION
+        case TransportError():
+            return Kind.NO_REPLY
+        case DeadlineExceededError():
+            return Kind.TIMED_OUT
+        case RateLimitError():
+            return Kind.RATE_LIMIT
+        case TemporaryError() if error.code == IN_PROGRESS:
+            return Kind.IN_PROGRESS
+        case TemporaryError(status_code=503):
+            return Kind.UNAVAILABLE
+        case TemporaryError():
+            return Kind.FAULT
+        case QuotaExhaustedError():
+            return Kind.QUOTA
+        case PermissionDeniedError():
+            return Kind.FORBIDDEN
+        case MissingSessionError():
+            return Kind.BAD_INPUT
+        case NotFoundError():
+            return Kind.NOT_FOUND
+        case UnexpectedReplyError(decision_id=str()) if error.status_code is None:
+            return Kind.UNUSABLE
+        case UnexpectedReplyError():
+            return Kind.REJECTED
+        case InvalidRequestError(code=None, status_code=int(status)) if status not in (413, 422):
+            return Kind.REJECTED
+    return Kind.BAD_INPUT

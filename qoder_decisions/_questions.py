@@ -20,7 +20,12 @@ Value = str | bool | float
 
 @frozen
 class Choice:
-    """One candidate of a choice question."""
+    """One candidate of a choice question.
+
+    Attributes:
+        value: The answer, if this one is chosen.
+        description: When to choose it.
+    """
 
     value: str | bool
     description: str | None = None
@@ -28,7 +33,13 @@ class Choice:
 
 @frozen
 class Level:
-    """One step of a score question's scale."""
+    """One step of a score question's scale.
+
+    Attributes:
+        label: Its name.
+        score: The answer, if this one is chosen.
+        description: When to choose it.
+    """
 
     label: str
     score: float
@@ -42,7 +53,15 @@ class _Verdict(Protocol):
 
 @frozen(slots=False)
 class Question(Generic[T_co]):
-    """A question whose answer is a `T_co`. Build one with `choice`, `yes_no` or `score`."""
+    """A question whose answer is a `T_co`. Build one with `choice`, `yes_no` or `score`.
+
+    Attributes:
+        type: "choice" or "score".
+        instructions: What the judge is asked.
+        name: The name of its answer. Jobs and rubrics need one.
+        choices: The candidates of a choice.
+        levels: The scale of a score.
+    """
 
     type: str
     instructions: str = ""
@@ -69,7 +88,9 @@ class Question(Generic[T_co]):
 
     def _position(self, kind: str, answer: Value | None) -> int | None:
         """Which option an answer is, if any. The type comes first, as True equals 1."""
-        return self._positions.get(as_double(answer)) if kind == self.type else None
+        if kind != self.type:
+            return None
+        return self._positions.get(as_double(answer))
 
     @cached_property
     def _positions(self) -> dict[object, int]:
@@ -97,10 +118,14 @@ def choice(
     instructions: str, choices: Iterable[ValueT], *, name: str | None = None
 ) -> Question[ValueT]: ...
 def choice(instructions: str, choices: Iterable[Any], *, name: str | None = None) -> Question[Any]:
-    """Ask for one of `choices`: an Enum, a list of values, or `{value: description}`.
+    """Ask for one of several values.
 
-    Enum members come back as members. They are sent by value, or by name if the
-    Enum has a value that is neither a string nor a boolean.
+    Args:
+        instructions: What the judge is asked.
+        choices: An Enum, a list of strings and booleans, or `{value: description}`.
+            Enum members come back as members. They are sent by value, or by name if
+            the Enum has a value that is neither a string nor a boolean.
+        name: The name of the answer.
     """
     members = _ordered(choices, "choices")
     descriptions = choices if isinstance(choices, Mapping) else {}
@@ -111,7 +136,14 @@ def choice(instructions: str, choices: Iterable[Any], *, name: str | None = None
 def yes_no(
     instructions: str, *, name: str | None = None, yes: str | None = None, no: str | None = None
 ) -> Question[bool]:
-    """Ask for True or False. `yes` and `no` say when each applies."""
+    """Ask for True or False.
+
+    Args:
+        instructions: What the judge is asked.
+        name: The name of the answer.
+        yes: When the answer is True.
+        no: When the answer is False.
+    """
     return choice(instructions, {True: yes, False: no}, name=name)
 
 
@@ -129,8 +161,11 @@ def score(
 def score(instructions: str, levels: Any, *, name: str | None = None) -> Question[Any]:
     """Ask for one level of a scale, and get its score.
 
-    `levels` is `{label: score}`, `{label: (score, description)}`, or an Enum of
-    numbers, whose members then come back in place of the scores.
+    Args:
+        instructions: What the judge is asked.
+        levels: `{label: score}`, `{label: (score, description)}`, or an Enum of numbers,
+            whose members then come back in place of the scores.
+        name: The name of the answer.
     """
     members: tuple[Enum, ...] = ()
     if isinstance(levels, type) and issubclass(levels, Enum):
@@ -138,10 +173,7 @@ def score(instructions: str, levels: Any, *, name: str | None = None) -> Questio
         levels = {member.name: member.value for member in members}
     if not isinstance(levels, Mapping):
         raise invalid("levels", "must be {label: score} or an Enum of numbers")
-    steps = tuple(
-        Level(label, *step) if isinstance(step, tuple) else Level(label, step)
-        for label, step in levels.items()
-    )
+    steps = tuple(_level(label, step) for label, step in levels.items())
     return Question("score", instructions, name, levels=steps, _members=members)
 
 
@@ -152,7 +184,9 @@ def as_double(value: Value | None) -> Value | None:
 
 def read_question(data: Any, _: object = None) -> Question[Value]:
     """Read the service's JSON. Of a type that is new, only the name can be understood."""
-    hook = _known_question if data["type"] in ("choice", "score") else _other_question
+    hook = _other_question
+    if data["type"] in ("choice", "score"):
+        hook = _known_question
     question: Question[Value] = hook(data, None)
     return question
 
@@ -168,6 +202,12 @@ _other_question = structure.record(
 )
 
 
+def _level(label: str, step: Any) -> Level:
+    if isinstance(step, tuple):
+        return Level(label, *step)
+    return Level(label, step)
+
+
 def _ordered(values: Iterable[Any], path: str) -> tuple[Any, ...]:
     # A set's order differs between processes, and the request's bytes would with it.
     if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
@@ -178,5 +218,6 @@ def _ordered(values: Iterable[Any], path: str) -> tuple[Any, ...]:
 def _sent_as(member: Any) -> Any:
     if not isinstance(member, Enum):
         return member
-    by_value = all(isinstance(other.value, str | bool) for other in type(member))
-    return member.value if by_value else member.name
+    if all(isinstance(other.value, str | bool) for other in type(member)):
+        return member.value
+    return member.name

@@ -1,12 +1,11 @@
-"""What to do after each reply, as pure functions.
+"""What to do after each reply, and how long to wait first. Nothing here does any I/O.
 
-The service replays a stored failure for ever under its key, so an operation owns
-a chain of keys. A link is left only after its record was read as failed; every
-process that repeats the operation therefore arrives at the same Decision.
+The service replays a stored failure for ever under its key. So a request owns a chain of
+keys: link 0 is the caller's key, and link n is a fixed hash of it. A link is left only
+after its record was read as failed. Every process that repeats the request therefore
+arrives at the same Decision.
 """
 
-import math
-from datetime import datetime, timedelta
 from enum import Enum, auto
 from hashlib import sha256
 from random import SystemRandom
@@ -14,35 +13,33 @@ from typing import Any
 
 from attrs import Attribute, field, frozen
 
-from ._errors import IN_PROGRESS, ConfigurationError, DecisionsError, TemporaryError
+from ._errors import DecisionsError, Kind, kind_of, misconfigured
 from ._records import Decision
-from ._wire.replies import failure_of, usable_id
+from ._wire.limits import check_whole, checked_seconds
+from ._wire.replies import usable_id
 
 _random = SystemRandom()
 
 
 def _count(_: object, setting: "Attribute[Any]", value: object) -> None:
-    if type(value) is not int or value < 0:
-        raise ConfigurationError(f"{setting.name} must be a whole number of at least 0.")
+    check_whole(value, setting.name, 0, error=misconfigured)
 
 
 def _seconds(_: object, setting: "Attribute[Any]", value: float) -> None:
     checked_seconds(value, setting.name)
 
 
-def checked_seconds(value: float, name: str) -> float:
-    if not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise ConfigurationError(f"{name} must be a finite number of seconds above 0.")
-    return value
-
-
 @frozen(kw_only=True)
 class RetryPolicy:
-    """How hard a call tries. Rate limits and polling are bounded by its deadline alone.
+    """How hard a call tries. Only its deadline ends the waits for a rate limit or a record.
 
-    `max_resends` caps repeats of one key, which cost nothing. `max_reevaluations`
-    caps new evaluations after failed ones; with 0, only the caller's key is ever sent.
-    Waits double from `initial_wait` to `max_wait`. Times are in seconds.
+    Attributes:
+        max_resends: How often one key is sent again. That costs nothing.
+        max_reevaluations: How many new evaluations may follow failed ones, in one call.
+            With 0, only the caller's own key is ever sent.
+        initial_wait: The seconds before the first retry. Waits double from there.
+        max_wait: The seconds at which waits stop doubling.
+        attempt_timeout: The seconds that one HTTP request may take.
     """
 
     max_resends: int = field(default=5, validator=_count)
@@ -57,68 +54,92 @@ class Step(Enum):
     RAISE = auto()
     READ = auto()  # Get the record that the reply named.
     POLL = auto()  # Wait, and get it again.
-    RESEND = auto()  # Wait, and send the same link.
-    REEVALUATE = auto()  # Wait, and send the next link; counted.
-    OUTWAIT = auto()  # Wait, and send the next link; not counted.
-    SKIP = auto()  # Send the next link at once.
+    RESEND = auto()  # Wait, and send the same key.
+    FAILED = auto()  # The record has failed. `after_failure` says what follows.
+    NEXT_KEY_NOW = auto()
+    NEXT_KEY_AFTER_RATE_LIMIT = auto()  # Wait, and send the next key.
+    REEVALUATE = auto()  # The same, counted against `max_reevaluations`.
+
+
+class Age(Enum):
+    """Whether a failed record was there before this call sent its key."""
+
+    OLD = auto()  # This is proven.
+    LOOKS_OLD = auto()  # Only the clock says so.
+    UNKNOWN = auto()
+    NEW = auto()
 
 
 def after_post(result: Decision | DecisionsError) -> Step:
+    """The step that follows a POST's result."""
     if isinstance(result, Decision):
         if result.status == "completed":
             return Step.RETURN
-        return Step.READ if usable_id(result.id) else Step.RESEND
-    passing = isinstance(result, TemporaryError)
-    if result.decision_id and (passing or result.status_code == 402):
+        if usable_id(result.id):
+            return Step.READ
+        return Step.RESEND
+    kind = kind_of(result)
+    if result.decision_id and (kind.is_temporary or kind is Kind.QUOTA):
         return Step.READ
-    return Step.RESEND if passing else Step.RAISE
+    if kind.is_temporary:
+        return Step.RESEND
+    return Step.RAISE
 
 
-def after_read(
-    result: Decision | DecisionsError, *, old: bool, reevaluations: int, policy: RetryPolicy
-) -> Step:
-    """`old` says that the record ended before this call began."""
+def after_read(result: Decision | DecisionsError) -> Step:
+    """The step that follows reading a record."""
     if isinstance(result, DecisionsError):
-        if isinstance(result, TemporaryError):
+        kind = kind_of(result)
+        if kind.is_temporary:
             return Step.POLL
-        return Step.RESEND if result.status_code in (403, 404) else Step.RAISE
+        if kind in (Kind.FORBIDDEN, Kind.NOT_FOUND):
+            return Step.RESEND
+        return Step.RAISE
     if result.status == "completed":
         return Step.RETURN
-    if result.status != "failed":
-        return Step.POLL
-    status = failure_of(result).status_code
-    if status in (400, 422) or policy.max_reevaluations == 0:
+    if result.status == "failed":
+        return Step.FAILED
+    return Step.POLL
+
+
+def may_leave_key(kind: Kind, policy: RetryPolicy) -> bool:
+    """Whether a record that failed in this way can be followed by another."""
+    return kind is not Kind.BAD_INPUT and policy.max_reevaluations > 0
+
+
+def after_failure(kind: Kind, age: Age, reevaluations: int, policy: RetryPolicy) -> Step:
+    """The step that follows a failed record, after so many `reevaluations` in this call."""
+    if not may_leave_key(kind, policy):
         return Step.RAISE
-    if old:
-        return Step.SKIP
-    if status == 402:
+    if age is Age.OLD:
+        return Step.NEXT_KEY_NOW
+    if kind is Kind.RATE_LIMIT:
+        return Step.NEXT_KEY_AFTER_RATE_LIMIT
+    # A 402 of unknown age may be from before a top-up. That is worth one more try.
+    if kind is Kind.QUOTA and (age is Age.NEW or reevaluations > 0):
         return Step.RAISE
-    if status == 429:
-        return Step.OUTWAIT
-    return Step.REEVALUATE if reevaluations < policy.max_reevaluations else Step.RAISE
+    if reevaluations < policy.max_reevaluations:
+        return Step.REEVALUATE
+    return Step.RAISE
 
 
-def counts_as_resend(error: DecisionsError | None) -> bool:
-    """Waiting for a rate limit or a running evaluation uses up no resends."""
-    return error is not None and error.status_code != 429 and error.code != IN_PROGRESS
+def is_too_long(retry_after: float | None, seconds: float) -> bool:
+    """Whether a `Retry-After` cannot be waited out within so many seconds."""
+    return (retry_after or 0) >= seconds
 
 
-def ended_before_call(record: Decision, date: datetime | None, elapsed: float) -> bool:
-    """Judge by the service's own clock, less a second for rounding. In doubt, say no."""
-    if record.completed_at is None or date is None:
-        return False
-    if record.created_at and record.completed_at < record.created_at:
-        return False
-    return date - record.completed_at > timedelta(seconds=elapsed + 1)
+def longest_wait(policy: RetryPolicy, waits: int) -> float:
+    """The seconds to wait after `waits` earlier waits, before any jitter."""
+    return min(policy.initial_wait * 2.0 ** min(waits, 64), policy.max_wait)
 
 
 def backoff(policy: RetryPolicy, waits: int, retry_after: float, remaining: float) -> float:
     """The seconds to wait after `waits` earlier waits: jittered, and at least `retry_after`."""
-    ceiling = min(policy.initial_wait * 2.0 ** min(waits, 64), policy.max_wait)
+    longest = longest_wait(policy, waits)
     if not retry_after:
-        return ceiling * _random.uniform(0.5, 1)
+        return longest * _random.uniform(0.5, 1)
     spare = max(remaining - retry_after, 0) / 2  # Jitter alone must not break the deadline.
-    return retry_after + min(ceiling, spare) * _random.random()
+    return retry_after + min(longest, spare) * _random.random()
 
 
 def poll_gap(policy: RetryPolicy, polls: int, remaining: float) -> float:

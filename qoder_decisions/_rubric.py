@@ -19,8 +19,15 @@ from ._wire.requests import PreparedQuestions, QuestionList
 class Rubric:
     """Subclass this with one attribute for each question, which is named after it.
 
-    `client.decide` returns an instance, on which each attribute is the typed answer
-    and `decision` is the record. Subclasses inherit questions, and may replace them.
+    `client.decide` returns an instance, on which each of those attributes is the typed answer.
+    Subclasses inherit questions. They replace one by its name, and drop one with None.
+
+    Args:
+        decision: A completed Decision that answers the rubric's questions.
+
+    Attributes:
+        questions: The class's questions, in order.
+        decision: The record that an instance's answers come from.
     """
 
     questions: ClassVar[tuple[Question[Any], ...]] = ()
@@ -75,13 +82,16 @@ class Rubric:
 
     @staticmethod
     def from_file(path: str | os.PathLike[str]) -> "type[Rubric]":
-        """Read a JSON or TOML file of named `questions`, in the service's own shape."""
+        """Read a rubric from a file. Raises `InvalidRequestError` if that is broken.
+
+        Args:
+            path: A .json or .toml file of named `questions`, in the service's own shape.
+        """
         path = Path(path)
         parse = tomllib.loads if _is_toml(path) else _strict_json
         try:
             data = parse(path.read_text(encoding="utf-8-sig"))
-            questions = data.get("questions") if isinstance(data, dict) else data
-            named = named_questions(PreparedQuestions.of(questions or []))
+            named = named_questions(PreparedQuestions.of(_questions_in(data)))
         except InvalidRequestError as error:
             raise InvalidRequestError(f"{path}: {error.message}", path=error.path) from None
         except (OSError, ValueError, RecursionError) as error:
@@ -93,11 +103,17 @@ class Rubric:
 
     @classmethod
     def to_file(cls, path: str | os.PathLike[str]) -> None:
-        """Write the questions as JSON or TOML, as the file's extension says."""
+        """Write the questions to a file that `from_file` reads.
+
+        Args:
+            path: Its name, which ends in .json or .toml.
+        """
         path = Path(path)
         questions = [question.to_dict() for question in cls.questions]
         if _is_toml(path):
-            text = "\n".join(_toml_table("questions", question) for question in questions)
+            import tomli_w  # On use, to keep importing the package quick.
+
+            text = tomli_w.dumps({"questions": questions})
         else:
             text = json.dumps({"questions": questions}, ensure_ascii=False, indent=2) + "\n"
         path.write_text(text, encoding="utf-8")
@@ -140,6 +156,16 @@ def _check(rubric: type[Rubric]) -> None:
     PreparedQuestions.of(rubric.questions)
 
 
+def _questions_in(data: Any) -> Any:
+    """The questions of a rubric file. A misspelt key must not drop one in silence."""
+    if not isinstance(data, dict):
+        return data or []
+    for key in data:
+        if key != "questions":
+            raise invalid(repr(key), "is not a key of a rubric; put every question under questions")
+    return data.get("questions", [])
+
+
 def _is_toml(path: Path) -> bool:
     if path.suffix.lower() not in (".json", ".toml"):
         raise InvalidRequestError(f"{path}: a rubric file's name must end in .json or .toml.")
@@ -148,14 +174,3 @@ def _is_toml(path: Path) -> bool:
 
 def _strict_json(text: str) -> Any:
     return json.loads(text, object_pairs_hook=unique_keys)
-
-
-def _toml_table(name: str, table: dict[str, Any]) -> str:
-    # The strings, numbers and booleans of a valid question are spelt alike in JSON and TOML.
-    lines = [f"[[{name}]]\n"]
-    for key, value in table.items():
-        if isinstance(value, list):
-            lines += [_toml_table(f"{name}.{key}", option) for option in value]
-        else:
-            lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}\n")
-    return "".join(lines)

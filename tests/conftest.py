@@ -47,7 +47,7 @@ def clean_environment(request, monkeypatch):
     for name in list(os.environ):
         if name.startswith("QODER_") or name in ("FORCE_COLOR", "COLUMNS"):
             monkeypatch.delenv(name)
-    for name in "http_proxy", "https_proxy", "no_proxy":
+    for name in "http_proxy", "https_proxy", "all_proxy", "no_proxy":
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.upper(), raising=False)
     monkeypatch.setenv("QODER_FORWARD_BASE_URL", NOWHERE)
@@ -108,4 +108,4 @@ def mocked(monkeypatch):
 @pytest.fixture
 def unpaced(monkeypatch):
     """Skip the first second, in which a job feels its way up to speed."""
-    monkeypatch.setattr("qoder_decisions._http.throttle._FIRST_RATE", 2000.0)
+    monkeypatch.setattr("qoder_decisions._http.flow.pace._FIRST_RATE", 2000.0)

@@ -3,14 +3,15 @@
 import asyncio
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from datetime import datetime
+from contextvars import ContextVar
 from random import Random
 from unittest.mock import patch
 
 from qoder_decisions import DecisionsError, RetryPolicy, _retry
+from qoder_decisions.testing._service import Service
 
 from .support import ASK
-from .virtual import EPOCH, Wire, now, run, service_of
+from .virtual import EPOCH, Wire, now, run
 
 ON_THE_WIRE = ["lose_request", "disconnect", "lose_reply", "cut_reply", "error_after_success"]
 STATUSES = [408, 429, 500, 502, 503]
@@ -22,6 +23,9 @@ CODES = [
     "decision_upstream_error",
     "decision_upstream_unavailable",
 ]
+
+
+_runs_of_this_call = ContextVar("runs")
 
 
 def check(seed):
@@ -37,19 +41,47 @@ def check(seed):
 
 async def _schedule(random):
     service = _faulty_service(random)
-    callers = [_caller(service, random) for _ in range(random.randint(2, 4))]
+    shared = _SharedClient(service, random)
+    callers = [_caller(service, random, shared) for _ in range(random.randint(2, 4))]
     received = {found for ids in await asyncio.gather(*callers) for found in ids}
+    await shared.other_calls
     service.clear_faults()
-    service.latency = 1
+    service.latency, service.rate_limit = 1, None
     await asyncio.sleep(200)
     last = await _call(service, Wire(service), timeout=120)
-    assert len(service.completed) <= 1, "two Decisions completed"
+    assert [body["state"] for body in service.completed].count(ASK["state"]) <= 1, (
+        "two Decisions completed"
+    )
     assert last, "the operation did not complete once the faults ended"
     assert received <= {last, None}, "callers got different Decisions"
 
 
+class _SharedClient:
+    """A client whose throttle is kept busy by other calls, on a limited service."""
+
+    def __init__(self, service, random):
+        self.wire = Wire(service)
+        self.client = self.wire.client()
+        others = random.choice([0] * 9 + [12])
+        if others:
+            service.rate_limit = random.choice([None, 0.5, 3])
+        calls = [self.client.create(**ASK | {"state": {"n": n}}) for n in range(others)]
+        self.other_calls = asyncio.gather(*calls, return_exceptions=True)
+
+
+class _CountingService(Service):
+    async def _evaluate(self, run, *arguments):
+        _runs_of_this_call.get([]).append(run)
+        await super()._evaluate(run, *arguments)
+
+
 def _faulty_service(random):
-    service = service_of(
+    service = _CountingService(
+        clock=lambda: EPOCH + now(),
+        clock_offset=random.choice([0, 0, -7, -8 * 3600, 8 * 3600]),
+        whole_seconds=random.random() < 0.3,
+        date_header=random.random() < 0.8,
+        store_refusals=random.random() < 0.5,
         latency=lambda: random.choice([0.05, 1, 1, 3, 20, 70]) * random.random(),
         cancel_on_disconnect=random.random() < 0.5,
         fault_rates=dict.fromkeys(ON_THE_WIRE, random.choice([0, 0.05, 0.15])),
@@ -70,8 +102,8 @@ def _faulty_service(random):
     return service
 
 
-async def _caller(service, random):
-    """A process that may be cancelled, and starts afresh with nothing but the key."""
+async def _caller(service, random, shared):
+    """A caller that may be cancelled. It starts afresh, or uses the shared client."""
     ids = []
     for _ in range(random.randint(1, 3)):
         await asyncio.sleep(random.choice([0, 0.1, 2, 10]) * random.random())
@@ -81,7 +113,9 @@ async def _caller(service, random):
             max_reevaluations=random.choice([0, 1, 2, 2]),
             attempt_timeout=random.choice([2, 60]),
         )
-        call = asyncio.create_task(_call(service, wire, random.choice([1, 5, 30, 120]), retry))
+        client = shared.client.with_options(retry=retry) if random.random() < 0.3 else None
+        timeout = random.choice([1, 5, 30, 120])
+        call = asyncio.create_task(_call(service, wire, timeout, retry, client))
         await asyncio.wait([call], timeout=random.choice([None, None, 4 * random.random()]))
         if call.cancel():
             sent = len(wire.log)
@@ -92,41 +126,46 @@ async def _caller(service, random):
     return ids
 
 
-async def _call(service, wire, timeout, retry=None):
-    began = now()
+async def _call(service, wire, timeout, retry=None, client=None):
+    began, retry = now(), retry or RetryPolicy()
+    client = client or wire.client(retry=retry)
+    _runs_of_this_call.set(runs := [])
     try:
-        return (
-            await wire.client(retry=retry).create(**ASK, idempotency_key="k", timeout=timeout)
-        ).id
+        return (await client.create(**ASK, idempotency_key="k", timeout=timeout)).id
     except DecisionsError:
         return None
     finally:
         assert now() - began <= timeout + 1e-6, "a call outlived its deadline"
-        _check_waits(service, wire.log, began)
+        codes = [run.failure.kind for run in runs if run.failure]
+        paid = len(runs) - codes.count("decision_rate_limited")
+        assert paid <= 1 + retry.max_reevaluations, "a call made too many evaluations"
+        _check_waits(service, wire.log)
 
 
-def _check_waits(service, log, began):
+def _check_waits(service, log):
     for index, entry in enumerate(log):
-        if not (entry.reply and entry.reply.retry_after):
+        if not (entry.reply and entry.reply.retry_after) or "?" in entry.path:
             continue
-        later = [e for e in log[index + 1 :] if e.method == entry.method]
-        if later and not _is_old_news(service, entry.json, began):
+        later = [e for e in log[index + 1 :] if e.method == entry.method and "?" not in e.path]
+        if later and not _may_skip_wait(service, entry):
             waited = later[0].sent - entry.received
             assert waited >= entry.reply.retry_after - 1e-6, "a Retry-After was undercut"
 
 
-def _is_old_news(service, reply, began):
-    """Whether the reply replays a failure from before the call, which is not waited out."""
-    record = service._scopes["token"].records.get(reply["error"].get("decision_id"))
-    if not record:
+def _may_skip_wait(service, entry):
+    """Whether the reply is a stored failure that is old, or that a wrong clock shows as old."""
+    run = service._scopes["token"].runs.get(entry.json["error"].get("decision_id"))
+    if not run:
         return False
-    return (
-        datetime.fromisoformat(record["completed_at"]).timestamp() < EPOCH + service._offset + began
-    )
+    is_replay = run not in _runs_of_this_call.get()
+    return is_replay or service.clock_offset < 0 or entry.reply.status == 402
+
+
+def play(check, count):
+    with ProcessPoolExecutor() as pool:
+        played = sum(1 for _ in pool.map(check, range(count), chunksize=100))
+    print(f"{played:,} schedules kept every promise.")
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1])
-    with ProcessPoolExecutor() as pool:
-        played = sum(1 for _ in pool.map(check, range(count), chunksize=500))
-    print(f"{played:,} schedules kept every promise.")
+    play(check, int(sys.argv[1]))

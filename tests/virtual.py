@@ -7,8 +7,6 @@ from functools import wraps
 from types import SimpleNamespace
 from urllib.parse import parse_qsl
 
-from attrs import evolve
-
 from qoder_decisions import AsyncClient, TransportError
 from qoder_decisions._wire.replies import Reply
 from qoder_decisions.testing._messages import Incoming
@@ -36,6 +34,20 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self._clockwork.now
 
+    def run_in_executor(self, executor, function, *args):
+        """A job's disk takes no time, and no thread."""
+        future = self.create_future()
+        try:
+            self.call_soon(_finish, future, future.set_result, function(*args))
+        except Exception as error:
+            self.call_soon(_finish, future, future.set_exception, error)
+        return future
+
+
+def _finish(future, how, value):
+    if not future.cancelled():
+        how(value)
+
 
 def run(coroutine):
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
@@ -61,18 +73,16 @@ def service_of(**settings):
 
 
 class Wire:
-    """Stands in for the transport, and keeps a `log` of what passed. `delay` draws a lag."""
+    """A transport that keeps a `log` of what passed. `delay` draws a lag."""
 
-    base_url = NOWHERE
+    base_url, max_connections, closed = NOWHERE, 512, False
 
     def __init__(self, service, delay=lambda: 0.01):
         self.service, self.delay, self.log = service, delay, []
         self._tasks = set()
 
     def client(self, **options):
-        client = AsyncClient(token="token", base_url=NOWHERE, **options)
-        client._settings = evolve(client._settings, transport=self)
-        return client
+        return AsyncClient(**{"token": "token", **options}, base_url=NOWHERE, _transport=self)
 
     @property
     def story(self):
@@ -80,14 +90,20 @@ class Wire:
 
     @property
     def keys(self):
-        return [entry.key for entry in self.log if entry.method == "POST"]
+        return [entry.key for entry in self.posts]
 
-    def has_free_slot(self):
-        return True
+    @property
+    def posts(self):
+        return [entry for entry in self.log if entry.method == "POST"]
 
-    async def send(self, request, headers, seconds):
+    async def aclose(self):
+        self.closed = True
+
+    async def send(self, request, headers, seconds, deadline):
         key = headers.get("Idempotency-Key")
-        entry = SimpleNamespace(method=request.method, key=key, sent=now(), reply=None)
+        entry = SimpleNamespace(
+            method=request.method, path=request.path, key=key, sent=now(), reply=None
+        )
         self.log.append(entry)
         path, _, query = request.path.partition("?")
         fields = [*headers.items(), ("Content-Type", "application/json")]
@@ -97,12 +113,13 @@ class Wire:
         arrived = asyncio.Event()
         task = asyncio.create_task(self._deliver(incoming, arrived))
         self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout_at(min(now() + seconds, deadline)):
                 outgoing = await asyncio.shield(task)
                 await asyncio.sleep(self.delay())
         except TimeoutError:
-            return TransportError("timed out")
+            return None
         finally:
             if arrived.is_set():  # A request still on its way arrives even if its sender has gone.
                 task.cancel()

@@ -2,8 +2,11 @@
 
 import asyncio
 import inspect
+import math
 import os
-from collections.abc import Awaitable, Sequence
+import re
+from collections.abc import Awaitable, Hashable, Sequence
+from hashlib import sha256
 from typing import Any, Protocol
 from urllib.parse import urljoin
 
@@ -15,32 +18,58 @@ from .._errors import (
     DecisionsError,
     TemporaryError,
     UnexpectedReplyError,
+    misconfigured,
+    no_reply_within,
 )
-from .._wire.replies import Reply, read
+from .._wire.limits import check_whole
+from .._wire.replies import read
 from .._wire.requests import Request
 from .endpoints import EXCHANGE_HOSTS, Region, checked_region, checked_url, is_loopback, region_of
-from .transport import Transport
+from .transport import HttpTransport
 
 _EXCHANGE_SECONDS = 30
+_SECONDS_AFTER_FAILURE = 5  # No other exchange is tried for so long.
 _RENEW_AT = 0.8  # Of a token's life.
 
 
 class TokenProvider(Protocol):
-    """Asked before every attempt, on the event loop, so it should cache and not block."""
+    """A source of tokens. It is asked before every request, so it should cache and not block."""
 
-    def get_token(self) -> str | Awaitable[str]: ...
+    def get_token(self) -> str | Awaitable[str]:
+        """Return a current token. It may be a plain or an async function."""
+
+
+class _SameObject:
+    """Makes a provider usable as a key, even if its class cannot be hashed."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _SameObject) and other._value is self._value
+
+    def __hash__(self) -> int:
+        return id(self._value)
 
 
 class Credential:
-    """A client's token, whichever form it was given in."""
+    """A client's token, whichever form it was given in.
+
+    Attributes:
+        fixed: The token, if it was given as text.
+        identity: Equal for all credentials of one token or provider. It shows no token.
+    """
 
     def __init__(self, token: str | TokenProvider | None, base_url: str) -> None:
         self.fixed: str | None = None
         self._provider: TokenProvider | None = None
+        self.identity: Hashable = self
         if isinstance(token, str):
             self.fixed = _checked(token)
+            self.identity = sha256(self.fixed.encode()).digest()
         elif hasattr(token, "get_token"):
             self._provider = token
+            self.identity = _SameObject(token)
         elif token is not None:
             raise ConfigurationError("The token must be text, or an object with get_token().")
         if isinstance(token, ServiceAccount):
@@ -52,7 +81,9 @@ class Credential:
             return AuthenticationError("There is no token. Set QODER_ACCESS_TOKEN, or pass token=.")
         try:
             token = self._provider.get_token()
-            return _checked(await token if inspect.isawaitable(token) else token)
+            if inspect.isawaitable(token):
+                token = await token
+            return _checked(token)
         except DecisionsError as error:
             return error
         except Exception as error:
@@ -75,10 +106,18 @@ def token_from_environment() -> str | None:
 class ServiceAccount:
     """A service-account key, exchanged for short-lived tokens as they are needed.
 
-    `key` defaults to QODER_SA_KEY, and `region` to that of the first client to use
-    it. With a client on loopback, the exchange goes to that same server.
-    `exchange_url`, a scheme and host, overrides both. `ttl` is in seconds.
+    Args:
+        key: The key. It defaults to QODER_SA_KEY.
+        region: "global" or "cn". It defaults to that of the first client to use it.
+        scopes: What the tokens may do.
+        ttl: The seconds that a token lasts, from 1 to 43200.
+        exchange_url: The scheme and host of the exchange. By default it is the region's,
+            or the client's own server if that is on loopback.
     """
+
+    # An instance that release 0.1 pickled lacks these two.
+    _retry_at = -math.inf
+    _failure: str | DecisionsError = ""
 
     def __init__(
         self,
@@ -91,8 +130,7 @@ class ServiceAccount:
     ) -> None:
         if key is None and not (key := os.environ.get("QODER_SA_KEY")):
             raise AuthenticationError("There is no service-account key. Set QODER_SA_KEY.")
-        if type(ttl) is not int or not 1 <= ttl <= 43200:
-            raise ConfigurationError("ttl must be a whole number of seconds from 1 to 43200.")
+        check_whole(ttl, "ttl", 1, 43200, error=misconfigured)
         self._key = _checked(key)
         self._region = checked_region(region) if region else None
         self._origin = checked_url(exchange_url, allow_http=False) if exchange_url else None
@@ -110,45 +148,66 @@ class ServiceAccount:
         return f"ServiceAccount(region={self._region!r})"
 
     async def get_token(self) -> str:
-        """Return a current token. Callers who need a new one share a single exchange."""
+        """Return a current token. Callers who need a new one share a single exchange.
+
+        While the old token is still good it is returned at once, and renewed behind it.
+        """
         loop = asyncio.get_running_loop()
         if self._token and loop.time() < self._renew_at:
             return self._token
-        if loop not in self._exchanges:
+        has_just_failed = loop.time() < self._retry_at
+        if loop not in self._exchanges and not has_just_failed:
             self._exchanges[loop] = loop.create_task(self._exchange())
             self._exchanges[loop].add_done_callback(lambda _: self._exchanges.pop(loop))
-        result = await asyncio.shield(self._exchanges[loop])
+        if self._token and loop.time() < self._expires_at:
+            return self._token
+        result = self._failure
+        if loop in self._exchanges:
+            result = await asyncio.shield(self._exchanges[loop])
         if isinstance(result, str):
             return result
-        if self._token and (left := self._expires_at - loop.time()) > 0:
-            self._renew_at = loop.time() + left / 4
-            return self._token
-        # Each caller gets an error of its own, to which it adds its idempotency key.
-        passing = isinstance(result, TemporaryError | UnexpectedReplyError)
-        raise (type(result) if passing else AuthenticationError)(
-            f"The service-account exchange failed: {result.message}",
-            code=result.code,
-            status_code=result.status_code,
-            request_id=result.request_id,
-            retry_after=result.retry_after,
+        raise self._error_for_one_caller(result, self._retry_at - loop.time())
+
+    def _error_for_one_caller(self, failure: DecisionsError, wait: float) -> DecisionsError:
+        """Each caller gets an error of its own, to which it adds its idempotency key."""
+        error_class: type[DecisionsError] = AuthenticationError
+        if isinstance(failure, TemporaryError | UnexpectedReplyError):
+            error_class = type(failure)
+        return error_class(
+            f"The service-account exchange failed: {failure.message}",
+            code=failure.code,
+            status_code=failure.status_code,
+            request_id=failure.request_id,
+            retry_after=round(max(wait, 0), 3),
         )
 
     async def _exchange(self) -> str | DecisionsError:
-        started = asyncio.get_running_loop().time()
+        clock = asyncio.get_running_loop().time
+        started = clock()
+        grant = await self._request_grant()
+        if isinstance(grant, DecisionsError):
+            self._failure = grant
+            self._retry_at = clock() + max(_SECONDS_AFTER_FAILURE, grant.retry_after or 0)
+            return grant
+        self._token, lifetime = grant
+        self._renew_at = started + lifetime * _RENEW_AT
+        self._expires_at = started + lifetime
+        return self._token
+
+    async def _request_grant(self) -> tuple[str, int] | DecisionsError:
         origin = self._origin or f"https://{EXCHANGE_HOSTS[self._region or 'global']}"
-        transport = Transport(origin, max_connections=1)
+        transport = HttpTransport(origin, max_connections=1)
         request = Request("POST", "/api/v1/serviceToken/exchange", orjson.dumps(self._grant))
         headers = {"Authorization": f"Bearer {self._key}"}
         try:
-            reply = await transport.send(request, headers, _EXCHANGE_SECONDS)
+            reply = await transport.send(request, headers, _EXCHANGE_SECONDS, math.inf)
         finally:
             await transport.aclose()
-        result = read(reply, _read_grant, self._key) if isinstance(reply, Reply) else reply
-        if isinstance(result, DecisionsError):
-            return result
-        self._token, lifetime = result
-        self._renew_at, self._expires_at = started + lifetime * _RENEW_AT, started + lifetime
-        return self._token
+        if reply is None:
+            return no_reply_within(_EXCHANGE_SECONDS)
+        if isinstance(reply, DecisionsError):
+            return reply
+        return read(reply, _read_grant, self._key)
 
     def _discard(self, token: str) -> None:
         if token == self._token:
@@ -174,7 +233,6 @@ def _read_grant(data: Any) -> tuple[str, int]:
 
 
 def _checked(token: object) -> str:
-    token = token.strip() if isinstance(token, str) else ""
-    if not (token and token.isascii() and token.isprintable()):
-        raise AuthenticationError("The token is empty, or holds a control or non-ASCII character.")
-    return token
+    if isinstance(token, str) and re.fullmatch("[ -~]+", token.strip()):
+        return token.strip()
+    raise AuthenticationError("The token is empty, or holds a control or non-ASCII character.")

@@ -4,43 +4,25 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from attrs import field, frozen
 
-from .._errors import IN_PROGRESS, DeadlineExceededError, DecisionsError, TemporaryError
+from .._errors import DeadlineExceededError, DecisionsError, Kind, kind_of, no_reply_within
 from .._records import Decision
-from .._retry import RetryPolicy, backoff, checked_seconds, counts_as_resend, poll_gap
+from .._retry import RetryPolicy, backoff, is_too_long, poll_gap
+from .._wire.limits import checked_seconds
 from .._wire.replies import Reply, failure_of, read, retrieve_request
 from .._wire.requests import Request
 from .auth import Credential
+from .flow.send_queue import SendQueues
+from .hooks import Attempt, Finish, Next, call_hook, log, log_attempt
+from .memory import Memory
 from .transport import Transport
 
 T = TypeVar("T")
-Next = Literal["return", "raise", "refresh", "read", "poll", "resend", "next_key"]
 
-log = logging.getLogger("qoder_decisions")
-
-
-@frozen(kw_only=True)
-class Attempt:
-    """One HTTP attempt and what follows it. It holds no token and no state.
-
-    `number` counts from 1 within the call, `elapsed` is the seconds since the call
-    began, and `wait` the seconds until the `next` step.
-    """
-
-    method: str
-    path: str
-    number: int
-    elapsed: float
-    status_code: int | None
-    code: str | None
-    request_id: str | None
-    decision_id: str | None
-    idempotency_key: str | None
-    next: Next
-    wait: float
+_TIMER_PRECISION = 0.02  # The event loop may run a timer early by so many seconds.
 
 
 @frozen
@@ -53,52 +35,73 @@ class Settings:
     timeout: float
     retry: RetryPolicy
     on_attempt: Callable[[Attempt], object] | None
+    on_finish: Callable[[Finish], object] | None
+    queues: SendQueues
+    memory: Memory
 
 
 class Call:
-    """The state of one call, from its first attempt to its deadline."""
+    """The state of one call, from its first attempt to its deadline.
+
+    Attributes:
+        key: The idempotency key of a create.
+        decision_id: The latest record that the call is about.
+        deadline: When it must end, in the event loop's time.
+        attempts: How many requests it has made.
+        reply: The reply to the last of them, if one came.
+        sleep: What waits between attempts. A job puts in one that a stop can end.
+    """
 
     key: str | None = None
     decision_id: str | None = None
+    attempts = 0
     reply: Reply | None = None
-    _request: Request
-    _error: DecisionsError | None = None
-    _attempts = _resends = _waits = _polls = 0
-    _refreshed = False
+    sleep: Callable[[float], Awaitable[None]] = staticmethod(asyncio.sleep)
+
+    _unreported: Request | None = None  # The last request, until the hook has heard of it.
+    _error: DecisionsError | None = None  # What the last attempt gave.
+    _last_error: DecisionsError | None = None  # The same, unless the deadline cut that attempt.
+    _resends = _waits = _polls = 0
+    _has_renewed_token = False
 
     def __init__(self, settings: Settings, timeout: float | None) -> None:
         self.settings = settings
-        self._timeout = settings.timeout if timeout is None else checked_seconds(timeout, "timeout")
-        self._clock = asyncio.get_running_loop().time
-        self._began = self._clock()
+        self.timeout = settings.timeout if timeout is None else checked_seconds(timeout, "timeout")
+        self.clock = asyncio.get_running_loop().time
+        self.began = self.clock()
+        self.deadline = self.began + self.timeout
 
     @property
     def elapsed(self) -> float:
-        return self._clock() - self._began
+        return self.clock() - self.began
 
     @property
     def remaining(self) -> float:
-        return self._began + self._timeout - self._clock()
+        return self.deadline - self.clock()
 
-    async def in_time(self, wait: Awaitable[T]) -> T:
-        """Await something until the deadline at most. Every wait of a call goes through here."""
+    async def within_deadline(self, wait: Awaitable[T]) -> T:
+        """Await something, and raise `DeadlineExceededError` if the deadline comes first."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(self.remaining):
+            async with asyncio.timeout_at(self.deadline):
                 return await wait
-        advice = "Repeat the call with this idempotency key to pick it up." if self.key else ""
-        raise DeadlineExceededError(
-            f"No result within {self._timeout:g} s. {advice}".rstrip(),
-            request_id=self.reply.request_id if self.reply else None,
-            decision_id=self.decision_id,
-            idempotency_key=self.key,
-        )
+        raise self.timed_out()
+
+    def timed_out(self) -> DecisionsError:
+        """The error for a call whose deadline has passed. It names the last failure."""
+        message = f"No result within {self.timeout:g} s."
+        if self._last_error:
+            message += f" The last error was: {self._last_error}."
+        if self.key:
+            message += " Repeat the call with this idempotency key to continue the same request."
+        request_id = self.reply.request_id if self.reply else None
+        return self.final_error(DeadlineExceededError(message, request_id=request_id))
 
     async def fetch(self, request: Request, parse: Callable[[Any], T]) -> T:
-        """Get something, through passing faults."""
+        """Get something, through temporary faults."""
         while isinstance(result := await self.attempt(request, parse), DecisionsError):
-            if not isinstance(result, TemporaryError):
-                raise self.failing(result)
-            await self.before_resend(result)
+            if not kind_of(result).is_temporary:
+                raise self.final_error(result)
+            await self.wait_to_resend(result)
         self.report("return")
         return result
 
@@ -108,85 +111,99 @@ class Call:
         while True:
             result = await self.attempt(*retrieve_request(decision_id))
             if isinstance(result, DecisionsError):
-                if not isinstance(result, TemporaryError):
-                    raise self.failing(result)
+                if not kind_of(result).is_temporary:
+                    raise self.final_error(result)
             elif result.status == "failed":
-                raise self.failing(failure_of(result))
+                raise self.final_error(failure_of(result))
             elif result.status == "completed":
                 self.report("return")
                 return result
-            await self.before_poll()
+            await self.wait_to_poll()
 
     async def attempt(
         self, request: Request, parse: Callable[[Any], T], key: str | None = None
     ) -> T | DecisionsError:
-        """Make one attempt, and a second if the first token of this call to be refused renews."""
-        settings = self.settings
-        self._request, self.reply, self._error = request, None, None
-        self._attempts += 1
-        token: str | DecisionsError | None = settings.credential.fixed
+        """Make one attempt. After the call's first 401, make another with a new token."""
+        credential = self.settings.credential
+        self._unreported, self.reply, self._error = request, None, None
+        self.attempts += 1
+        token: str | DecisionsError | None = credential.fixed
         if token is None:
-            token = await self.in_time(settings.credential.ask())
+            token = await self.within_deadline(credential.ask())
         if isinstance(token, DecisionsError):
-            self._error = token
+            self._error = self._last_error = token
             return token
-        headers = {**settings.headers, "Authorization": f"Bearer {token}"}
-        if key is not None:
-            headers["Idempotency-Key"] = key
-        seconds = settings.retry.attempt_timeout
-        sending = settings.transport.send(request, headers, seconds)
-        # A timer costs a tenth of a call, so none is set if the attempt's own must fire first.
-        bounded = seconds < self.remaining and settings.transport.has_free_slot()
-        reply = await (sending if bounded else self.in_time(sending))
-        if not isinstance(reply, Reply):
-            self._error = reply
-            return reply
-        self.reply = reply
-        result = read(reply, parse, token)
-        if isinstance(result, DecisionsError):
-            self._error = result
-            if reply.status == 401 and not self._refreshed and settings.credential.discard(token):
-                self._refreshed = True
-                self.report("refresh")
-                return await self.attempt(request, parse, key)
+        result = await self._send(request, parse, token, key)
+        if not isinstance(result, DecisionsError):
+            self._last_error = None
+            return result
+        self._error = self._last_error = result
+        if result.status_code == 401 and not self._has_renewed_token and credential.discard(token):
+            self._has_renewed_token = True
+            self.report("refresh")
+            return await self.attempt(request, parse, key)
         return result
 
-    async def before_resend(self, error: DecisionsError | None) -> None:
-        if counts_as_resend(error):
+    async def _send(
+        self, request: Request, parse: Callable[[Any], T], token: str, key: str | None
+    ) -> T | DecisionsError:
+        headers = {**self.settings.headers, "Authorization": f"Bearer {token}"}
+        if key is not None:
+            headers["Idempotency-Key"] = key
+        seconds = self.settings.retry.attempt_timeout
+        reply = await self.settings.transport.send(request, headers, seconds, self.deadline)
+        if isinstance(reply, Reply):
+            self.reply = reply
+            return read(reply, parse, token)
+        if reply is not None:
+            return reply
+        if self.remaining < _TIMER_PRECISION:
+            raise self.timed_out()
+        return no_reply_within(seconds)
+
+    def reset_counts(self) -> None:
+        """Give the call all of its resends again, and poll at short gaps again."""
+        self._resends = self._polls = 0
+
+    async def wait_to_resend(self, error: DecisionsError | None) -> None:
+        """Wait before sending the same request again, or raise if it has had its resends."""
+        if error is None or kind_of(error) is Kind.IN_PROGRESS:
+            await self.wait_to_poll("resend", error)
+            return
+        if kind_of(error) is not Kind.RATE_LIMIT:
             self._resends += 1
-        if error is None or error.code == IN_PROGRESS:
-            await self.before_poll("resend", error)
-        elif self._resends > self.settings.retry.max_resends:
-            raise self.failing(error)
-        else:
-            await self.back_off("resend", error)
+        if self._resends > self.settings.retry.max_resends:
+            raise self.final_error(error)
+        await self.back_off("resend", error)
 
     async def back_off(self, step: Next, error: DecisionsError) -> None:
         """Wait after an error, or raise it if the wait cannot fit in the deadline."""
-        wait = backoff(self.settings.retry, self._waits, self._asked(error), self.remaining)
-        if wait >= self.remaining:
-            raise self.failing(error)
+        wait = backoff(self.settings.retry, self._waits, self._retry_after(error), self.remaining)
+        if is_too_long(wait, self.remaining):
+            raise self.final_error(error)
         self._waits += 1
-        self.report(step, wait)
-        await self.in_time(self.pause(wait))
+        await self._wait(step, wait)
 
-    async def before_poll(self, step: Next = "poll", error: DecisionsError | None = None) -> None:
+    async def wait_to_poll(self, step: Next = "poll", error: DecisionsError | None = None) -> None:
+        """Wait before looking at a running evaluation again."""
         error = error or self._error
-        if error and self._asked(error):
-            return await self.back_off(step, error)
+        if error and self._retry_after(error):
+            await self.back_off(step, error)
+            return
         wait = poll_gap(self.settings.retry, self._polls, self.remaining)
         self._polls += 1
-        self.report(step, wait)
-        return await self.in_time(self.pause(wait))
+        await self._wait(step, wait)
 
-    def _asked(self, error: DecisionsError) -> float:
+    async def _wait(self, step: Next, seconds: float) -> None:
+        self.report(step, seconds)
+        await self.within_deadline(self.sleep(seconds))
+
+    def _retry_after(self, error: DecisionsError) -> float:
         """The longer Retry-After: that of the error, or of a read that came after it."""
-        return max(error.retry_after or 0, (self._error and self._error.retry_after) or 0)
+        latest = self._error or error
+        return max(error.retry_after or 0, latest.retry_after or 0)
 
-    async def pause(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-
-    def failing(self, error: DecisionsError) -> DecisionsError:
+    def final_error(self, error: DecisionsError) -> DecisionsError:
         """Mark the error that ends the call with its key and record."""
         self.report("raise")
         error.idempotency_key = self.key
@@ -194,32 +211,25 @@ class Call:
         return error
 
     def report(self, step: Next, wait: float = 0.0) -> None:
-        """Tell the log and the hook about the last attempt."""
+        """Tell the log and the hook about the last attempt, unless they know of it."""
+        request, self._unreported = self._unreported, None
         level = logging.DEBUG if step == "return" else logging.INFO
         hook = self.settings.on_attempt
-        if hook is None and not log.isEnabledFor(level):
+        if request is None or (hook is None and not log.isEnabledFor(level)):
             return
         attempt = Attempt(
-            method=self._request.method,
-            path=self._request.path.partition("?")[0],
-            number=self._attempts,
+            method=request.method,
+            path=request.path.partition("?")[0],
+            number=self.attempts,
             elapsed=self.elapsed,
-            status_code=self.reply.status if self.reply else None,
-            code=self._error.code if self._error else None,
-            request_id=self.reply.request_id if self.reply else None,
+            status_code=getattr(self.reply, "status", None),
+            code=getattr(self._error, "code", None),
+            request_id=getattr(self.reply, "request_id", None),
             decision_id=self.decision_id,
             idempotency_key=self.key,
             next=step,
             wait=wait,
         )
-        outcome = f"{attempt.status_code or 'no reply'} {attempt.code or ''}".rstrip()
-        plan = f"{step} in {wait:.2f} s" if wait else step
-        log.log(
-            level, "%s %s: %s; %s", attempt.method, attempt.path, outcome, plan,
-            extra={"attempt": attempt},
-        )  # fmt: skip
+        log_attempt(level, attempt)
         if hook is not None:
-            try:
-                hook(attempt)
-            except Exception:  # A broken hook must not cost the caller a paid Decision.
-                log.exception("on_attempt raised")
+            call_hook("on_attempt", hook, attempt)

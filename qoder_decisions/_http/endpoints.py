@@ -66,13 +66,16 @@ def is_loopback(url: str) -> bool:
         return host == "localhost"
 
 
-def proxy_for(url: str) -> str | None:
-    """Find the environment's proxy for a URL, honouring NO_PROXY."""
-    parts = urlsplit(url)
-    proxy = getproxies().get(parts.scheme)
+def proxy_for(url: str) -> tuple[str, str | None]:
+    """Find the environment's proxy for a URL, honouring NO_PROXY. Its variable comes first."""
+    parts, proxies = urlsplit(url), getproxies()
+    scheme = parts.scheme if parts.scheme in proxies else "all"
+    variable, proxy = f"{scheme.upper()}_PROXY", proxies.get(scheme)
     if not proxy or proxy_bypass(parts.netloc):
-        return None
+        return variable, None
     if "://" not in proxy:
         proxy = f"http://{proxy}"
     # Another machine cannot reach our loopback, and would see the token in clear.
-    return None if is_loopback(url) and not is_loopback(proxy) else proxy
+    if is_loopback(url) and not is_loopback(proxy):
+        return variable, None
+    return variable, proxy

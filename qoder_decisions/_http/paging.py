@@ -1,20 +1,53 @@
-"""Cursor paging: lazy, in either direction, in constant memory."""
+"""Cursor paging: lazy, and in either direction."""
 
+from collections import deque
 from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
-from attrs import evolve
+from attrs import evolve, field, frozen
 
-from .._errors import UnexpectedReplyError, invalid
+from .._errors import NotFoundError, UnexpectedReplyError, invalid
 from .._records import Page
-from .._wire.encoding import MAX_BYTES
-from .._wire.limits import MAX_PAGE_SIZE, check_whole, checked_id
+from .._wire.limits import MAX_BYTES, MAX_PAGE_SIZE, check_whole, checked_id
 from .._wire.replies import usable_id
 from .._wire.requests import MAX_REPLY_BYTES, Request
 from .call import Call, Settings
 
 T = TypeVar("T")
+
+_SPARE_CURSORS = 10
+
+
+@frozen(kw_only=True)
+class Listing(Generic[T]):
+    """What to list, and how. The arguments of the client's methods are checked here.
+
+    Attributes:
+        id_of: Gives a record's id, where a record can vanish while it serves as the cursor.
+    """
+
+    settings: Settings = field(repr=False)
+    path: str
+    filters: Mapping[str, str]
+    parse: Callable[[Any], Page[T]]
+    after_id: str | None = None
+    before_id: str | None = None
+    page_size: int = MAX_PAGE_SIZE
+    max_items: int | None = None
+    timeout: float | None = None
+    id_of: Callable[[T], str] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.after_id is not None and self.before_id is not None:
+            raise invalid("before_id", "cannot be given together with after_id")
+        if self.after_id is not None:
+            checked_id(self.after_id, "after_id")
+        if self.before_id is not None:
+            checked_id(self.before_id, "before_id")
+        check_whole(self.page_size, "page_size", 1, MAX_PAGE_SIZE)
+        if self.max_items is not None:
+            check_whole(self.max_items, "max_items", 0)
 
 
 class Paginator(Generic[T]):
@@ -23,31 +56,9 @@ class Paginator(Generic[T]):
     Each iteration starts from the beginning, and holds nothing open between pages.
     """
 
-    def __init__(
-        self,
-        settings: Settings,
-        path: str,
-        filters: Mapping[str, str],
-        parse: Callable[[Any], Page[T]],
-        *,
-        after_id: str | None,
-        before_id: str | None,
-        page_size: int,
-        max_items: int | None,
-        timeout: float | None,
-    ) -> None:
-        if after_id is not None and before_id is not None:
-            raise invalid("before_id", "cannot be given together with after_id")
-        check_whole(page_size, "page_size", 1, MAX_PAGE_SIZE)
-        if max_items is not None:
-            check_whole(max_items, "max_items", 0)
-        self._forward = before_id is None
-        self._direction = "after_id" if self._forward else "before_id"
-        start = after_id if self._forward else before_id
-        self._start = None if start is None else checked_id(start, self._direction)
-        self._settings, self._timeout = settings, timeout
-        self._path, self._filters, self._parse = path, filters, parse
-        self._page_size, self._max_items = page_size, max_items
+    def __init__(self, listing: Listing[T]) -> None:
+        self._listing = listing
+        self._is_forward = listing.before_id is None
 
     async def __aiter__(self) -> AsyncGenerator[T, None]:
         async for page in self.pages():
@@ -56,29 +67,54 @@ class Paginator(Generic[T]):
 
     async def pages(self) -> AsyncGenerator[Page[T], None]:
         """Yield each page. Raises `UnexpectedReplyError` if the cursor stalls or circles."""
-        cursor = landmark = self._start
-        remaining, count = self._max_items, 0
+        listing = self._listing
+        cursor = listing.after_id or listing.before_id
+        seen = {cursor}
+        spares: deque[str] = deque(maxlen=_SPARE_CURSORS)
+        remaining = listing.max_items
         while remaining != 0:
-            page = await self._fetch(cursor, min(self._page_size, remaining or MAX_PAGE_SIZE))
-            following = usable_id(page.last_id if self._forward else page.first_id)
-            if page.has_more and following and following in (cursor, landmark):
-                raise UnexpectedReplyError(f"The listing came back to the cursor {following}.")
+            page = await self._fetch(cursor, spares, remaining)
+            cursor = usable_id(page.last_id if self._is_forward else page.first_id)
+            if page.has_more and cursor and cursor in seen:
+                raise UnexpectedReplyError(f"The listing came back to the cursor {cursor}.")
+            seen.add(cursor)
+            if listing.id_of and self._is_forward:
+                spares.extend(filter(usable_id, map(listing.id_of, page.data)))
             if remaining is not None:
-                nearest = page.data[:remaining] if self._forward else page.data[-remaining:]
-                page, remaining = evolve(page, data=nearest), remaining - len(nearest)
+                page = self._nearest(page, remaining)
+                remaining -= len(page.data)
             yield page
             if not page.has_more or remaining == 0:
                 return
-            if following is None:
+            if cursor is None:
                 raise UnexpectedReplyError("The listing has more records, but no cursor for them.")
-            cursor, count = following, count + 1
-            if count.bit_count() == 1:  # Brent's method finds a circle of any length.
-                landmark = cursor
 
-    async def _fetch(self, cursor: str | None, limit: int) -> Page[T]:
-        query = {**self._filters, "limit": str(limit)}
+    def _nearest(self, page: Page[T], count: int) -> Page[T]:
+        """A page cut to the records that are nearest to its cursor."""
+        if self._is_forward:
+            return evolve(page, data=page.data[:count])
+        return evolve(page, data=page.data[-count:])
+
+    async def _fetch(
+        self, cursor: str | None, spares: deque[str], remaining: int | None
+    ) -> Page[T]:
+        """Get the page after a cursor. If its record is gone, the one before it serves."""
+        limit = min(self._listing.page_size, remaining or MAX_PAGE_SIZE)
+        while True:
+            try:
+                return await self._fetch_after(cursor, limit)
+            except NotFoundError:
+                if cursor and cursor in spares:
+                    spares.remove(cursor)
+                if not spares:
+                    raise
+                cursor = spares[-1]
+
+    async def _fetch_after(self, cursor: str | None, limit: int) -> Page[T]:
+        listing = self._listing
+        query = {**listing.filters, "limit": str(limit)}
         if cursor is not None:
-            query[self._direction] = cursor
+            query["after_id" if self._is_forward else "before_id"] = cursor
         room = MAX_REPLY_BYTES + limit * MAX_BYTES
-        request = Request("GET", f"{self._path}?{urlencode(query)}", max_reply_bytes=room)
-        return await Call(self._settings, self._timeout).fetch(request, self._parse)
+        request = Request("GET", f"{listing.path}?{urlencode(query)}", max_reply_bytes=room)
+        return await Call(listing.settings, listing.timeout).fetch(request, listing.parse)

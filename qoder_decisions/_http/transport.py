@@ -1,23 +1,59 @@
 """One HTTP attempt. This is the only client code that calls aiohttp."""
 
 import asyncio
+import errno
 import math
 import re
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import AsyncExitStack
-from functools import lru_cache
+from contextlib import AsyncExitStack, suppress
+from typing import Protocol
 
 import aiohttp
 from attrs import frozen
 
-from .._errors import ConfigurationError, TransportError
+from .._errors import (
+    BAD_CONNECTION,
+    NO_CONNECTION,
+    ConfigurationError,
+    DecisionsError,
+    TransportError,
+)
 from .._wire.replies import Reply, sanitize_for_error
 from .._wire.requests import Request
 from .endpoints import proxy_for
 
+MAX_CONNECTIONS = 512
 _CONNECT_SECONDS = 10
+# The attempt's own limit is one asyncio timer, which costs less CPU than aiohttp's.
+_TIMEOUT = aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS, ceil_threshold=math.inf)
 _JSON = "application/json"
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
+
+
+class Transport(Protocol):
+    """What a client needs in order to reach the service."""
+
+    base_url: str
+    max_connections: int
+    closed: bool
+
+    async def send(
+        self, request: Request, headers: Mapping[str, str], seconds: float, deadline: float
+    ) -> Reply | DecisionsError | None:
+        """Send a request, and read its reply. Return None if time runs out first.
+
+        A failure is returned, not raised: aiohttp's exceptions hold the token, and
+        would travel on as the context of ours.
+
+        Args:
+            request: What to send.
+            headers: Its headers, the token among them.
+            seconds: How long it may take once it has a connection slot.
+            deadline: When it must end in any case, in the event loop's time.
+        """
+
+    async def aclose(self) -> None:
+        """Close the connections of the running event loop, and send no more."""
 
 
 @frozen
@@ -29,7 +65,7 @@ class _Pool:
 _KeptPool = tuple[_Pool, AsyncGenerator[_Pool, None]]
 
 
-class Transport:
+class HttpTransport:
     """Connections to one service: a pool for each event loop that uses it, opened on first use."""
 
     def __init__(
@@ -37,70 +73,102 @@ class Transport:
     ) -> None:
         self.base_url = base_url
         self.closed = False
-        self._proxy = proxy_for(base_url)
-        self._max_connections = max_connections
+        # Requests queue here rather than in the connector, where waiting counts as request time.
+        limits = [max_connections]
+        if borrowed and borrowed.connector:
+            limits += [borrowed.connector.limit, borrowed.connector.limit_per_host]
+        self.max_connections = min(filter(None, limits))
+        self._proxy_variable, self._proxy = proxy_for(base_url)
         self._borrowed = borrowed
         self._pools: dict[object, _KeptPool] = {}
 
     async def send(
-        self, request: Request, headers: Mapping[str, str], seconds: float
-    ) -> Reply | TransportError | ConfigurationError:
-        """Send a request and read its reply within `seconds` of getting a connection slot.
-
-        A failure is returned, not raised: aiohttp's exceptions hold the token, and
-        would travel on as the context of ours.
-        """
+        self, request: Request, headers: Mapping[str, str], seconds: float, deadline: float
+    ) -> Reply | DecisionsError | None:
         if self.closed:
             return ConfigurationError("The client is closed.")
+        if self._proxy and not self._proxy.lower().startswith(("http://", "https://")):
+            return TransportError(
+                f"{self._proxy_variable} names a kind of proxy that is not supported. "
+                "Name an http:// or https:// proxy, or add the service's host to NO_PROXY.",
+                code=BAD_CONNECTION,
+            )
         loop = asyncio.get_running_loop()
         pool, _ = self._pools.get(loop) or await self._open_pool(loop)
+        if not pool.slots.locked():
+            await pool.slots.acquire()
+        elif not await _acquire_before(deadline, pool.slots):
+            return None
         try:
-            async with (
-                pool.slots,
-                pool.session.request(
-                    request.method,
-                    self.base_url + request.path,
-                    data=request.body and aiohttp.BytesPayload(request.body, content_type=_JSON),
-                    headers=headers,
-                    proxy=self._proxy,
-                    timeout=_timeout(seconds),
-                    allow_redirects=False,
-                    raise_for_status=False,
-                    auto_decompress=True,
-                ) as response,
-            ):
-                chunks, size = [], 0
-                while not response.content.at_eof():
-                    chunks.append(await response.content.readany())
-                    if (size := size + len(chunks[-1])) > request.max_reply_bytes:
-                        limit = request.max_reply_bytes >> 20
-                        return TransportError(f"The reply is larger than the limit of {limit} MiB.")
-                return Reply(response.status, response.headers, b"".join(chunks))
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            secret = headers["Authorization"].removeprefix("Bearer ")
-            problem = (
-                sanitize_for_error(_LOGIN_IN_URL.sub("", str(error)), secret)
-                or type(error).__name__
-            )
-            return TransportError(
-                f"No complete reply from {self.base_url}: {problem}. Check the URL and the network."
-            )
-        except (RuntimeError, ValueError) as error:
-            problem = sanitize_for_error(_LOGIN_IN_URL.sub("", str(error)))
-        return ConfigurationError(
-            f"The HTTP session cannot be used: {problem}. It must be open, belong to "
-            "this event loop, and add no credentials of its own."
-        )
-
-    def has_free_slot(self) -> bool:
-        """Whether a request sent now would start without queueing."""
-        entry = self._pools.get(asyncio.get_running_loop())
-        return entry is not None and not entry[0].slots.locked()
+            async with asyncio.timeout_at(min(loop.time() + seconds, deadline)):
+                return await self._exchange(pool.session, request, headers)
+        except TimeoutError:
+            return None
+        finally:
+            pool.slots.release()
 
     async def aclose(self) -> None:
         self.closed = True
         if entry := self._pools.get(asyncio.get_running_loop()):
             await entry[1].aclose()
+
+    async def _exchange(
+        self, session: aiohttp.ClientSession, request: Request, headers: Mapping[str, str]
+    ) -> Reply | DecisionsError:
+        try:
+            async with session.request(
+                request.method,
+                self.base_url + request.path,
+                data=request.body and aiohttp.BytesPayload(request.body, content_type=_JSON),
+                headers=headers,
+                proxy=self._proxy,
+                timeout=_TIMEOUT,
+                allow_redirects=False,
+                raise_for_status=False,
+                auto_decompress=True,
+            ) as response:
+                chunks, size = [], 0
+                while not response.content.at_eof():
+                    chunks.append(await response.content.readany())
+                    size += len(chunks[-1])
+                    if size > request.max_reply_bytes:
+                        limit = request.max_reply_bytes >> 20
+                        return TransportError(f"The reply is larger than the limit of {limit} MiB.")
+                return Reply(response.status, response.headers, b"".join(chunks))
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            return self._explain(error, _describe(error, headers))
+        except (RuntimeError, ValueError) as error:
+            return ConfigurationError(
+                f"The HTTP session cannot be used: {_describe(error, headers)}. It must be open, "
+                "belong to this event loop, and add no credentials of its own."
+            )
+
+    def _explain(self, error: Exception, problem: str) -> TransportError:
+        """Say why no reply came, and whether the request can have reached the service."""
+        advice = "Check the URL and the network."
+        match error:
+            case aiohttp.ClientConnectorCertificateError():
+                code = BAD_CONNECTION
+                advice = "If you trust its issuer, name that certificate's file in SSL_CERT_FILE."
+            case aiohttp.ClientHttpProxyError(status=407):
+                code = BAD_CONNECTION
+                advice = f"The proxy wants a login. Put one in {self._proxy_variable}."
+            case aiohttp.ClientHttpProxyError() | aiohttp.ClientProxyConnectionError():
+                code = NO_CONNECTION
+                advice = f"Check the proxy in {self._proxy_variable}."
+            case aiohttp.ConnectionTimeoutError():
+                code = NO_CONNECTION
+                problem = f"looking up its name and connecting took over {_CONNECT_SECONDS} s"
+            case aiohttp.ClientConnectorError(errno=errno.EMFILE):
+                code = NO_CONNECTION
+                advice = "Raise `ulimit -n`, or lower max_connections."
+            case aiohttp.ClientConnectorError():
+                code = NO_CONNECTION
+            case _:
+                return TransportError(
+                    f"No complete reply from {self.base_url}: {problem}. {advice}"
+                )
+        return TransportError(f"No connection to {self.base_url}: {problem}. {advice}", code=code)
 
     async def _open_pool(self, loop: object) -> _KeptPool:
         keeper = self._keep_pool(loop)
@@ -117,15 +185,28 @@ class Transport:
                     connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
                 )
             )
-            # Queue here rather than in the connector, where waiting counts as request time.
-            limits = [self._max_connections]
-            if session.connector:
-                limits += [session.connector.limit, session.connector.limit_per_host]
-            yield _Pool(session, asyncio.Semaphore(min(filter(None, limits))))
+            yield _Pool(session, asyncio.Semaphore(self.max_connections))
 
 
-@lru_cache(maxsize=16)
-def _timeout(seconds: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(
-        total=seconds, sock_connect=_CONNECT_SECONDS, ceil_threshold=math.inf
-    )
+def default_max_connections() -> int:
+    """512, or fewer if the limit on open files would leave the program too few of its own."""
+    with suppress(ImportError):  # Windows has no such limit.
+        import resource
+
+        open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if open_files != resource.RLIM_INFINITY:
+            return max(min(open_files * 3 // 4 - 16, MAX_CONNECTIONS), 1)
+    return MAX_CONNECTIONS
+
+
+async def _acquire_before(deadline: float, slots: asyncio.Semaphore) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout_at(deadline):
+            return await slots.acquire()
+    return False
+
+
+def _describe(error: Exception, headers: Mapping[str, str]) -> str:
+    """An exception's text, without the token or a proxy's password."""
+    secret = headers["Authorization"].removeprefix("Bearer ")
+    return sanitize_for_error(_LOGIN_IN_URL.sub("", str(error)), secret) or type(error).__name__

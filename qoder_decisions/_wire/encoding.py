@@ -20,10 +20,8 @@ import attrs
 import orjson
 
 from .._errors import invalid
+from .limits import MAX_BYTES, MAX_DEPTH, MAX_ITEMS, MAX_SIZE
 
-MAX_BYTES = 1 << 20
-MAX_DEPTH = 16
-MAX_ITEMS = 1000
 _HARD_DEPTH = 128  # Holds even with the rules off, to catch a value that contains itself.
 
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
@@ -52,6 +50,9 @@ def strip_control(state: object) -> Any:
     """Copy a state as plain JSON values, without terminal codes or control characters.
 
     Tabs and line breaks stay.
+
+    Args:
+        state: Anything that `create` takes as a state.
     """
     return remove_pattern(_TERMINAL_CODES, state)
 
@@ -89,6 +90,7 @@ class _Walk:
 
     def __init__(self, validate: bool) -> None:
         self.validate = validate
+        self.max_depth = MAX_DEPTH if validate else _HARD_DEPTH
         self.size = 0
 
     def visit(self, value: Any, depth: int) -> Any:
@@ -129,7 +131,7 @@ class _Walk:
         return text
 
     def _container(self, value: dict[Any, Any] | list[Any], depth: int) -> Any:
-        if depth > (MAX_DEPTH if self.validate else _HARD_DEPTH):
+        if depth > self.max_depth:
             raise _EncodeError(f"is nested more than {MAX_DEPTH} levels deep, counting the request")
         if self.validate:
             if len(value) > MAX_ITEMS:
@@ -156,7 +158,7 @@ class _Walk:
     def _grow(self, size: int) -> None:
         self.size += size
         if self.size > MAX_BYTES:
-            raise _EncodeError("takes the request past its limit of 1 MiB")
+            raise _EncodeError(f"takes the request past its limit of {MAX_SIZE}")
 
 
 def _simplified(value: Any) -> Any:
@@ -167,8 +169,10 @@ def _simplified(value: Any) -> Any:
         return _simplified(value.value)
     if isinstance(value, str):
         return str.__str__(value)
-    if isinstance(value, int | float):
-        return int(value) if isinstance(value, int) else float(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, Decimal):
@@ -182,12 +186,14 @@ def _simplified(value: Any) -> Any:
     if attrs.has(type(value)):
         return attrs.asdict(value, recurse=False)
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        names = [field.name for field in dataclasses.fields(value)]
+        return {name: getattr(value, name) for name in names}
     if hasattr(value, "model_dump"):  # pydantic
         return value.model_dump()
     if hasattr(value, "tolist"):  # NumPy, whose finest times would come out as integers.
-        is_time = getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M")
-        plain = (value.astype(str) if is_time else value).tolist()
+        if getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M"):
+            return value.astype(str).tolist()
+        plain = value.tolist()
         return value if type(plain) is type(value) else plain
     if isinstance(value, UUID | PurePath | timedelta) or _is_pydantic_scalar(value):
         return str(value)
@@ -207,8 +213,10 @@ def _key(key: object) -> str:
 
 
 def _step(step: object) -> str:
+    if isinstance(step, str) and step.isidentifier():
+        return f".{step[:80]}"
     if isinstance(step, str):
-        return f".{step[:80]}" if step.isidentifier() else f"[{step[:80]!r}]"
+        return f"[{step[:80]!r}]"
     return f"[{step!r}]"
 
 

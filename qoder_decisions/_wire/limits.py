@@ -1,16 +1,23 @@
-"""The service's rules for questions, ids and keys. Each check raises `InvalidRequestError`."""
+"""The service's limits, and the checks of questions, ids, keys and numbers."""
 
+import math
 import re
+from collections.abc import Callable
 from typing import Any
 
-from .._errors import invalid
+from .._errors import DecisionsError, invalid, misconfigured
 
+MAX_BYTES = 1 << 20
+MAX_SIZE = "1 MiB"
+MAX_DEPTH = 16
+MAX_ITEMS = 1000
 MAX_QUESTIONS = 32
 MAX_OPTIONS = 32
 MAX_NAME_BYTES = 128
 MAX_PAGE_SIZE = 100
 
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_OPTIONS_KEY = {"choice": "choices", "score": "levels"}
 _NOT_IN_IDS = re.compile(r"[/\\?#]")
 
 
@@ -22,7 +29,7 @@ def check_questions(questions: list[Any]) -> None:
         path = f"questions[{index}]"
         _question(question, path)
         if "name" in question:
-            name = _line(question["name"], f"{path}.name", MAX_NAME_BYTES)
+            name = checked_line(question["name"], f"{path}.name", MAX_NAME_BYTES)
             if name in names:
                 raise invalid(f"{path}.name", f"repeats the name {name!r}")
             names.add(name)
@@ -30,7 +37,7 @@ def check_questions(questions: list[Any]) -> None:
 
 def checked_id(value: object, path: str) -> str:
     """Return an id that the service takes and that is safe in a URL."""
-    text = _line(value, path, 256)
+    text = checked_line(value, path, 256)
     if text != text.strip():
         raise invalid(path, "starts or ends with white space")
     if _NOT_IN_IDS.search(text) or text in (".", ".."):
@@ -40,13 +47,32 @@ def checked_id(value: object, path: str) -> str:
 
 def checked_key(key: object) -> str:
     """Return an idempotency key, trimmed as the service trims it."""
-    return _line(key.strip() if isinstance(key, str) else key, "idempotency_key", 256)
+    if isinstance(key, str):
+        key = key.strip()
+    return checked_line(key, "idempotency_key", 256)
 
 
-def check_whole(value: object, path: str, low: int, high: int | None = None) -> None:
-    if type(value) is not int or value < low or (high is not None and value > high):
-        bounds = f"of at least {low}" if high is None else f"from {low} to {high}"
-        raise invalid(path, f"must be a whole number {bounds}")
+def check_whole(
+    value: object,
+    name: str,
+    low: int,
+    high: int | None = None,
+    *,
+    error: Callable[[str, str], DecisionsError] = invalid,
+) -> None:
+    """Check a whole number. `error` builds what is raised, from the name and the problem."""
+    if type(value) is int and low <= value and (high is None or value <= high):
+        return
+    if high is None:
+        raise error(name, f"must be a whole number of at least {low}")
+    raise error(name, f"must be a whole number from {low} to {high}")
+
+
+def checked_seconds(value: float, name: str) -> float:
+    """Return a length of time, or raise `ConfigurationError`."""
+    if not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise misconfigured(name, "must be a finite number of seconds above 0")
+    return value
 
 
 def _question(question: Any, path: str) -> None:
@@ -55,7 +81,7 @@ def _question(question: Any, path: str) -> None:
     kind = question.get("type")
     if kind not in ("choice", "score"):
         raise invalid(f"{path}.type", "must be 'choice' or 'score'")
-    key = "choices" if kind == "choice" else "levels"
+    key = _OPTIONS_KEY[kind]
     _fields(question, path, "type", "name", "instructions", key)
     _text(question.get("instructions"), f"{path}.instructions")
     options = question.get(key)
@@ -95,9 +121,11 @@ def _fields(value: object, path: str, *known: str) -> None:
 
 
 def _count(items: object, path: str, low: int, high: int) -> None:
-    if not isinstance(items, list) or not low <= len(items) <= high:
-        found = f", not {len(items)}" if isinstance(items, list) else ""
-        raise invalid(path, f"must be a list of {low} to {high} items{found}")
+    rule = f"must be a list of {low} to {high} items"
+    if not isinstance(items, list):
+        raise invalid(path, rule)
+    if not low <= len(items) <= high:
+        raise invalid(path, f"{rule}, not {len(items)}")
 
 
 def _text(value: object, path: str) -> str:
@@ -106,7 +134,8 @@ def _text(value: object, path: str) -> str:
     return value
 
 
-def _line(value: object, path: str, max_bytes: int) -> str:
+def checked_line(value: object, path: str, max_bytes: int) -> str:
+    """Return one line of text that is not empty."""
     text = _text(value, path)
     if UNPRINTABLE.search(text):
         raise invalid(path, "holds a control character")

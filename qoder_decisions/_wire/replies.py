@@ -20,7 +20,7 @@ from .._errors import (
     UnexpectedReplyError,
     service_error,
 )
-from .._records import Decision, Failure, Page, Session, Template, read_decision
+from .._records import Decision, Failure, Page, read_decision
 from .limits import UNPRINTABLE, checked_id
 from .requests import Request
 
@@ -58,13 +58,18 @@ class Reply:
 
 
 def read(reply: Reply, parse: Callable[[Any], T], secret: str) -> T | DecisionsError:
-    """Turn a reply into its record or its error, keeping `secret` out of the error."""
+    """Turn a reply into its record or its error, keeping `secret` out of any error."""
     if reply.status >= 300:
         return _error(reply, secret)
     try:
-        return parse(orjson.loads(reply.body))
+        data = orjson.loads(reply.body)
+        if secret.encode() in reply.body:
+            _scrub_failures(data, secret)
+        return parse(data)
+    except KeyError as error:
+        problem = f"it lacks {error}"
     except structure.PARSE_ERRORS as error:
-        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        problem = str(error)
     return TransportError(
         f"The reply could not be read: {sanitize_for_error(problem, secret)}. "
         "Check the base URL and any proxy.",
@@ -73,12 +78,26 @@ def read(reply: Reply, parse: Callable[[Any], T], secret: str) -> T | DecisionsE
     )
 
 
+def _scrub_failures(data: object, secret: str) -> None:
+    """Take the token out of what a failed record says, alone or in a page."""
+    match data:
+        case {"data": list(records)}:
+            for record in records:
+                _scrub_failures(record, secret)
+        case {"error": dict(error)}:
+            for name, value in error.items():
+                if isinstance(value, str):
+                    error[name] = _without_secret(value, secret)
+
+
+def _without_secret(text: str, secret: str) -> str:
+    if len(secret) < 8:  # That is a placeholder, and replacing it would garble plain words.
+        return text
+    return text.replace(secret, "[token]")
+
+
 def read_decisions(data: Any) -> Page[Decision]:
     return read_page(data, read_decision)
-
-
-def read_sessions(data: Any) -> Page[Session]:
-    return read_page(data, lambda session: _session(session, None))
 
 
 def failure_of(decision: Decision) -> DecisionsError:
@@ -99,9 +118,7 @@ def usable_id(value: object) -> str | None:
 
 def sanitize_for_error(text: str, secret: str = "") -> str:
     """Make another party's text fit for an error: short, on one line, without the token."""
-    if len(secret) >= 8:  # Anything shorter is a placeholder, and would garble plain words.
-        text = text.replace(secret, "[token]")
-    return UNPRINTABLE.sub(" ", text[:500])
+    return UNPRINTABLE.sub(" ", _without_secret(text, secret)[:500])
 
 
 def _error(reply: Reply, secret: str) -> DecisionsError:
@@ -109,8 +126,8 @@ def _error(reply: Reply, secret: str) -> DecisionsError:
         body = orjson.loads(reply.body)
     except orjson.JSONDecodeError:
         body = None
-    outer = body if isinstance(body, dict) else {}
-    inner = outer["error"] if isinstance(outer.get("error"), dict) else {}
+    outer = _as_object(body)
+    inner = _as_object(outer.get("error"))
 
     def text(*candidates: object) -> str | None:
         return next(
@@ -136,19 +153,16 @@ def _error(reply: Reply, secret: str) -> DecisionsError:
     )
 
 
+def _as_object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
 def _http_date(text: str) -> datetime | None:
     try:
         date = parsedate_to_datetime(text)
     except (ValueError, OverflowError):
         return None
-    return date if date.tzinfo else date.replace(tzinfo=UTC)
-
-
-_session = structure.record(
-    Session,
-    template=structure.optional(structure.record(Template)),
-    metadata=lambda value, _: {} if value is None else structure.mapping(value, None),
-)
+    return date.replace(tzinfo=date.tzinfo or UTC)
 
 
 def read_page(data: Any, parse: Callable[[Any], T]) -> Page[T]:

@@ -12,8 +12,8 @@ from .. import _structure as structure
 from .._errors import UnexpectedReplyError, invalid
 from .._questions import Question, Value, read_question
 from .._records import Decision
-from .encoding import MAX_BYTES, encode
-from .limits import check_questions, checked_id
+from .encoding import encode
+from .limits import MAX_BYTES, MAX_SIZE, check_questions, checked_id
 
 QuestionList = Iterable[Question[Any] | Mapping[str, Any]]
 
@@ -24,6 +24,8 @@ MAX_REPLY_BYTES = 8 << 20
 
 @define(repr=False)
 class Request:
+    """One HTTP request. `path` is under the base URL."""
+
     method: str
     path: str
     body: bytes | None = None
@@ -39,8 +41,11 @@ class PreparedQuestions:
 
     @classmethod
     def of(cls, questions: QuestionList, *, validate: bool = True) -> "PreparedQuestions":
+        """Check and encode questions. Raises `InvalidRequestError`."""
+        # A set's order differs between processes, and the request's bytes would with it.
         if not isinstance(questions, (list, tuple)) and (
-            isinstance(questions, str | Mapping | set) or not isinstance(questions, Iterable)
+            isinstance(questions, str | Mapping | set | frozenset)
+            or not isinstance(questions, Iterable)
         ):
             raise invalid("questions", "must be a list of questions")
         dicts = [q._as_dict if isinstance(q, Question) else q for q in questions]
@@ -65,7 +70,7 @@ class PreparedQuestions:
     def check_size(self, body: bytes) -> None:
         if len(body) > MAX_BYTES:
             place = "state" if len(body) > 2 * len(self.encoded) else "questions"
-            raise invalid(place, f"makes the request {len(body):,} bytes; the limit is 1 MiB")
+            raise invalid(place, f"makes the request {len(body):,} bytes; the limit is {MAX_SIZE}")
 
     def mismatch(self, decision: Decision) -> UnexpectedReplyError | None:
         """The error for a completed Decision that does not answer these questions."""

@@ -13,7 +13,7 @@ from attrs import evolve
 from .._errors import invalid
 from .._records import Page, Session
 from .limits import checked_id
-from .replies import read_sessions
+from .sessions import read_sessions
 
 
 class SessionFilters(TypedDict, total=False):
@@ -34,6 +34,8 @@ class SessionFilters(TypedDict, total=False):
     include_archived: bool
     order: Literal["asc", "desc"]
 
+
+SESSIONS_PATH = "/sessions"
 
 _BOUNDS = {
     f"{event}_{word}": (f"{event}_at", suffix, compare)
@@ -75,7 +77,7 @@ def _parameter(name: str, value: Any) -> tuple[str, str]:
             raise invalid(name, "must be a list of at least one id")
         return name, ",".join(checked_id(identity, name) for identity in value)
     if name == "include_archived":
-        return name, "true" if value else "false"
+        return name, str(bool(value)).lower()
     if name == "order" and value not in ("asc", "desc"):
         raise invalid(name, "must be 'asc' or 'desc'")
     if not isinstance(value, str) or not value:

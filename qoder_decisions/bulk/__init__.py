@@ -24,8 +24,9 @@ from ._export import export
 from ._input.files import InputFile, read_items
 from ._items import Item, Outcome
 from ._run.frames import score_frame
-from ._run.job import JobStatus, run_job
+from ._run.job import run_job
 from ._run.review import review
+from ._run.status import JobStatus
 from ._run.stream import stream
 from ._store.reader import Result, read_results
 

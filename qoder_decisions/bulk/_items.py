@@ -1,29 +1,29 @@
 """Items and their outcomes."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
-from datetime import UTC
-from typing import Any, Literal
+from datetime import UTC, datetime
+from typing import Any
 
 from attrs import field, frozen
 
-from .._errors import (
-    STOPS_THE_RUN,
-    DecisionsError,
-    TemporaryError,
-    invalid,
-)
+from .._errors import DecisionsError, invalid
 from .._records import Decision, Session, Template
+from ._lifecycle import Status, status_in_stream
 
-Status = Literal["completed", "failed", "pending"]
 Sources = Iterable[object] | AsyncIterable[object]
 
 
 @frozen(slots=False)
 class Item:
-    """One thing to judge: a state or a Session. `columns` ride along, and are not sent.
+    """One thing to judge: a state or a Session.
 
-    Without an `id`, it is known by its `session_id` or by a hash of its state.
-    A new `revision` makes it a new operation. `origin` places it in error messages.
+    Attributes:
+        id: What it is known by. The default is its `session_id`, or a hash of its state.
+        state: What to judge.
+        session_id: The Session to judge, in place of a state.
+        revision: Any text. With a new one, the item is judged again.
+        columns: Extra columns, which are kept in the output and are not sent.
+        origin: Where it comes from, for error messages.
     """
 
     id: str | None = None
@@ -36,7 +36,13 @@ class Item:
 
 @frozen(slots=False)
 class Outcome:
-    """How one item ended: with a `decision`, or with an `error`."""
+    """How one item of a stream ended.
+
+    Attributes:
+        item: The item.
+        decision: Its completed Decision, if it has one.
+        error: Why it has none.
+    """
 
     item: Item
     decision: Decision | None = None
@@ -44,17 +50,15 @@ class Outcome:
 
     @property
     def status(self) -> Status:
-        """`failed` is for the item's own sake; `pending` may go through another time."""
-        if self.error is None:
-            return "completed"
-        return "pending" if isinstance(self.error, TemporaryError | STOPS_THE_RUN) else "failed"
+        """It is "failed" if the item is at fault, and "pending" if another try may work."""
+        return status_in_stream(self.error)
 
 
 async def iterate(sources: Sources) -> AsyncGenerator[object, None]:
     if isinstance(sources, str | bytes | Mapping):
         raise invalid("items", "must be a collection of items; read a file with read_items()")
     if hasattr(sources, "columns"):  # A table would give its columns' names.
-        raise invalid("items", "must be rows, not a table; see integrations.dask.score_frame")
+        raise invalid("items", "must be rows, not a table; see bulk.score_frame")
     if isinstance(sources, AsyncIterable):
         async for source in sources:
             yield source
@@ -69,15 +73,30 @@ def as_item(source: object) -> Item:
         return source
     if isinstance(source, str) and len(words := source.split()) == 1:
         return Item(words[0], session_id=words[0])
-    if not isinstance(source, Session):
-        return Item(state=source)
-    template = source.template or Template()
-    columns = {
-        "title": source.title,
+    if isinstance(source, Session):
+        revision = _as_utc(source.updated_at) or ""
+        return Item(source.id, session_id=source.id, revision=revision, columns=_columns_of(source))
+    return Item(state=source)
+
+
+def _columns_of(session: Session) -> dict[str, Any]:
+    template = session.template or Template()
+    columns: dict[str, Any] = {
+        "title": session.title,
         "template": template.name or template.id,
         "template_id": template.id,
-        "identity": source.identity_id,
-        "source": source.source_type,
+        "identity": session.identity_id,
+        "source": session.source_type,
+        "template_version": template.version,
+        "model": session.model,
+        "created_at": _as_utc(session.created_at),
+        "updated_at": _as_utc(session.updated_at),
+        "active_seconds": session.active_seconds,
+        "duration_seconds": session.duration_seconds,
+        "credits": session.credits,
     }
-    revision = source.updated_at.astimezone(UTC).isoformat() if source.updated_at else ""
-    return Item(source.id, session_id=source.id, revision=revision, columns=columns)
+    return columns | {f"metadata.{key}": value for key, value in session.metadata.items()}
+
+
+def _as_utc(moment: datetime | None) -> str | None:
+    return moment.astimezone(UTC).isoformat() if moment else None

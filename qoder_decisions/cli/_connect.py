@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import click
 
-from .._client import MAX_CONNECTIONS, TIMEOUT, AsyncClient
+from .._client import TIMEOUT, AsyncClient
 from .._errors import AuthenticationError, ConfigurationError
 from .._http.auth import ServiceAccount, token_from_environment
+from .._http.transport import MAX_CONNECTIONS
 
 T = TypeVar("T")
 

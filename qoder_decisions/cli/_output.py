@@ -1,8 +1,12 @@
 """What the commands print, and how they end. Users' text is never markup."""
 
+import errno
+import io
 import json
+import sys
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
@@ -13,12 +17,57 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 class Exit(IntEnum):
+    """The exit statuses. `EXIT_HELP` says what each one means."""
+
     DONE = 0
     RULE_BROKEN = 1
     BAD_INPUT = 2
     FAILED = 3
     STOPPED = 4
     BUG = 70
+
+
+EXIT_HELP = """\b
+Exit status:
+  0   Done.
+  1   A --require rule failed.
+  2   Bad usage or input.
+  3   Finished, with failed items.
+  4   Stopped early. Run it again.
+  70  A bug in this program."""
+
+
+class _Pipe(io.FileIO):
+    """Standard output or error, which goes on in silence once its reader has gone."""
+
+    has_lost_reader = False
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):  # EIO: the terminal has hung up.
+                raise
+            self.has_lost_reader = True
+            return len(data)
+
+
+def protect_output() -> None:
+    """Let neither a closed pipe nor an unusual character change the work or the exit status."""
+    for name in "stdout", "stderr":
+        stream = getattr(sys, name)
+        if stream is not None and stream is getattr(sys, f"__{name}__"):
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            text = io.TextIOWrapper(pipe, stream.encoding, "backslashreplace", line_buffering=True)
+            setattr(sys, name, text)
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def is_output_closed() -> bool:
+    """Whether nobody reads standard output any more."""
+    raw = getattr(sys.stdout.buffer, "raw", None)
+    return isinstance(raw, _Pipe) and raw.has_lost_reader
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -34,6 +83,10 @@ def print_line(text: str = "", style: str | None = None) -> None:
 
 def print_error(text: str) -> None:
     _print(console(stderr=True), text, "red")
+
+
+def print_warning(text: str) -> None:
+    _print(console(stderr=True), text, "yellow")
 
 
 def _print(out: Console, text: str, style: str | None) -> None:

@@ -1,116 +1,110 @@
-"""A job as seen from a terminal: its progress, Ctrl-C, and the closing summary."""
+"""A running job as seen from a terminal: its progress, its waits, and the signals that stop it."""
 
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import click
 
-from .._errors import QuotaExhaustedError
-from .._report.words import EMULATED, count
-from ..bulk import JobStatus, read_results
+from .._report.words import count
+from ..bulk import JobStatus
+from ._job_summary import print_left_out
 from ._meter import Meter
-from ._output import Exit, print_error, print_line
+from ._output import print_error, print_line, print_warning
 
-_REASONS = 5
+_SECONDS_BETWEEN_NOTICES = 30
 
 
-async def watch(job: Callable[..., Awaitable[JobStatus]]) -> JobStatus:
+async def watch(
+    job: Callable[..., Awaitable[JobStatus]], patience: float | None = None
+) -> JobStatus:
     """Run a job with progress. The first signal lets requests finish; the second does not."""
-    stop, meter = asyncio.Event(), Meter("Reading the input")
-    latest: JobStatus | None = None
-
-    def update(status: JobStatus) -> None:
-        nonlocal latest
-        if latest is None:
-            meter.start()
-            total = status.completed + status.failed + status.pending
-            with meter.hidden():
-                print_line(f"{count(total, 'item')} in the job; {status.due:,} to send.")
-                note_left_out(status)
-        latest = status
+    stop, view = asyncio.Event(), _View(patience)
 
     def interrupt() -> None:
-        if stop.is_set() or not latest:
+        if stop.is_set() or not view.latest:
             task.cancel()
-        else:
-            stop.set()
-            with meter.hidden():
-                print_error(
-                    "Stopping once the requests in flight finish. Ctrl-C again stops at once."
-                )
+            return
+        stop.set()
+        with view.meter.hidden():
+            print_error("Stopping once the requests in flight finish. Ctrl-C again stops at once.")
 
-    task = asyncio.ensure_future(job(stop=stop, on_progress=update))
-    with _on_signals(interrupt), meter.shown():
+    task = asyncio.ensure_future(job(stop=stop, on_progress=view.update))
+    with _on_signals(interrupt), view.meter.shown():
         while not task.done():
             await asyncio.wait([task], timeout=0.2)
-            if latest and latest.due:
-                meter.draw(latest.done, latest.due, latest.failed)
+            view.draw(is_last=task.done())
     if task.cancelled():
         print_line("Run the same command again to resume.")
         raise click.Abort
     return task.result()
 
 
-def print_summary(status: JobStatus, job: Path) -> Exit:
-    """Say what the run did and what to do next."""
-    print_line(
-        f"{status.completed:,} completed, {status.failed:,} failed, {status.pending:,} pending. "
-        f"This run sent {count(status.done, 'item')} and used "
-        f"{count(status.evaluations, 'evaluation')}.",
-        "bold",
-    )
-    if status.emulated:
-        print_line(EMULATED, "yellow")
-    if status.stopped_by:
-        print_error(f"Stopped: {status.stopped_by}")
-    if status.failed or status.pending:
-        _give_reasons(job, status.stopped_by.message if status.stopped_by else None)
-    if status.pending:
-        print_line("Next: run the same command again. It sends only what is pending.")
-        if isinstance(status.stopped_by, QuotaExhaustedError) and not status.stopped_by.decision_id:
-            print_line("If it stops here again after a top-up, add --retry-failed.")
-        return Exit.STOPPED
-    print_line(f"Next: qoder-decisions report {job}")
-    if status.failed:
-        print_line(
-            "Exports give each failure's reason. Fix those rows, or run with --retry-failed."
-        )
-    return Exit.FAILED if status.failed else Exit.DONE
+class _View:
+    """Shows what a job reports.
+
+    Attributes:
+        latest: Its last status, once it has read its input.
+    """
+
+    def __init__(self, patience: float | None) -> None:
+        self.meter = Meter("Reading the input")
+        self.latest: JobStatus | None = None
+        self._patience = patience
+        self._next_notice = 0.0
+
+    def update(self, status: JobStatus) -> None:
+        self._tell_of_wait(status)
+        if self.latest is None and status.waiting_for:  # It is still listing its input.
+            return
+        if self.latest is None:
+            self.meter.start()
+            total = status.completed + status.failed + status.pending
+            with self.meter.hidden():
+                print_line(f"{count(total, 'item')} in the job; {status.due:,} to send.")
+                print_left_out(status)
+        self.latest = status
+
+    def draw(self, *, is_last: bool) -> None:
+        status = self.latest
+        if status is None or not status.due:
+            return
+        # Items that wait for another try are done, but the run is not.
+        done = status.done if is_last else min(status.done, status.due - 1)
+        self.meter.draw(done, status.due, status.newly_failed)
+
+    def _tell_of_wait(self, status: JobStatus) -> None:
+        if status.waiting_for is None:
+            self._next_notice = 0.0
+        elif status.waited >= self._next_notice:
+            self._next_notice = status.waited + _SECONDS_BETWEEN_NOTICES
+            notice = f"Waiting for the service: nothing has completed for {_span(status.waited)}."
+            if self._patience:
+                notice += f" The run stops after {_span(self._patience)} (--patience)."
+            with self.meter.hidden():
+                print_warning(f"{notice} The last error was: {status.waiting_for}")
 
 
-def _give_reasons(job: Path, told: str | None) -> None:
-    """Show the first item of each kind of error."""
-    first: dict[str | None, tuple[str, str | None]] = {}
-    for result in read_results(job):
-        if result.error:
-            first.setdefault(result.error.code, (result.id, result.error.message))
-    for item_id, message in list(first.values())[:_REASONS]:
-        if message != told:
-            print_error(f"Item {item_id}: {message}")
-
-
-def note_left_out(status: JobStatus) -> None:
-    if status.repeated:
-        print_line(f"Counted once, as copies of an earlier row: {count(status.repeated, 'row')}.")
-    if status.busy:
-        print_line(
-            f"Left for the next run, with a turn under way: {count(status.busy, 'Session')}."
-        )
-    if status.earlier:
-        print_line(
-            f"No longer in the input: {count(status.earlier, 'item')}; export --earlier has them."
-        )
+def _span(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if not minutes:
+        return f"{rest} s"
+    if not rest:
+        return f"{minutes} min"
+    return f"{minutes} min {rest} s"
 
 
 @contextmanager
 def _on_signals(handler: Callable[[], None]) -> Iterator[None]:
     loop = asyncio.get_running_loop()
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Windows has no SIGHUP, and `nohup` asks for it to be ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
     previous = {
         number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(handler))
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in numbers
     }
     try:
         yield

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._errors import ContextTooLargeError, InvalidRequestError
-from .._wire.encoding import COLOURS, MAX_ITEMS, encode, remove_pattern
-from .._wire.limits import check_whole
+from .._wire.encoding import COLOURS, encode, remove_pattern
+from .._wire.limits import MAX_ITEMS, check_whole
 from ._media import refuse_media
 
 MAX_STATE_BYTES = 64_000

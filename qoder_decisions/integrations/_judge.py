@@ -12,8 +12,8 @@ from .._client import AsyncClient
 from .._errors import ConfigurationError, DecisionsError, TemporaryError, code_of
 from .._questions import Question
 from .._records import Decision
-from .._retry import checked_seconds
 from .._rubric import Rubric, prepare_questions
+from .._wire.limits import checked_seconds
 from ._conversation import MAX_STATE_BYTES
 from ._keys import Step, key_for
 

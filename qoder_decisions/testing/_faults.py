@@ -12,7 +12,14 @@ from ._messages import Refusal
 
 Route = Literal["create", "read", "exchange"]
 
-ON_THE_WIRE = ("lose_request", "disconnect", "lose_reply", "cut_reply", "error_after_success")
+ON_THE_WIRE = (
+    "lose_request",
+    "silence",
+    "disconnect",
+    "lose_reply",
+    "cut_reply",
+    "error_after_success",
+)
 _STORABLE = {code for code, status in STATUS_OF_CODE.items() if status not in (400, 409)}
 
 
@@ -23,6 +30,7 @@ class Fault:
     stored: bool = True
     named: bool = True
     retry_after: float | None = None
+    message: str | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.kind not in (*ON_THE_WIRE, *STATUS_OF_CODE, *range(400, 600)):
@@ -34,7 +42,7 @@ class Fault:
         code = self.kind if isinstance(self.kind, str) else None
         return Refusal(
             int(self.kind) if code is None else STATUS_OF_CODE[code],
-            f"Emulated failure: {code or self.kind}.",
+            self.message or f"Emulated failure: {self.kind}.",
             code,
             decision_id=decision_id if self.named else None,
             retry_after=self.retry_after,

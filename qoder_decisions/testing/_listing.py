@@ -12,10 +12,6 @@ _BOUNDS = {
     for field in ("created_at", "updated_at")
     for suffix, compare in _COMPARISONS.items()
 }
-SESSION_FILTERS = {
-    *("identity_ids", "template_id", "source_type", "search", "include_archived", "order"),
-    *_BOUNDS,
-}
 
 
 def page(records: list[Json], query: dict[str, str]) -> Json:
@@ -46,6 +42,10 @@ def select_sessions(sessions: Iterable[Json], query: dict[str, str]) -> list[Jso
     return chosen if query.get("order") == "asc" else chosen[::-1]
 
 
+def _is_found(session: Json, search: str) -> bool:
+    return search == session["id"] or search.lower() in session["title"].lower()
+
+
 def _passes(session: Json, query: dict[str, str]) -> bool:
     def differs(name: str, actual: str) -> bool:
         return name in query and actual not in query[name].split(",")
@@ -55,7 +55,7 @@ def _passes(session: Json, query: dict[str, str]) -> bool:
         or differs("identity_ids", session["identity_id"])
         or differs("template_id", session["template"]["id"])
         or differs("source_type", session["source_type"])
-        or query.get("search", "").lower() not in session["title"].lower()
+        or not _is_found(session, query.get("search", ""))
     ) and all(
         compare(datetime.fromisoformat(session[field]), datetime.fromisoformat(query[name]))
         for name, (field, compare) in _BOUNDS.items()

@@ -9,6 +9,8 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from attrs import evolve
+
 from ._messages import Incoming, Json, Refusal
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -60,6 +62,20 @@ def read_query(request: Incoming, filters: Collection[str]) -> dict[str, str]:
     _require(not ("after_id" in query and "before_id" in query), "give one cursor at most")
     _require(re.fullmatch("[1-9][0-9]?|100", query.setdefault("limit", "20")), "limit is invalid")
     return query
+
+
+def read_session_query(request: Incoming) -> dict[str, str]:
+    """`identity_ids` may be repeated, and an unknown filter is ignored."""
+    identities = [value for name, value in request.query if name == "identity_ids"]
+    query = [(name, value) for name, value in request.query if name != "identity_ids"]
+    if identities:
+        query.append(("identity_ids", ",".join(identities)))
+    return read_query(evolve(request, query=query), [name for name, _ in query])
+
+
+def check_id(value: str) -> str:
+    _require(_is_id(value), "the id is invalid")
+    return value
 
 
 def _question(question: Any) -> None:

@@ -22,37 +22,63 @@ class Emulator(Service):
     """A real HTTP server that acts as the service does, and takes any bearer token.
 
     `async with` runs it on the current event loop, and `with` in a thread of its own.
-    Settings may be changed while it runs.
+    Settings may be changed while it runs. As it stops, it logs a warning for a scripted
+    answer whose question was never asked.
 
-    answers: `{question name: answer}`, or a function of the question and the context.
-        Where there is no answer, the option sharing most words with the context wins.
-    latency: the seconds an evaluation takes, or a function that draws them.
-    rate_limit: evaluations a second, with a burst of one second's worth.
-    quota: the evaluations that are left.
-    context_limit: the request size, in bytes, above which the context is too large.
-    store_refusals: whether a 429 or 402 is stored under its key.
-    cancel_on_disconnect: whether hanging up cancels an evaluation.
-    strict_sessions: whether a Session must have been added in order to exist.
-    fault_rates: `{fault: share of requests}`, drawn from `seed`. See `inject`.
-    clock: the service's time, in seconds since the epoch.
-    port: 0 takes a free one.
-
-    It counts `creates`, `evaluations`, `refusals` (429s) and token `exchanges`.
-    `completed` holds the request body of each evaluation that completed.
+    Attributes:
+        answers: `{question name: answer}`, or a function of the question and the context.
+            Where there is no answer, the option sharing most words with the context wins.
+        latency: The seconds that an evaluation takes, or a function that draws them.
+        quota: The evaluations that are left.
+        context_limit: The request size, in bytes, above which the context is too large.
+        cancel_on_disconnect: Whether hanging up cancels an evaluation.
+        strict_sessions: Whether a Session must have been added in order to exist.
+        fault_rates: `{fault: share of requests}`, drawn at random. See `inject`.
+        seed: The seed of those draws.
+        rate_limit: A limit in evaluations a second.
+        burst: How many of those can be saved up. By default one second's worth; 1 is no burst.
+        per_minute: A limit in evaluations for each minute of the clock.
+        max_in_flight: A limit on the evaluations that run at once.
+        refuse_with: How a limit refuses: with 429, with a bare 503, or with a "reset".
+        retry_after: The seconds in a limit's `Retry-After`. None sends no header. "auto"
+            gives the rest of the minute for `per_minute`, and else 1.
+        refusal_latency: The seconds that a refusal takes to arrive.
+        store_refusals: Whether a 429 or 402 is stored under its key.
+        clock: Gives the service's time, in seconds since the epoch.
+        clock_offset: The seconds by which records' times are ahead of the `Date` header.
+        whole_seconds: Whether records' times are rounded down to a second.
+        date_header: Whether replies give the time in a `Date` header.
+        key_lifetime: The seconds after which a key is forgotten, so that it starts anew.
+        record_lifetime: The seconds after which a record is gone, and its key with it.
+        port: The port on 127.0.0.1. 0 takes a free one.
+        creates: How many POSTs have arrived.
+        evaluations: How many evaluations have started.
+        refusals: How many requests got a 429, or were refused by a limit in another way.
+        exchanges: How many tokens the exchange has issued.
+        completed: The request body of each evaluation that completed.
     """
 
     port: int = 0
 
     @property
     def base_url(self) -> str:
+        """The base URL to give to a client."""
         return f"http://127.0.0.1:{self.port}{BASE_PATH}"
 
     def client(self, **options: Any) -> AsyncClient:
-        """Return an async client for this emulator."""
+        """Return an async client for this emulator.
+
+        Args:
+            **options: Any arguments of `AsyncClient` but `base_url`.
+        """
         return AsyncClient(**{"token": _TOKEN, **options}, base_url=self.base_url)
 
     def blocking_client(self, **options: Any) -> Client:
-        """Return a blocking client for this emulator, which must run in its own thread."""
+        """Return a synchronous client for this emulator, which must run in its own thread.
+
+        Args:
+            **options: Any arguments of `Client` but `base_url`.
+        """
         return Client(**{"token": _TOKEN, **options}, base_url=self.base_url)
 
     async def __aenter__(self) -> Self:
@@ -65,6 +91,7 @@ class Emulator(Service):
 
     async def __aexit__(self, *exc_info: object) -> None:
         await self._runner.cleanup()
+        self._warn_of_unused_answers()
 
     def __enter__(self) -> Self:
         self._portal = Portal()

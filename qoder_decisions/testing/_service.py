@@ -5,30 +5,35 @@ import json
 import logging
 import math
 import os
-import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from email.utils import formatdate
 from hashlib import sha256
+from itertools import takewhile
 
 from attrs import define, field
 
 from .._http.endpoints import BASE_PATH
 from ._faults import ON_THE_WIRE, Fault, Faults, Route
-from ._judge import Script, answer
-from ._listing import SESSION_FILTERS, events_of, page, select_sessions
+from ._judge import answer
+from ._limits import Bucket, Minute
+from ._listing import events_of, page, select_sessions
 from ._messages import Incoming, Json, Outgoing, Refusal, timestamp
-from ._rules import read_create, read_key, read_query
+from ._rules import check_id, read_create, read_key, read_query, read_session_query
+from ._settings import Settings
 
 _EXCHANGE_PATH = "/api/v1/serviceToken/exchange"
+
+_log = logging.getLogger(__package__)
 
 
 @define
 class _Run:
     digest: bytes
     record: Json
+    began: float
     failure: Fault | None = None
 
 
@@ -36,25 +41,26 @@ class _Run:
 class _Scope:
     """What one token can see."""
 
-    records: dict[str, Json] = field(factory=dict)
+    runs: dict[str, _Run] = field(factory=dict)  # By the record's id, oldest first.
     keys: dict[str, _Run] = field(factory=dict)
+
+    def expire(self, keys_before: float, records_before: float) -> None:
+        """Forget what began before these times. A key goes with its record."""
+        for runs, before in (
+            (self.keys, max(keys_before, records_before)),
+            (self.runs, records_before),
+        ):
+            for name in list(takewhile(lambda name: runs[name].began < before, runs)):  # noqa: B023
+                del runs[name]
+
+
+class _Reset(Exception):
+    """The gateway drops the connection instead of replying."""
 
 
 @define(kw_only=True, slots=False, eq=False, repr=False)
-class Service:
-    """The emulator less its socket. `Emulator` documents the settings."""
-
-    answers: Script = field(factory=dict)
-    latency: float | Callable[[], float] = 0
-    rate_limit: float | None = None
-    quota: int | None = None
-    context_limit: int = 120_000
-    store_refusals: bool = False
-    cancel_on_disconnect: bool = False
-    strict_sessions: bool = False
-    fault_rates: Mapping[str | int, float] = field(factory=dict)
-    seed: int = 0
-    clock: Callable[[], float] = time.time
+class Service(Settings):
+    """The emulator without its socket."""
 
     def __attrs_post_init__(self) -> None:
         self.creates = self.refusals = self.evaluations = self.exchanges = 0
@@ -65,7 +71,10 @@ class Service:
         self._scopes: defaultdict[str, _Scope] = defaultdict(_Scope)
         self._tokens: dict[str, tuple[str, float]] = {}  # Each with its scope and expiry.
         self._sessions: dict[str, tuple[Json, list[str]]] = {}
-        self._offset = self._debt = self._debt_at = 0.0
+        self._offset = 0.0
+        self._bucket, self._minute, self._in_flight = Bucket(), Minute(), 0
+        self._unused_answers: set[str] = set()
+        self._asked: set[str] = set()
 
     def inject(
         self,
@@ -77,11 +86,17 @@ class Service:
         named: bool = True,
         retry_after: float | None = None,
     ) -> None:
-        """Queue a fault for the next `times` requests, which may be `math.inf`.
+        """Queue a fault for the next requests.
 
-        An error code fails an evaluation, `stored` under its key and `named` in the
-        reply. An HTTP status is a bare refusal. The others are `lose_request`,
-        `disconnect` (in mid-evaluation), `lose_reply`, `cut_reply` and `error_after_success`.
+        Args:
+            fault: An error code, which fails an evaluation. Or an HTTP status, which is a
+                bare refusal. Or "lose_request", "silence", "disconnect" (during the
+                evaluation), "lose_reply", "cut_reply" or "error_after_success".
+            times: For how many requests. It may be `math.inf`.
+            on: Which requests: "create", "read" or "exchange".
+            stored: Whether a failed evaluation is stored under its key.
+            named: Whether the reply has that record's `decision_id`.
+            retry_after: The seconds for a `Retry-After` header.
         """
         if times > 0:
             self._faults.scripts[on].append(Fault(fault, times, stored, named, retry_after))
@@ -93,11 +108,19 @@ class Service:
             script.clear()
 
     def advance(self, seconds: float) -> None:
-        """Move the service's clock on, so that failures age and tokens expire."""
+        """Move the service's clock on, so that records age and tokens expire.
+
+        Args:
+            seconds: By how much.
+        """
         self._offset += seconds
 
     def expire_token(self, token: str | None = None) -> None:
-        """Refuse this token from now on, or every token that the exchange has issued."""
+        """Refuse a token from now on.
+
+        Args:
+            token: The token. By default, every token that the exchange has issued.
+        """
         for expired in list(self._tokens) if token is None else [token]:
             self._tokens[expired] = "", -math.inf
 
@@ -113,19 +136,43 @@ class Service:
         title: str = "",
         updated_at: datetime | None = None,
         archived: bool = False,
+        template_version: int | None = None,
+        model: str | None = None,
+        metadata: Mapping[str, object] | None = None,
     ) -> None:
-        """Add a Session, or change one. Its template's id is `tmpl_` and the name."""
+        """Add a Session, or change one.
+
+        Args:
+            session_id: Its id.
+            messages: What was said. The user and the agent take turns, the user first.
+            status: Such as "idle" or "running".
+            identity_id: The identity that it belongs to.
+            template: Its template's name. The template's id is `tmpl_` and the name.
+            source_type: What started it.
+            title: Its title.
+            updated_at: When it last changed. By default, now.
+            archived: Whether it is archived, so that it cannot be judged.
+            template_version: Its template's version.
+            model: The name of its template's model.
+            metadata: Its metadata.
+        """
         now = timestamp(updated_at.timestamp() if updated_at else self._now())
         earlier, _ = self._sessions.get(session_id, ({"created_at": now}, []))
         session = {
             "id": session_id,
             "type": "session",
             "identity_id": identity_id,
-            "template": {"id": f"tmpl_{template}", "type": "template", "name": template},
+            "template": {
+                "id": f"tmpl_{template}",
+                "type": "template",
+                "name": template,
+                "version": template_version,
+                "model": model,
+            },
             "source_type": source_type,
             "status": status,
             "title": title,
-            "metadata": {},
+            "metadata": dict(metadata or {}),
             "config": {"environment_variables": {"API_KEY": "emulated-secret"}},
             "created_at": earlier["created_at"],
             "updated_at": now,
@@ -134,34 +181,40 @@ class Service:
         self._sessions[session_id] = session, list(messages)
 
     async def _respond(self, request: Incoming) -> Outgoing:
-        route: Route = "create" if request.method == "POST" else "read"
-        route = "exchange" if request.path == _EXCHANGE_PATH else route
+        route = _route_of(request)
         self.creates += route == "create"
         fault = self._faults.draw(route, self.fault_rates, stored=False)
         kind = fault and fault.kind
         headers = {"Content-Type": "application/json", "X-Request-Id": _new_id("req")}
         try:
             if kind == "disconnect":
-                with suppress(TimeoutError, Refusal):
+                with suppress(TimeoutError, Refusal, _Reset):
                     async with asyncio.timeout(0):
                         await self._route(request)
+            if kind == "silence":
+                await asyncio.Event().wait()
             if kind in ("lose_request", "disconnect"):
-                return Outgoing(0, b"", {}, "lost")
+                raise _Reset
             if fault and kind not in ON_THE_WIRE:
                 raise fault.refusal()
             status, body = 200, await self._route(request)
             if kind == "error_after_success":
                 raise Refusal(500, "Emulated failure after the work was done.")
+        except _Reset:
+            return Outgoing(0, b"", {}, "lost")
         except Refusal as refusal:
             status, body = refusal.status, refusal.body(headers["X-Request-Id"])
             self.refusals += status == 429
             if refusal.retry_after is not None:
                 headers["Retry-After"] = f"{refusal.retry_after:g}"
-        headers["Date"] = formatdate(self._now(), usegmt=True)
+        # An empty header stands for none, as the HTTP server would add one of its own.
+        headers["Date"] = formatdate(self._now(), usegmt=True) if self.date_header else ""
         data = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         if kind == "lose_reply":
             return Outgoing(status, data, headers, "lost")
-        return Outgoing(status, data, headers, "cut" if kind == "cut_reply" else "whole")
+        if kind == "cut_reply":
+            return Outgoing(status, data, headers, "cut")
+        return Outgoing(status, data, headers, "whole")
 
     async def _route(self, request: Incoming) -> Json:
         scheme, _, token = "".join(request.header("authorization")).partition(" ")
@@ -172,7 +225,10 @@ class Service:
             raise Refusal(401, "The token has expired.", "TOKEN_EXPIRE")
         if (request.method, request.path) == ("POST", _EXCHANGE_PATH):
             return self._exchange(token, request.body)
-        scope = self._scopes[owner]
+        scope, now = self._scopes[owner], self._now()
+        scope.expire(
+            now - (self.key_lifetime or math.inf), now - (self.record_lifetime or math.inf)
+        )
         under_base = request.path.startswith(f"{BASE_PATH}/")
         match request.method, request.path.split("/")[4:] if under_base else None:
             case "POST", ["decisions"]:
@@ -181,10 +237,10 @@ class Service:
                 return self._list(scope, read_query(request, {"session_id"}))
             case "GET", ["decisions", _] if request.query:
                 raise Refusal(400, "This route takes no query parameters.")
-            case "GET", ["decisions", decision_id] if decision_id in scope.records:
-                return scope.records[decision_id]
+            case "GET", ["decisions", decision_id] if check_id(decision_id) in scope.runs:
+                return scope.runs[decision_id].record
             case "GET", ["sessions"]:
-                query = read_query(request, SESSION_FILTERS)
+                query = read_session_query(request)
                 return page(select_sessions((s for s, _ in self._sessions.values()), query), query)
             case "GET", ["sessions", session_id, "events"]:
                 query = read_query(
@@ -201,35 +257,62 @@ class Service:
         session_id = body.get("session_id")
         context = body.get("state") or {"messages": self._messages(session_id or "")}
         refusal = self._admit()
+        is_limited = refusal is not None and refusal.kind == "decision_rate_limited"
+        if is_limited and self.refuse_with != 429:
+            await self._refuse_at_the_gateway()
         if refusal and not self.store_refusals:
+            await asyncio.sleep(self.refusal_latency)
             raise refusal.refusal()
-        run = _Run(digest, self._new_record(body))
-        scope.records[run.record["id"]] = run.record
+        run = _Run(digest, self._new_record(body), self._now())
+        scope.runs[run.record["id"]] = run
         if key is not None:
             scope.keys[key] = run
         if refusal:
             self._end(run, refusal)
+            await asyncio.sleep(self.refusal_latency)
         else:
             await self._evaluate(run, body, context, len(request.body))
         return _outcome(run, digest)
 
     def _admit(self) -> Fault | None:
-        """Apply the quota, and the rate limit: a token bucket with one second's burst."""
+        """Apply the quota and the limits, and take from them if they let the request in."""
         if self.quota is not None and self.quota <= 0:
             return Fault("decision_quota_exhausted")
-        if self.rate_limit is not None:
-            now, burst = self._now(), max(self.rate_limit, 1)
-            repaid = (now - self._debt_at) * self.rate_limit
-            self._debt, self._debt_at = min(max(self._debt - repaid, 0), burst), now
-            if self._debt + 1 > burst:
-                return Fault("decision_rate_limited", retry_after=1)
-            self._debt += 1
+        wait = self._seconds_until_admitted()
+        if wait is not None:
+            retry_after = wait if self.retry_after == "auto" else self.retry_after
+            return Fault("decision_rate_limited", retry_after=retry_after)
+        self._bucket.take()
+        self._minute.take()
         if self.quota is not None:
             self.quota -= 1
         return None
 
+    def _seconds_until_admitted(self) -> float | None:
+        """What a limit that is used up asks the caller to wait, or None if none is."""
+        now = self._now()
+        if self.per_minute is not None and self._minute.is_used_up(now, self.per_minute):
+            return self._minute.seconds_left(now)
+        if self.max_in_flight is not None and self._in_flight >= self.max_in_flight:
+            return 1
+        if self.rate_limit is None:
+            return None
+        burst = self.burst or max(self.rate_limit, 1)
+        return 1 if self._bucket.is_empty(now, self.rate_limit, burst) else None
+
+    async def _refuse_at_the_gateway(self) -> None:
+        self.refusals += 1
+        await asyncio.sleep(self.refusal_latency)
+        if self.refuse_with == "reset":
+            raise _Reset
+        raise Refusal(503, "Service unavailable.")
+
     async def _evaluate(self, run: _Run, body: Json, context: Json, size: int) -> None:
         self.evaluations += 1
+        self._in_flight += 1
+        self._asked.update(question["name"] for question in body["questions"] if "name" in question)
+        if not callable(self.answers):
+            self._unused_answers.update(self.answers)
         failure = self._faults.draw("create", self.fault_rates, stored=True)
         if size > self.context_limit:
             failure = Fault("decision_context_too_large")
@@ -238,6 +321,7 @@ class Service:
         done = asyncio.Event()
 
         def finish() -> None:
+            self._in_flight -= 1
             self._end(run, failure or self._answer(run, body, context))
             done.set()
 
@@ -248,15 +332,18 @@ class Service:
         finally:
             if self.cancel_on_disconnect and not done.is_set():
                 timer.cancel()
+                self._in_flight -= 1
                 self._end(run, Fault("decision_cancelled"))
 
     def _answer(self, run: _Run, body: Json, context: Json) -> Fault | None:
         try:
             run.record["answers"] = [answer(q, context, self.answers) for q in body["questions"]]
-        except Exception:
-            logging.getLogger(__package__).exception("The emulator's answers raised")
-            return Fault("decision_invalid_upstream_response")
-        if count := len(context["messages"]) if "session_id" in body else 0:
+        except Exception as error:
+            _log.exception("The emulator's answers raised")
+            problem = f"The emulator's answers raised {type(error).__name__}: {error}."
+            return Fault("decision_invalid_upstream_response", message=problem)
+        if "session_id" in body:
+            count = len(context["messages"])
             run.record["context"] |= {
                 "anchor_event_id": f"evt_{count}",
                 "first_event_id": "evt_1",
@@ -277,7 +364,7 @@ class Service:
             "answers": [],
             "context": {"mode": "state" if "state" in body else "session"},
             "error": None,
-            "created_at": timestamp(self._now()),
+            "created_at": self._record_time(),
             "completed_at": None,
             "emulated": True,
         }
@@ -285,12 +372,12 @@ class Service:
     def _end(self, run: _Run, failure: Fault | None) -> None:
         run.failure = failure
         run.record["status"] = "failed" if failure else "completed"
-        run.record["completed_at"] = timestamp(self._now())
+        run.record["completed_at"] = self._record_time()
         if failure:
             run.record["error"] = {"code": failure.kind, "message": failure.refusal().message}
 
     def _list(self, scope: _Scope, query: dict[str, str]) -> Json:
-        records = list(reversed(scope.records.values()))
+        records = [run.record for run in reversed(scope.runs.values())]
         if session_id := query.get("session_id"):
             self._messages(session_id)
             records = [record for record in records if record["session_id"] == session_id]
@@ -322,8 +409,26 @@ class Service:
                 return {"access_token": token, "token_type": "Bearer", "expires_in": ttl}
         raise Refusal(400, "The grant is invalid.")
 
+    def _record_time(self) -> str:
+        seconds = self._now() + self.clock_offset
+        if self.whole_seconds:
+            return timestamp(math.floor(seconds)).replace(".000000", "")
+        return timestamp(seconds)
+
+    def _warn_of_unused_answers(self) -> None:
+        if unused := self._unused_answers - self._asked:
+            names = ", ".join(map(repr, sorted(unused)))
+            asked = ", ".join(map(repr, sorted(self._asked))) or "no named questions"
+            _log.warning("The emulator has answers for %s, but was asked only %s.", names, asked)
+
     def _now(self) -> float:
         return self.clock() + self._offset
+
+
+def _route_of(request: Incoming) -> Route:
+    if request.path == _EXCHANGE_PATH:
+        return "exchange"
+    return "create" if request.method == "POST" else "read"
 
 
 def _outcome(run: _Run, digest: bytes) -> Json:

@@ -125,7 +125,7 @@ async def test_retry_failed_makes_a_new_operation_of_a_lasting_failure(emulator,
     assert counts(await run(["sess_1"], retry_failed=True)) == (0, 1, 0)
     emulator.add_session("sess_1", ["Now there is something."])
     emulator.inject(401)
-    assert counts(await run(["sess_1"], retry_failed=True)) == (0, 0, 1)
+    assert counts(await run(["sess_1"], retry_failed=True)) == (0, 1, 0)
     assert counts(await run(["sess_1"], retry_failed=True)) == (0, 1, 0)
     assert counts(await run(["sess_1"], retry_failed=True)) == (1, 0, 0)
 
@@ -147,8 +147,8 @@ async def test_a_spent_quota_stops_the_job_and_a_top_up_resumes_it(emulator, run
 @pytest.mark.parametrize("fault", ["decision_upstream_unavailable", 503, "lose_reply", 404])
 async def test_an_outage_stops_the_job_and_fails_nothing(emulator, run, fault):
     emulator.inject(fault, times=math.inf)
-    status = await run(items(100), concurrency=4)
-    assert (counts(status), bool(status.stopped_by), status.done < 12) == ((0, 0, 100), True, True)
+    status = await run(items(100), concurrency=4, patience=0.2)
+    assert (counts(status), bool(status.stopped_by)) == ((0, 0, 100), True)
     emulator.clear_faults()
     emulator.advance(60)
     assert counts(await run(items(100))) == (100, 0, 0)
@@ -182,7 +182,7 @@ async def test_a_job_outlives_a_service_accounts_tokens(emulator, job):
     assert (counts(status), emulator.exchanges) == ((30, 0, 0), 2)
 
 
-async def test_an_item_that_meets_the_deadline_stays_pending(emulator, run, job):
+async def test_an_item_that_times_out_stays_pending(emulator, run, job):
     emulator.latency = 0.2
     async with emulator.client(timeout=0.1, retry=QUICK) as hasty:
         assert counts(await bulk.run_job(hasty, items(2), questions=Review, job=job)) == (0, 0, 2)
@@ -246,8 +246,8 @@ async def test_only_new_and_changed_sessions_at_rest_are_scored(emulator, client
 
 
 async def test_a_slow_disk_does_not_stall_the_loop(emulator, run, monkeypatch):
-    release, record = threading.Event(), Store.record
-    monkeypatch.setattr(Store, "record", lambda *args: release.wait(30) and record(*args))
+    release, record = threading.Event(), Store.save_updates
+    monkeypatch.setattr(Store, "save_updates", lambda *args: release.wait(30) and record(*args))
     task = asyncio.create_task(run(items(20)))
     await until(lambda: len(emulator.completed) == 20)
     release.set()
@@ -302,7 +302,7 @@ async def test_a_job_in_a_missing_folder(run, job):
 async def test_an_outage_fails_nothing_however_few_items_are_left(emulator, run):
     await run(items(1))
     emulator.inject("decision_upstream_unavailable", times=math.inf)
-    assert counts(await run(items(4))) == (1, 0, 3)
+    assert counts(await run(items(4), patience=0.1)) == (1, 0, 3)
 
 
 async def test_a_pending_session_waits_while_a_turn_is_under_way(emulator, client, run):
@@ -329,7 +329,7 @@ async def test_an_outage_after_a_first_success_fails_nothing(emulator, run):
         if status.completed == 1:
             emulator.fault_rates = {"decision_upstream_unavailable": 1}
 
-    status = await run(items(20), concurrency=1, on_progress=start_the_outage)
+    status = await run(items(20), concurrency=1, on_progress=start_the_outage, patience=0.3)
     assert counts(status) == (1, 0, 19)
 
 

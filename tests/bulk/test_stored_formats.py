@@ -1,14 +1,23 @@
 """What users have stored depends on these values. None may ever change."""
 
+import filecmp
+import json
 import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 from datetime import UTC, datetime
 from hashlib import sha256
+
+import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
 from qoder_decisions._retry import link_key
 
-from ..support import NOWHERE, ROOT, record
+from ..support import DONE, NOWHERE, ROOT, items, record
+from ..virtual import Wire, service_of, virtual
 
 DATA = ROOT / "tests" / "data"
 ASKED = [qd.yes_no("解决了吗？", name="resolved", yes='It "works".')]
@@ -70,6 +79,73 @@ async def test_a_version_1_job_opens_and_resumes_with_its_own_keys(mocked, tmp_p
     assert (status.completed, status.failed, status.pending, status.earlier) == (4, 1, 0, 0)
     [calls] = mocked.requests.values()
     assert [call.kwargs["headers"]["Idempotency-Key"] for call in calls] == [
-        "081e18eb649a21abcc180a8863b609793e9809d141f5ae87830b7692aff4c66a",
         "d3ac43e033ef0f76865f016b3d6c9ade26360200e2bc71771659e0a8cf8c697b",
+        "081e18eb649a21abcc180a8863b609793e9809d141f5ae87830b7692aff4c66a",
+    ]
+
+
+def format_of(job):
+    with closing(sqlite3.connect(job)) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+@pytest.fixture
+def killed(tmp_path):
+    """A job that release 0.1 left with two items completed, three in flight and two unsent."""
+    return shutil.copy(DATA / "v1-killed.job", tmp_path)
+
+
+@virtual
+async def test_a_killed_version_1_job_resumes_with_the_keys_that_were_in_flight(killed):
+    wire, before = Wire(service_of()), list(bulk.read_results(killed))
+    wire.service.inject(402)  # This would give a new key to an item that was not in doubt.
+    for _ in range(2):
+        status = await bulk.run_job(wire.client(), items(7), questions=[DONE], job=killed)
+    in_flight = json.loads((DATA / "v1-killed-keys.json").read_text())
+    assert (status.completed, format_of(killed), len(set(wire.keys))) == (7, 2, 5)
+    assert set(in_flight) < set(wire.keys)
+    assert list(bulk.read_results(killed))[:2] == before[:2]
+
+
+@virtual
+async def test_reading_and_dry_runs_leave_a_version_1_job_untouched(killed, tmp_path):
+    assert bulk.summarize(killed).coverage.completed == 2
+    assert bulk.export(killed, tmp_path / "out.csv", earlier=True) == 7
+    client = Wire(service_of()).client()
+    await bulk.run_job(client, items(9), questions=[DONE], job=killed, dry_run=True)
+    assert filecmp.cmp(killed, DATA / "v1-killed.job", shallow=False)
+
+
+def test_a_kill_during_the_migration_loses_nothing(killed):
+    code = f"""
+import asyncio, os
+from qoder_decisions import AsyncClient, bulk
+from tests.support import DONE, items
+def rows():
+    yield from items(5000)
+    os._exit(9)
+asyncio.run(bulk.run_job(AsyncClient(), rows(), questions=[DONE], job={killed!r}))
+"""
+    before = list(bulk.read_results(killed))
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 9
+    assert (format_of(killed), list(bulk.read_results(killed))) == (1, before)
+
+
+@virtual
+async def test_a_version_2_job_opens_and_resumes_where_its_chains_were(tmp_path):
+    job = shutil.copy(DATA / "v2.job", tmp_path)
+    found = [(r.id[-1], r.status) for r in bulk.read_results(job, earlier=True)]
+    assert sorted(found) == [
+        ("a", "completed"),
+        ("a", "pending"),
+        *[(name, "completed") for name in "bcd"],
+        ("f", "pending"),
+    ]
+    summary = bulk.summarize(job, by="metadata.team")
+    assert (summary.coverage.busy, [group.label for group in summary.groups]) == (1, ["", "x"])
+    wire = Wire(service_of())
+    await bulk.run_job(wire.client(), [], questions=[DONE], job=job, keep_earlier=True)
+    assert wire.keys == [
+        "e6013b264055eed48bee02fa1addab7b31f052e6128633fe4573074ffc88fb1a",
+        "252d6ab5d54cb5a921e199f96f395362ada2b89d871e4b25ccf00df7f3fb6a8a",
     ]

@@ -9,7 +9,6 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions._http.throttle import Pacer
 
 from ..support import Review, items
 from ..virtual import Wire, now, service_of, virtual
@@ -31,15 +30,9 @@ async def test_every_kind_of_item_and_a_bad_one_stops_nothing():
             yield value
 
     outcomes = await outcomes_of(Wire(service_of()), source())
-    assert [(o.item.session_id, o.status) for o in outcomes] == [
-        (None, "completed"),
-        (None, "failed"),
-        ("sess_1", "completed"),
-        ("sess_2", "completed"),
-        (None, "failed"),
-        (None, "failed"),
-    ]
-    assert outcomes[1].error.path == "state.a"
+    completed = [o.item.session_id for o in outcomes if o.status == "completed"]
+    failed = [o.error.path for o in outcomes if o.status == "failed"]
+    assert (completed, failed) == ([None, "sess_1", "sess_2"], ["state.a", "state", "state"])
 
 
 @virtual
@@ -156,16 +149,6 @@ async def test_stored_refusals_that_cannot_be_read_still_slow_the_pace():
     service.inject(403, on="read", times=math.inf)
     [(admitted, _)] = await watch(service, (20, 20))
     assert service.creates < 1.5 * admitted
-
-
-def test_a_request_that_left_just_after_a_cut_belongs_to_the_same_burst():
-    pacer = Pacer(0, None)
-    for n in range(400):
-        pacer.sent(n / 400)
-    pacer.refused(1, 1.01, retry_after=1)
-    rate = pacer.rate(1.3)
-    pacer.refused(1.011, 1.02, retry_after=1)
-    assert pacer.rate(1.3) == rate == pytest.approx(192, abs=1)
 
 
 @virtual

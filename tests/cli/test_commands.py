@@ -7,6 +7,7 @@ import pytest
 
 from qoder_decisions import Client
 from qoder_decisions.cli import main
+from qoder_decisions.cli._output import Exit
 
 from ..support import ASK
 
@@ -93,3 +94,15 @@ def test_a_bug_is_not_taken_for_a_broken_rule(monkeypatch, capsys):
     with pytest.raises(SystemExit, match="70"):
         main()
     assert "Traceback" in capsys.readouterr().err
+
+
+def test_list_follows_new_decisions(service, cli):
+    with service.blocking_client() as client:
+        first, *later = [client.create(**ASK).id for _ in range(3)]
+    lines = cli(f"list --follow --after {first} --limit 2").out.splitlines()
+    assert [line.split()[0] for line in lines] == later
+    assert json.loads(cli(f"list --follow --after {first} --limit 1 --json").out)["id"] == later[0]
+
+
+def test_the_help_lists_every_exit_status(cli):
+    assert all(f"  {status.value} " in cli("--help").out for status in Exit)

@@ -1,16 +1,23 @@
+import asyncio
 import json
+import math
 import os
 import pty
 import signal
+import subprocess
+import sys
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from qoder_decisions import bulk
+from qoder_decisions.bulk._run import windows
 
-from ..support import block_until, completions
+from ..support import block_until, completions, replying
 
 SCORE = "score in.csv --rubric rubric.json --job a.job"
 SESSIONS = "score --sessions --rubric rubric.json --job a.job"
@@ -79,7 +86,7 @@ def test_sessions_by_age_date_identity_and_template(service, cli, monkeypatch):
         service.completed.clear()
         result = cli(f"{SESSIONS} {options}")
         assert (result.code, [body["session_id"] for body in service.completed]) == (0, [judged])
-    assert ("turn under way: 1 Session" in result.out, service.exchanges) == (True, 1)
+    assert ("still running: 1 Session" in result.out, service.exchanges) == (True, 1)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +97,9 @@ def test_sessions_by_age_date_identity_and_template(service, cli, monkeypatch):
         (f"{SESSIONS} --since 01/02/2026", "YYYY-MM-DD"),
         (f"{SESSIONS} --since 1h --encoding gbk", "goes with an INPUT"),
         (f"{SCORE} --since 1h", "goes with --sessions"),
+        (f"{SCORE} --catch-up", "goes with --sessions"),
+        (f"{SCORE} --with-state", "goes with --out"),
+        (f"{SCORE} --patience soon", "90s, 10m"),
         (f"{SCORE} --out in.csv", "would destroy"),
         (f"{SCORE} --max-rate 0", "above 0"),
         (f"{SCORE} --service-account", "QODER_SA_KEY"),
@@ -145,11 +155,13 @@ def test_after_sigkill_every_item_completes_exactly_once(service, start, cancel)
     assert (service.evaluations > 400) == cancel
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_the_first_signal_lets_requests_finish(service, start, number):
     write_rows(100)
     service.latency = 0.5
-    process = start(f"{SCORE} --concurrency 3")
+    process = start(
+        f"{SCORE} --concurrency 3", preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+    )
     block_until(lambda: service.evaluations >= 3)
     process.send_signal(number)
     assert "run the same command again" in process.communicate(timeout=60)[0]
@@ -199,3 +211,87 @@ def test_a_terminal_gets_a_bar(service, on_a_terminal):
     shown = on_a_terminal(SCORE)
     assert "Reading the input3 items" not in shown
     assert all(part in shown for part in ("━", "3/3", "left", "0 failed"))
+
+
+def test_under_nohup_a_hangup_is_ignored(service, start):
+    service.latency = 0.3
+    process = start(SCORE, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    block_until(lambda: service.evaluations)
+    process.send_signal(signal.SIGHUP)
+    assert ("Stopping" in process.stdout.read(), process.wait()) == (False, 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [(SCORE, 0), ("report a.job --markdown", 0), ("report a.job --require coverage<=0", 1)],
+)
+def test_output_that_nobody_reads_changes_nothing(service, cli, start, command, code):
+    cli(f"{SCORE} --limit 1")
+    process = start(command)
+    process.stdout.close()
+    assert (process.wait(60), service.evaluations) == (code, 3 if command == SCORE else 1)
+
+
+def test_a_missed_night_is_named_until_it_is_caught_up(service, cli, monkeypatch):
+    now = datetime.now(UTC)
+    for name, hours in ("before", 100), ("first", 60), ("missed", 36), ("last", 1):
+        service.add_session(name, updated_at=now - timedelta(hours=hours))
+    with monkeypatch.context() as two_nights_ago:
+        two_nights_ago.setattr(
+            windows, "time", SimpleNamespace(time=lambda: time.time() - 48 * 3600)
+        )
+        service.add_session("missed", archived=True)
+        cli(f"{SESSIONS} --since 72h")
+    service.add_session("missed", updated_at=now - timedelta(hours=36))
+    for _ in range(2):
+        result = cli(f"{SESSIONS} --since 24h")
+        assert (result.code, "Add --catch-up" in result.err) == (0, True)
+    assert f"from {now - timedelta(hours=48):%Y-%m-%d}" in result.err
+    assert '"missed"' not in completions(service)
+    cli(f"{SESSIONS} --since 24h --catch-up")
+    assert completions(service) == {'"first"': 1, '"missed"': 1, '"last"': 1}
+    assert "Warning" not in cli(f"{SESSIONS} --since 24h").err
+
+
+def test_a_wait_says_what_for_and_for_how_long(service, cli, monkeypatch):
+    monkeypatch.setattr("qoder_decisions.bulk._run.rounds._NOTICE_AFTER", 0)
+    monkeypatch.setattr("qoder_decisions.bulk._run.rounds._TICK", 0.05)
+    service.inject(503, times=math.inf)
+    result = cli(f"{SCORE} --patience 0.6s")
+    assert result.code == 4
+    assert result.err.count("Waiting for the service: nothing has completed for") == 1
+    assert all(said in result.err for said in ("stops after 1 s (--patience)", "status_code=503"))
+
+
+def test_spending_flags(service, cli):
+    write_rows(20)
+    sampled = cli(f"{SCORE} --sample 5 --run-id one --out out.csv --with-state")
+    assert (sampled.code, "Outside the sample: 15 items" in sampled.out) == (0, True)
+    assert "sample" in cli("report a.job").out
+    capped = cli(f"{SCORE} --max-evaluations 4")
+    assert (capped.code, service.evaluations, "--max-evaluations" in capped.out) == (4, 9, True)
+    Path("a.job").unlink()
+    assert "used 11 evaluations. It also got 9 replays" in cli(f"{SCORE} --run-id one").out
+
+
+def test_the_summary_tells_old_failures_from_new_and_warns_of_an_emptied_job(service, cli):
+    service.inject("decision_context_too_large")
+    assert "Failed in this run: 1. In earlier runs: 0." in cli(SCORE).out
+    again = cli(SCORE)
+    assert (again.code, "Failed in this run: 0. In earlier runs: 1." in again.out) == (3, True)
+    write_rows(0)
+    assert "the input is empty" in cli(SCORE).err
+
+
+async def test_a_listing_that_is_redirected_is_no_finished_job(server, monkeypatch):
+    monkeypatch.setenv("QODER_ACCESS_TOKEN", "token")
+    server.replies = [replying(301, Location="/elsewhere")]
+    result = await asyncio.to_thread(
+        start_and_wait, f"{SESSIONS} --since 1h --base-url {server.url}"
+    )
+    assert (result.returncode, "redirects" in result.stderr) == (2, True)
+
+
+def start_and_wait(command):
+    arguments = [sys.executable, "-m", "qoder_decisions", *command.split()]
+    return subprocess.run(arguments, capture_output=True, text=True, timeout=60)

@@ -7,9 +7,14 @@ import pytest
 import qoder_decisions as qd
 from qoder_decisions import AsyncClient, ServiceAccount
 
-from ..support import ASK, QUICK, TOKEN, hanging, record, replying
+from ..support import ASK, QUICK, TOKEN, hanging, record, replying, until
 
 KEY = "service-account-key"
+
+
+@pytest.fixture
+def no_wait_after_failure(monkeypatch):
+    monkeypatch.setattr("qoder_decisions._http.auth._SECONDS_AFTER_FAILURE", 0)
 
 
 async def bearer(server, **options):
@@ -81,9 +86,36 @@ async def test_a_token_is_renewed_before_it_expires(emulator, monkeypatch):
     assert await account.get_token() == first
     monkeypatch.setattr(loop, "time", lambda: clock() + 85)
     emulator.inject(503, on="exchange")
-    assert await account.get_token() == first  # It is still good, though the renewal failed.
+    assert await account.get_token() == first  # It is still good, though the renewal will fail.
+    await until(lambda: not account._exchanges)
     monkeypatch.setattr(loop, "time", lambda: clock() + 95)
+    assert await account.get_token() == first
+    await until(lambda: not account._exchanges)
     assert await account.get_token() != first
+
+
+async def test_a_renewal_that_hangs_holds_no_call_back(emulator, monkeypatch):
+    loop = asyncio.get_running_loop()
+    clock = loop.time
+    async with emulator.client(token=ServiceAccount(KEY, ttl=100), timeout=5) as client:
+        await client.create(**ASK)
+        emulator.inject("silence", on="exchange")
+        monkeypatch.setattr(loop, "time", lambda: clock() + 85)
+        assert (await client.create(**ASK)).status == "completed"
+    assert emulator.exchanges == 1
+
+
+@pytest.mark.parametrize(("headers", "seconds"), [({}, 5), ({"Retry_After": "30"}, 30)])
+async def test_a_failed_exchange_is_remembered(server, monkeypatch, headers, seconds):
+    server.replies = [replying(429, **headers), {"access_token": "new", "expires_in": 600}]
+    account, loop = ServiceAccount(KEY, exchange_url=server.url), asyncio.get_running_loop()
+    clock = loop.time
+    for _ in range(50):
+        with pytest.raises(qd.RateLimitError) as raised:
+            await account.get_token()
+    assert (len(server.requests), raised.value.retry_after) == (1, pytest.approx(seconds, abs=2))
+    monkeypatch.setattr(loop, "time", lambda: clock() + seconds)
+    assert await account.get_token() == "new"
 
 
 async def test_one_callers_cancellation_spares_the_exchange(emulator):
@@ -94,7 +126,8 @@ async def test_one_callers_cancellation_spares_the_exchange(emulator):
         assert ((await second).status, emulator.exchanges) == ("completed", 1)
 
 
-async def test_a_passing_fault_of_the_exchange_is_retried_and_a_refusal_is_not(emulator):
+@pytest.mark.usefixtures("no_wait_after_failure")
+async def test_a_temporary_fault_of_the_exchange_is_retried_and_a_refusal_is_not(emulator):
     emulator.inject(403, on="exchange")
     emulator.inject(503, on="exchange")
     async with emulator.client(token=ServiceAccount(KEY), retry=QUICK) as client:
@@ -103,6 +136,7 @@ async def test_a_passing_fault_of_the_exchange_is_retried_and_a_refusal_is_not(e
         assert (await client.create(**ASK)).status == "completed"
 
 
+@pytest.mark.usefixtures("no_wait_after_failure")
 async def test_the_exchange_as_documented(server, monkeypatch):
     monkeypatch.setenv("QODER_SA_KEY", KEY)
     server.replies = [{"access_token": None, "expires_in": 1}]

@@ -28,6 +28,8 @@ def test_every_verb(service):
         assert list(client.list(page_size=1)) == [second, first]
         assert [page.has_more for page in client.list(page_size=1).pages()] == [True, False]
         assert [session.id for session in client.list_sessions()] == ["sess_1"]
+        assert [message.text for message in client.list_messages("sess_1")] == ["Hello."]
+        assert next(client.follow(first.id)) == second
         with pytest.raises(qd.NotFoundError):
             client.retrieve("dec_missing")
         assert repr(client) == f"Client(base_url={service.base_url!r})"
@@ -39,7 +41,7 @@ def test_every_verb(service):
 
 def test_it_has_the_async_clients_settings():
     ours, theirs = (dict(inspect.signature(cls).parameters) for cls in (Client, AsyncClient))
-    del theirs["http_session"]
+    del theirs["http_session"], theirs["_transport"]
     assert ours == theirs
 
 

@@ -6,6 +6,7 @@ import aiohttp
 import pytest
 
 import qoder_decisions as qd
+from qoder_decisions.testing import Emulator
 
 from ..support import ASK, DONE, TEAM, Team
 
@@ -65,6 +66,8 @@ async def test_input_rules_are_checked_on_the_raw_bytes(emulator, http, body):
         ({"path": "/sessions?created_at[gt]=today"}, 400),
         ({"path": "/../serviceToken/exchange", "body": "?"}, 400),
         ({"path": "/other"}, 404),
+        ({"path": "/decisions/%20dec_1"}, 400),
+        ({"path": "/decisions/dec_1"}, 404),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Sending a large body")
@@ -120,6 +123,68 @@ async def test_a_mistake_in_a_script_is_told(emulator, client, caplog):
     with pytest.raises(ValueError, match="lose_reply"):
         emulator.inject("loose_reply")
     emulator.answers = {"resolved": 1}
-    with pytest.raises(qd.ServiceError):
+    with pytest.raises(qd.ServiceError, match="1 is not on offer"):
         await client.create(**ASK)
     assert "1 is not on offer" in caplog.text
+
+
+async def test_an_answer_that_no_question_takes_is_named(caplog):
+    async with Emulator(answers={"resolvde": True, "team": "billing"}) as emulator:
+        async with emulator.client() as client:
+            await client.create(questions=[DONE, TEAM], state={"a": 1})
+        assert caplog.text == ""
+    assert "answers for 'resolvde', but was asked only 'resolved', 'team'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("identity_ids=idn_a&identity_ids=idn_c", "ca"),
+        ("identity_ids=idn_a,idn_b", "ba"),
+        ("templat_id=x", "cba"),
+        ("search=b", "b"),
+    ],
+)
+async def test_session_filters_as_the_vendors_sources_have_them(emulator, http, query, found):
+    for name in "abc":
+        emulator.add_session(name, identity_id=f"idn_{name}")
+    _, reply = await http(f"/sessions?{query}")
+    assert [session["id"] for session in reply["data"]] == list(found)
+
+
+async def test_a_sessions_events_hold_a_secret_that_list_messages_drops(emulator, http, client):
+    emulator.add_session("a", ["Hello.", "Hi."])
+    _, reply = await http("/sessions/a/events?order=desc")
+    assert [event["id"] for event in reply["data"]] == ["evt_2", "evt_2t", "evt_1"]
+    assert "emulated-secret" in str(reply)
+    assert [(m.role, m.text) async for m in client.list_messages("a")] == [
+        ("user", "Hello."),
+        ("agent", "Hi."),
+    ]
+
+
+async def test_a_limit_for_each_minute_and_its_retry_after(emulator):
+    emulator.per_minute, emulator.clock = 1, lambda: 6000 + 15
+    async with emulator.client(timeout=5) as client:
+        await client.create(**ASK)
+        with pytest.raises(qd.RateLimitError) as raised:
+            await client.create(**ASK)
+        assert raised.value.retry_after == 45
+        emulator.advance(45)
+        await client.create(**ASK)
+
+
+async def test_keys_and_records_expire(emulator, client):
+    emulator.key_lifetime, emulator.record_lifetime = 100, 200
+    first = await client.create(**ASK, idempotency_key="k")
+    emulator.advance(101)
+    assert (await client.create(**ASK, idempotency_key="k")).id != first.id
+    assert await client.retrieve(first.id) == first
+    emulator.advance(100)
+    with pytest.raises(qd.NotFoundError):
+        await client.retrieve(first.id)
+
+
+async def test_records_may_have_a_clock_of_their_own(emulator, client):
+    emulator.clock, emulator.clock_offset, emulator.whole_seconds = lambda: 0.5, 3600, True
+    assert (await client.create(**ASK)).raw["created_at"] == "1970-01-01T01:00:00Z"

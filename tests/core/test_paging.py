@@ -153,3 +153,46 @@ async def test_a_filter_that_would_widen_the_listing_is_refused(client, filters)
         client.list_sessions(**filters)
     with pytest.raises(TypeError, match="updated_afterr"):
         client.list_sessions(updated_afterr=NOON)
+
+
+async def test_a_sessions_odd_fields_count_as_missing(server):
+    odd = {"id": "a", "title": 7, "template": "t", "metadata": [], "updated_at": 1, "stats": 2}
+    full = {"id": "b", "template": {"version": 3, "model": {"id": "big"}}}
+    full |= {"stats": {"active_seconds": 4, "duration_seconds": 5}, "usage": {"total_credits": 0}}
+    older = {"id": "c", "config": {"model": "own"}, "template": {"model": "big"}}
+    server.replies = [page([odd, full, older | {"usage": {"credits": 1.5}}])]
+    async with server.client() as client:
+        a, b, c = [session async for session in client.list_sessions()]
+    assert a == qd.Session("a")
+    assert (b.template.version, b.model, b.active_seconds, b.duration_seconds) == (3, "big", 4, 5)
+    assert (b.credits, c.model, c.credits) == (0, "own", 1.5)
+
+
+async def test_a_listing_goes_on_when_its_cursors_session_vanishes(emulator, client):
+    for name in "abcdefg":
+        emulator.add_session(name)
+    found = []
+    async for session in client.list_sessions(page_size=3):
+        found.append(session.id)
+        if session.id in "fe":
+            emulator.add_session(session.id, archived=True)
+    assert found == list("gfedcba")
+
+
+async def test_messages_are_text_and_no_other_event_is_kept(server):
+    image = {"type": "image", "source": {"data": "secret"}}
+    events = [
+        {"id": "1", "type": "user.message", "content": [{"type": "text", "text": "Hi"}, image, 7]},
+        {"id": "2", "type": "agent.tool_result", "content": "secret"},
+        {"id": "3", "type": "agent.message", "content": "Bare", "processed_at": NOON.isoformat()},
+        {"id": "4", "type": "agent.message", "content": {"type": "text", "text": "One block"}},
+    ]
+    server.replies = [page(events)]
+    async with server.client() as client:
+        [found] = [found async for found in client.list_messages("sess 1").pages()]
+    assert found.data == (
+        qd.Message("1", "user", "Hi\n[image]\n[unknown]"),
+        qd.Message("3", "agent", "Bare", NOON),
+        qd.Message("4", "agent", "One block"),
+    )
+    assert (server.requests[0].path, "secret" in repr(found)) == ("/sessions/sess 1/events", False)

@@ -223,3 +223,31 @@ async def test_a_reply_nested_past_the_limit_is_unreadable(mocked, client):
     mocked.post(URL, body="[" * 1025 + "]" * 1025, repeat=True)
     with pytest.raises(qd.TransportError, match=r"depth|recursion"):
         await client.create(**ASK)
+
+
+async def test_an_extra_field_of_an_answer_is_ignored(mocked, client):
+    answer = {"type": "choice", "name": "resolved", "value": True, "score": {"true": 0.9}}
+    mocked.post(URL, payload=record(answers=[answer]))
+    assert (await client.create(**ASK))[DONE] is True
+
+
+async def test_a_failed_record_that_echoes_the_token_is_scrubbed(mocked, client):
+    failed = record(status="failed", error={"code": "c", "message": f"Bad {TOKEN}."})
+    mocked.get(f"{URL}/dec_1", payload=failed)
+    mocked.get(f"{URL}?limit=100", payload=page([failed]))
+    with pytest.raises(qd.ServiceError, match=r"Bad \[token\]"):
+        await client.wait("dec_1")
+    assert [decision.error.message async for decision in client.list()] == ["Bad [token]."]
+
+
+def test_from_dict_undoes_to_dict_and_shares_nothing():
+    data = record()
+    decision = qd.Decision.from_dict(data)
+    data["answers"].clear()
+    assert (decision[DONE], qd.Decision.from_dict(decision.to_dict())) == (True, decision)
+
+
+@pytest.mark.parametrize("data", [None, "text", {}, record(id=7), record(answers=[{}])])
+def test_from_dict_refuses_bad_data(data):
+    with pytest.raises(qd.InvalidRequestError, match="is not a Decision"):
+        qd.Decision.from_dict(data)

@@ -105,6 +105,7 @@ BROKEN = [
     ],
     *[({"idempotency_key": bad}, "idempotency_key") for bad in (" ", "a\r\nb", "k" * 257, 7)],
     *[({"questions": bad}, "questions") for bad in ([], DONE, "text", [yes_no("?")] * 33)],
+    *[({"questions": kind([DONE, TEAM])}, "questions") for kind in (set, frozenset)],
     ({"questions": ["text"]}, "questions[0]"),
     ({"questions": [DONE, DONE]}, "questions[1].name"),
     (asking(name=""), "questions[0].name"),

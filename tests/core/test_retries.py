@@ -58,7 +58,7 @@ async def test_a_running_decision_is_polled_with_growing_gaps():
 async def test_a_run_cancelled_by_the_disconnect_moves_to_the_next_key():
     wire = wire_with("disconnect", cancel_on_disconnect=True)
     await wire.client().create(**KEYED)
-    assert wire.story == "POST lost, POST 499, GET 200, POST 200"
+    assert wire.story == "POST lost, POST 499, GET 200, GET 200, POST 200"
     assert wire.keys == ["k", "k", link_key("k", 1)]
 
 
@@ -109,8 +109,8 @@ async def test_reevaluations_are_capped(allowed):
         await wire.client(retry=RetryPolicy(max_reevaluations=allowed)).create(**KEYED)
     assert wire.keys == [link_key("k", link) for link in range(allowed + 1)]
     assert raised.value.idempotency_key == "k"
-    assert raised.value.decision_id == wire.log[-1].json["id"]
-    assert raised.value.request_id == wire.log[-2].reply.request_id
+    assert raised.value.decision_id == wire.posts[-1].json["error"]["decision_id"]
+    assert raised.value.request_id == wire.posts[-1].reply.request_id
 
 
 @virtual
@@ -175,9 +175,9 @@ async def test_with_the_chain_off_even_an_old_failure_raises():
 @virtual
 async def test_the_key_is_kept_until_its_record_has_been_read(fault, story):
     wire = wire_with("decision_timeout", (fault, {"on": "read"}))
-    await wire.client().create(**KEYED)
+    await wire.client().create(**ASK)
     assert wire.story == story
-    assert set(wire.keys[:-1]) == {"k"}
+    assert len(set(wire.keys[:-1])) == 1
 
 
 @virtual
@@ -345,3 +345,20 @@ async def test_polls_get_closer_near_the_deadline():
     wire = wire_with("disconnect", latency=59)
     assert (await wire.client().create(**KEYED, timeout=60)).status == "completed"
     assert wire.log[-1].sent - wire.log[-2].sent < 2
+
+
+@pytest.mark.parametrize("fault", ["silence", "disconnect"])
+@virtual
+async def test_every_request_is_reported_once_even_if_the_deadline_cuts_it(fault):
+    wire, attempts = wire_with(fault, latency=50), []
+    with pytest.raises(qd.DeadlineExceededError):
+        await wire.client(on_attempt=attempts.append).create(**ASK, timeout=3)
+    assert [attempt.number for attempt in attempts] == list(range(1, len(wire.log) + 1))
+    assert (attempts[0].next == "raise") == (fault == "silence")
+
+
+@virtual
+async def test_the_deadlines_error_names_the_last_failure():
+    wire = wire_with((503, {"on": "read", "times": math.inf}))
+    with pytest.raises(qd.DeadlineExceededError, match=r"last error was: .*status_code=503"):
+        await wire.client().wait("dec_1", timeout=5)

@@ -80,7 +80,8 @@ async def test_a_file_may_use_any_name_and_start_with_a_bom(tmp_path, emulator, 
         ("r.yaml", "", r"\.json or \.toml"),
         ("r.json", '{\n"questions": [,]}', "line 2"),
         ("r.json", '{"questions": [], "questions": []}', "appears twice"),
-        ("r.toml", "title = 'none'", "1 to 32"),
+        ("r.toml", "", "1 to 32"),
+        ("r.toml", "questions = []\n[[question]]\nname = 'a'", "'question' is not a key"),
         ("r.json", json.dumps([yes_no("?").to_dict()]), r"questions\[0\].name is missing"),
     ],
 )
@@ -94,3 +95,14 @@ async def test_decide_refuses_a_list_before_paying(emulator, client):
     with pytest.raises(InvalidRequestError, match="use create"):
         await client.decide([DONE], state=STATE)
     assert emulator.creates == 0
+
+
+async def test_a_verdict_as_plain_values(emulator, client):
+    emulator.answers = {"team": Team.TECHNICAL, "urgent": True}
+    verdict = await client.decide(Triage, state=STATE)
+    assert json.dumps(verdict.to_dict()) == '{"team": "technical", "urgent": true}'
+
+
+async def test_a_question_may_still_be_named_to_dict(client):
+    rubric = type("Old", (Rubric,), {"to_dict": yes_no("?")})
+    assert (await client.decide(rubric, state=STATE)).to_dict in (True, False)

@@ -4,7 +4,7 @@ import pytest
 
 from qoder_decisions import TransportError, _retry
 from qoder_decisions._http import call, operation
-from qoder_decisions._retry import Step
+from qoder_decisions._retry import Age, Step
 
 from ..simulation import check
 
@@ -31,8 +31,13 @@ def stuck_on_a_failed_link(key, link):
     return key
 
 
-async def without_a_deadline(call, wait):
-    return await wait
+def with_a_late_deadline(self, settings, timeout, start=call.Call.__init__):
+    start(self, settings, timeout)
+    self.deadline += 5
+
+
+def trusting_the_clock(kind, age, reevaluations, policy):
+    return _retry.after_failure(kind, Age.OLD if age is Age.LOOKS_OLD else age, 0, policy)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +47,8 @@ async def without_a_deadline(call, wait):
         (operation, "link_key", random_links, "two Decisions completed"),
         (operation, "link_key", stuck_on_a_failed_link, "did not complete"),
         (call, "backoff", deaf_to_retry_after, "Retry-After was undercut"),
-        (call.Call, "in_time", without_a_deadline, "outlived its deadline"),
+        (call.Call, "__init__", with_a_late_deadline, "outlived its deadline"),
+        (operation, "after_failure", trusting_the_clock, "too many evaluations"),
     ],
 )
 def test_the_simulation_catches_a_broken_rule(monkeypatch, owner, name, broken, promise):

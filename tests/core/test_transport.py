@@ -5,16 +5,21 @@ import gc
 import gzip
 import logging
 import pickle
+import ssl
+import subprocess
+import sys
 import traceback
 
 import aiohttp
 import pytest
+import trustme
 from aiohttp import web
 
 import qoder_decisions as qd
 from qoder_decisions import AsyncClient, RetryPolicy
+from qoder_decisions._http import transport
 
-from ..support import ASK, NOWHERE, TOKEN, hanging, page, record, replying, until
+from ..support import ASK, NOWHERE, ROOT, TOKEN, hanging, page, record, replying, until
 
 ONCE = RetryPolicy(max_resends=0)
 
@@ -219,9 +224,76 @@ def test_the_global_service_is_the_default(monkeypatch):
         ({"headers": {"a b": "c"}}, "name"),
         ({"headers": {"a": "hunter2\r\nb: c"}}, "control"),
         ({"headers": {"idempotency-key": "k"}}, "set by the client"),
+        ({"headers": {"X-Idempotency-Key": "k"}}, "set by the client"),
+        ({"on_finish": hanging}, "not awaited"),
     ],
 )
 def test_a_bad_setting_is_refused_at_once(options, said):
     with pytest.raises(qd.ConfigurationError, match=said) as raised:
         AsyncClient(**options)
     assert "hunter2" not in str(raised.value)
+
+
+async def fails_at_once(said, **options):
+    attempts = []
+    async with AsyncClient(token=TOKEN, on_attempt=attempts.append, **options) as client:
+        with pytest.raises(qd.TransportError, match=said) as raised:
+            await client.create(**ASK)
+    assert (len(attempts), "hunter2" in str(raised.value)) == (1, False)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+async def test_a_certificate_that_is_not_trusted_fails_at_once():
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
+    async with await asyncio.start_server(lambda *_: None, "127.0.0.1", ssl=context) as server:
+        port = server.sockets[0].getsockname()[1]
+        await fails_at_once("SSL_CERT_FILE", base_url=f"https://127.0.0.1:{port}")
+
+
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "ALL_PROXY"])
+async def test_a_proxy_that_cannot_work_fails_at_once(monkeypatch, variable):
+    async def want_a_login(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 407 Login\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(want_a_login, "127.0.0.1") as proxy:
+        port = proxy.sockets[0].getsockname()[1]
+        for scheme in "http", "socks5":
+            monkeypatch.setenv(variable, f"{scheme}://user:hunter2@127.0.0.1:{port}")
+            await fails_at_once(variable, base_url="https://127.0.0.1:1")
+
+
+async def test_a_name_lookup_that_hangs_meets_the_limit_on_connecting(monkeypatch):
+    async def never(*_, **__):
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", never)
+    monkeypatch.setattr("aiohttp.connector.DefaultResolver", aiohttp.ThreadedResolver)
+    limit = transport._TIMEOUT.connect
+    monkeypatch.setattr(transport, "_TIMEOUT", aiohttp.ClientTimeout(connect=0.01))
+    async with AsyncClient(token=TOKEN, base_url="http://localhost:1", retry=ONCE) as client:
+        with pytest.raises(qd.TransportError, match=f"name and connecting took over {limit} s"):
+            await client.create(**ASK)
+
+
+async def test_a_refused_connection_says_that_nothing_was_sent():
+    async with AsyncClient(token=TOKEN, retry=ONCE) as client:
+        with pytest.raises(qd.TransportError, match="No connection") as raised:
+            await client.create(**ASK)
+    assert raised.value.code == "no_connection"
+
+
+def test_the_defaults_fit_a_limit_of_64_open_files(service):
+    service.latency = 0.05
+    code = (
+        "import asyncio, resource, qoder_decisions as qd; from tests.support import ASK\n"
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))\n"
+        "async def main():\n"
+        "    async with qd.AsyncClient(retry=qd.RetryPolicy(max_resends=0)) as client:\n"
+        "        await asyncio.gather(*(client.create(**ASK) for _ in range(150)))\n"
+        "asyncio.run(main())"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT, timeout=60)
+    assert (service.creates, len(service.completed)) == (150, 150)

@@ -10,7 +10,8 @@ from uv import find_uv_bin
 from ..support import ROOT, Review
 from .test_docs import BLOCK
 
-EXTRAS = "cli,dask,langchain,mcp,openai-agents,pydantic-ai"
+ADAPTERS = ["dask", "langchain", "mcp", "openai-agents", "pydantic-ai"]
+EXTRAS = ",".join(["cli", "excel", "parquet", *ADAPTERS])
 JOB = """
 import asyncio
 from qoder_decisions import AsyncClient, Rubric, bulk
@@ -74,7 +75,7 @@ def test_an_install_runs_the_readme_and_a_job(
         return
     code, said = sh(command, "demo")
     assert (code, 'pip install ".[cli]"' in said, "Traceback" in said) == (2, True, False)
-    for extra in EXTRAS.split(",")[1:]:
+    for extra in ADAPTERS:
         module = f"qoder_decisions.integrations.{extra.replace('-', '_')}"
         assert f"needs qoder-decisions[{extra}]" in sh(python, "-c", f"import {module}")[1]
 
@@ -82,6 +83,7 @@ def test_an_install_runs_the_readme_and_a_job(
 def test_importing_the_package_imports_no_extra():
     code = "import sys, qoder_decisions.bulk, qoder_decisions.integrations; print(*sys.modules)"
     extras = {"agents", "click", "dask", "jinja2", "langchain_core", "mcp", "pydantic", "rich"}
+    extras |= {"pandas", "pyarrow", "python_calamine", "xlsxwriter"}
     assert not extras & set(ok(sys.executable, "-c", code).split())
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import frozen
 
 from ..._client import AsyncClient
-from ..._errors import STOPS_THE_RUN, code_of, invalid
+from ..._errors import code_of, kind_of, invalid
 from ..._portal import Portal
 from ..._questions import Question
 from ..._rubric import Questions, named_questions, prepare_questions
@@ -181,7 +181,7 @@ class FrameScorer:
             async for outcome in outcomes:
                 cells = _cells(outcome)
                 rows[outcome.item.columns["row"]] = cells
-                if isinstance(outcome.error, STOPS_THE_RUN):
+                if outcome.error and kind_of(outcome.error).stops_the_run:
                     unsent.update(cells, decision_id=None)
         return [rows.get(position, unsent) for position in range(len(frame))]
 

@@ -1,62 +1,32 @@
 """Durable jobs: commit the input, send what is due, and keep each outcome."""
 
 import asyncio
-import json
 import os
-from collections import Counter
-from collections.abc import AsyncGenerator, Callable
-from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
-from functools import partial
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-import anyio
-import orjson
-from attrs import asdict, field, frozen
+from attrs import evolve
 
 from ..._blocking import Client
 from ..._client import AsyncClient
-from ..._errors import DecisionsError, code_of
-from ..._http.paging import Paginator
+from ..._errors import ServiceError
+from ..._http.hooks import Attempt
+from ..._http.paging import Listing, Paginator
 from ..._records import Session
 from ..._rubric import Questions, named_questions, prepare_questions
-from ..._wire.limits import check_whole
-from .._errors import JobError
+from ..._wire.limits import check_whole, checked_line, checked_seconds
 from .._input.files import InputFile
-from .._items import Sources, as_item, iterate
-from .._keys import key_of
-from .._lifecycle import Blame, Due, Ending, is_final
-from .._store.database import translate_sqlite_errors
-from .._store.writer import BATCH_BYTES, BATCH_ROWS, Entry, Store
-from .sender import CONCURRENCY, PacedOperation, Sender, Stopped, task_group
-
-T = TypeVar("T")
-
-
-@frozen(kw_only=True)
-class JobStatus:
-    """Where a job stands.
-
-    `completed`, `failed` and `pending` count the whole job. This run set out to send
-    `due` items and has been through `done`, at the cost of `evaluations`, failed ones
-    included. `busy` Sessions had a turn under way, `repeated` rows were copies, and
-    `earlier` items are in the file but no longer in the input. `stopped_by` is the
-    error that ended the run.
-    """
-
-    completed: int
-    failed: int
-    pending: int
-    due: int
-    done: int
-    evaluations: int
-    busy: int
-    repeated: int
-    earlier: int
-    emulated: bool
-    stopped_by: DecisionsError | None
-    first_request: bytes | None = field(repr=False)
+from .._items import Sources, iterate
+from .._store.background import BackgroundStore
+from .._store.roster import InputRow
+from .._store.writer import BATCH_BYTES, BATCH_ROWS
+from .budget import Budget
+from .rounds import Run
+from .sender import CONCURRENCY, Sender
+from .status import JobStatus, Progress
+from .windows import window_of
 
 
 async def run_job(
@@ -73,183 +43,140 @@ async def run_job(
     max_rate: float | None = None,
     stop: asyncio.Event | None = None,
     on_progress: Callable[[JobStatus], object] | None = None,
+    patience: float | None = None,
+    sample: int | None = None,
+    max_evaluations: int | None = None,
+    run_id: str | None = None,
 ) -> JobStatus:
-    """Score items into the file `job`. Calling it again resumes, and pays for nothing twice.
+    """Score items into a job file. Calling it again resumes, and pays for nothing twice.
 
-    `items` replace the job's input, or with `keep_earlier` add to it; a Session
-    listing adds by default. `limit` caps the items sent. Setting `stop` lets requests
-    in flight finish. `dry_run` changes nothing, and fills in `first_request`.
-    Raises `InputError` or `JobError`; the service's errors are in the result.
+    Args:
+        client: The client to send with.
+        items: An iterable or async iterable of `Item`s, Sessions, Session ids or states.
+        questions: A list of named questions, or a Rubric class.
+        job: The job file. It is made if it is missing.
+        keep_earlier: Add `items` to the job's input, and do not replace that.
+            This is the default for a listing of Sessions.
+        retry_failed: Send failed items again, and give a new key to those that are stuck.
+        limit: Send at most so many items.
+        dry_run: Send and save nothing, and fill in `first_request`.
+        concurrency: The most items under way at once.
+        max_rate: The most new evaluations to ask for in a second.
+        stop: Once this is set, requests in flight finish and no others are sent.
+        on_progress: Called after each item, and every second while the run waits.
+        patience: The seconds to wait with nothing completing, before the run stops.
+            The default is the client's timeout.
+        sample: Score only a random so many of `items`. A resume keeps the draw, and a
+            larger number extends it.
+        max_evaluations: This run never causes more evaluations than this.
+        run_id: What a new job's keys follow from, in place of random text. A job that
+            is made again with the same `run_id` replays the same Decisions.
+
+    Returns:
+        Where the job stands. The service's errors are in here, and are not raised,
+        unless they keep `items` from being listed.
+
+    Raises:
+        InputError: The input is broken or ambiguous.
+        JobError: The job file cannot be used.
     """
-    questionnaire = prepare_questions(questions)
-    named_questions(questionnaire)
-    if limit is not None:
-        check_whole(limit, "limit", 0)
+    prepared = prepare_questions(questions)
+    named_questions(prepared)
+    _check_limits(limit, sample, max_evaluations, run_id)
+    sender = Sender(client, concurrency, max_rate)
+    sender.budget = Budget(max_evaluations)
+    if patience is not None:
+        sender.patience = checked_seconds(patience, "patience")
     if keep_earlier is None:
         keep_earlier = isinstance(items, Paginator)
-    run = _Run(Sender(client, questionnaire, concurrency, max_rate), Path(job), on_progress)
+
+    disk, progress = BackgroundStore(Path(job)), Progress(on_progress)
+    store = disk.store
     try:
-        await run.disk(run.store.open, questionnaire, client.base_url)
-        columns = None
-        if isinstance(items, InputFile):
-            items = items._for_job(run.store.first_format)
-            columns = items._state_columns
-        await run.disk(run.store.resume, questionnaire, client.base_url, columns)
-        await run.load(items, keep_earlier, retry_failed, limit)
+        await disk.in_store_thread(store.open, prepared, client.base_url, run_id)
+        await _load(disk, await _prepare_input(disk, items, sender, progress), progress)
+        if not keep_earlier:
+            await disk.in_store_thread(store.roster.drop_earlier)
+        await disk.in_store_thread(store.roster.draw_sample, sample, store.salt, keep_earlier)
+        progress.counts.update(await disk.in_store_thread(store.counts))
+        progress.counts["newly_failed"] = min(store.roster.newly_failed, progress.counts["failed"])
+        progress.counts["due"] = await disk.in_store_thread(store.select_due, retry_failed, limit)
         if dry_run:
-            return run.status(await run.first_request())
-        await run.disk(run.store.commit_input)
-        await run.send_all(retry_failed, stop or asyncio.Event())
-        return run.status()
+            return progress.status(await _first_request(disk))
+        await disk.in_store_thread(store.commit_input)
+        await Run(sender, disk, progress, retry_failed).send_all(stop or asyncio.Event())
+        return progress.status()
     finally:
-        with anyio.CancelScope(shield=True):
-            await run.close()
+        await disk.close()
 
 
-class _Run:
-    def __init__(
-        self, sender: Sender, path: Path, on_progress: Callable[[JobStatus], object] | None
-    ) -> None:
-        self.store = Store(path)
-        self._sender = sender
-        self._on_progress = on_progress
-        self._thread = ThreadPoolExecutor(1, "qoder-job")  # One thread keeps the calls in order.
-        self._blame = Blame(sender.settings.timeout)
-        self._counts: Counter[str] = Counter()
-        self._unsaved: list[Ending] = []
-        self._saving = asyncio.Lock()
-        self._disk_error: JobError | None = None
+def _check_limits(
+    limit: int | None, sample: int | None, max_evaluations: int | None, run_id: str | None
+) -> None:
+    if limit is not None:
+        check_whole(limit, "limit", 0)
+    if sample is not None:
+        check_whole(sample, "sample", 1)
+    if max_evaluations is not None:
+        check_whole(max_evaluations, "max_evaluations", 0)
+    if run_id is not None:
+        checked_line(run_id, "run_id", 256)
 
-    async def disk(self, function: Callable[..., T], *args: object) -> T:
-        with translate_sqlite_errors(self.store.path):
-            return await asyncio.wrap_future(self._thread.submit(function, *args))
 
-    async def close(self) -> None:
-        closed = self._thread.submit(self.store.close)
-        self._thread.shutdown(wait=False)
-        await asyncio.shield(asyncio.wrap_future(closed))
+async def _prepare_input(
+    disk: BackgroundStore, items: Sources, sender: Sender, progress: Progress
+) -> Sources:
+    """Note in the job where its input comes from, and return the input as the job reads it."""
+    store = disk.store
+    if isinstance(items, InputFile):
+        file = items._for_job(store.first_format)
+        await disk.in_store_thread(store.set_input_file, file._path, file._state_columns)
+        return file
+    if isinstance(items, Paginator):
+        if window := window_of(items._listing):
+            await disk.in_store_thread(store.add_window, *window)
+        return _with_patience(items._listing, sender.patience, progress)
+    return items
 
-    def status(self, first_request: bytes | None = None) -> JobStatus:
-        names = "completed", "failed", "pending", "due", "done", "busy", "repeated", "earlier"
-        return JobStatus(
-            **{name: self._counts[name] for name in names},
-            evaluations=self._sender.evaluations,
-            emulated=self._counts["emulated"] > 0,
-            stopped_by=self._blame.reason_to_stop,
-            first_request=first_request,
-        )
 
-    async def load(
-        self, items: Sources, keep_earlier: bool, retry_failed: bool, limit: int | None
-    ) -> None:
-        batch: list[Entry] = []
-        busy, size = [], 0
-        async for source in iterate(items):
-            if isinstance(source, Session) and not source.at_rest:
-                busy.append(source.id)
-                continue
-            batch.append(entry := Entry.of(as_item(source)))
-            size += len(entry.subject or b"") + len(entry.columns)
-            if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
-                self._counts["repeated"] += await self.disk(self.store.add, batch)
-                batch, size = [], 0
-        self._counts["repeated"] += await self.disk(self.store.add, batch)
-        path = items._path if isinstance(items, InputFile) else None
-        await self.disk(self.store.end_input, keep_earlier, path)
-        self._counts += await self.disk(self.store.counts)
-        due = await self.disk(self.store.select, retry_failed, busy)
-        self._counts.update(busy=len(busy), due=due if limit is None else min(due, limit))
-        self._sender.questionnaire = self.store.questionnaire
+def _with_patience(listing: Listing[Any], patience: float, progress: Progress) -> Paginator[Any]:
+    """The same listing, which waits out an outage as the rest of the run does."""
+    settings = listing.settings
 
-    async def first_request(self) -> bytes | None:
-        async for due in self._due():
-            return self._sender.questionnaire.body(due.subject, validate=False)
-        return None
+    def on_attempt(attempt: Attempt) -> None:
+        progress.waiting_for, progress.waited = None, 0.0
+        if attempt.next == "resend":
+            reply = attempt.status_code or "no reply"
+            progress.waiting_for = ServiceError(f"The listing of Sessions gets {reply}.")
+            progress.waited = attempt.elapsed
+            progress.report()
+        if settings.on_attempt:
+            settings.on_attempt(attempt)
 
-    async def send_all(self, retry_failed: bool, stop: asyncio.Event) -> None:
-        async def relay_stop() -> None:
-            await stop.wait()
-            self._sender.stop.set()
+    retry = evolve(settings.retry, max_resends=sys.maxsize)
+    patient = evolve(settings, retry=retry, timeout=patience, on_attempt=on_attempt)
+    return Paginator(evolve(listing, settings=patient))
 
-        self._report()
-        async with task_group() as group:
-            group.start_soon(relay_stop)
-            await self._sender.each(self._due(), partial(self._score, retry_failed))
-            group.cancel_scope.cancel()
-        for ending in () if self._sender.stop.is_set() else self._blame.leftovers():
-            await self._save(ending, was="pending")
-        if self._disk_error:
-            raise self._disk_error
-        await self.disk(self.store.finish)
 
-    async def _due(self) -> AsyncGenerator[Due, None]:
-        position, left = 0, self._counts["due"]
-        while left > 0 and (batch := await self.disk(self.store.due, position)):
-            for due in batch[:left]:
-                yield due
-            position, left = batch[-1].position, left - len(batch)
+async def _load(disk: BackgroundStore, items: Sources, progress: Progress) -> None:
+    """Put the items into the job, a batch at a time."""
+    roster = disk.store.roster
+    batch: list[InputRow] = []
+    busy, size = [], 0
+    async for source in iterate(items):
+        if isinstance(source, Session) and not source.at_rest:
+            busy.append(source.id)
+            continue
+        batch.append(row := InputRow.of(source))
+        size += len(row.subject or b"") + len(row.columns)
+        if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
+            progress.counts["repeated"] += await disk.in_store_thread(roster.add, batch)
+            batch, size = [], 0
+    progress.counts["repeated"] += await disk.in_store_thread(roster.add, batch)
+    await disk.in_store_thread(roster.set_busy, busy)
 
-    async def _score(self, retry_failed: bool, due: Due) -> None:
-        self._blame.last_sent = due.position
-        ending, error = await self._send(due)
-        fails_again = due.status == "failed" and error and is_final(error, due, ending)
-        if retry_failed and (fails_again or (due.turned_away and ending.turned_away)):
-            await self.disk(self.store.renew, due.number)
-            self._counts[due.status] -= 1
-            self._counts["pending"] += 1
-            due = due._replace(generation=due.generation + 1, status="pending")
-            await self._sender.turn()
-            ending, error = await self._send(due)
-        ending = self._blame.failed(due, error, ending) if error else ending
-        if self._blame.reason_to_stop:
-            self._sender.stop.set()
-        self._counts.update(done=1, emulated=ending.emulated)
-        await self._save(ending, was=due.status)
-        for earlier in () if error else self._blame.completed(due):
-            await self._save(earlier, was="pending")
 
-    async def _send(self, due: Due) -> tuple[Ending, DecisionsError | None]:
-        body = self._sender.questionnaire.body(due.subject, validate=False)
-        key = key_of(self.store.salt, due.id, due.revision, due.generation, body)
-        operation = PacedOperation(self._sender, body, key, due.decision_id)
-        try:
-            self._sender.questionnaire.check_size(body)
-            decision = await operation.run()
-        except Stopped:
-            await self.disk(self.store.note, due.number, operation.turned_away, operation.in_doubt)
-            raise
-        except DecisionsError as error:
-            return Ending(
-                due.number,
-                "pending",
-                error.decision_id,
-                error_code=code_of(error),
-                error_message=error.message,
-                turned_away=operation.turned_away,
-                in_doubt=operation.in_doubt,
-            ), error
-        answers = orjson.dumps({a.name: a.result for a in decision.answers}).decode()
-        ending = Ending(due.number, "completed", decision.id, answers, decision.emulated)
-        judged_at = (decision.completed_at or datetime.now(UTC)).timestamp()
-        context = json.dumps(asdict(decision.context)) if decision.context else None
-        return ending._replace(judged_at=judged_at, context=context), None
-
-    async def _save(self, ending: Ending, was: str) -> None:
-        """Commit an ending, together with all that gathered during the last write."""
-        batch = self._unsaved
-        batch.append(ending)
-        async with self._saving:
-            if batch is self._unsaved:
-                self._unsaved = []
-                try:
-                    await self.disk(self.store.record, batch)
-                except JobError as error:
-                    self._disk_error = error
-                    self._sender.stop.set()
-        self._counts[was] -= 1
-        self._counts[ending.status] += 1
-        self._report()
-
-    def _report(self) -> None:
-        if self._on_progress:
-            self._on_progress(self.status())
+async def _first_request(disk: BackgroundStore) -> bytes | None:
+    for item in await disk.in_store_thread(disk.store.due, 0):
+        return disk.store.questions.body(item.subject, validate=False)
+    return None

@@ -1,160 +1,261 @@
-"""Many operations at once, at one shared pace."""
+"""Many operations at once, within a job's or a stream's own ceilings."""
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from typing import TypeVar
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from typing import NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
+from attrs import define
 
 from ..._blocking import Client, async_side
 from ..._client import AsyncClient
-from ..._errors import ConfigurationError, DecisionsError
-from ..._http.operation import Operation
-from ..._http.throttle import Pacer
+from ..._errors import DecisionsError, NotFoundError, code_of, misconfigured
+from ..._http.call import Call
+from ..._http.flow.send_queue import SendQueue
+from ..._http.flow.ticket import Ticket
+from ..._http.link import Link
+from ..._http.operation import Operation, run_and_report
 from ..._records import Decision
-from ..._retry import Step
-from ..._wire.replies import failure_of
+from ..._retry import is_too_long
+from ..._wire.limits import check_whole
 from ..._wire.requests import PreparedQuestions
-
-T = TypeVar("T")
+from .budget import Budget
+from .missing import confirm_missing
 
 CONCURRENCY = 400
 
+_MAX_BYTES_IN_HAND = 32 << 20
+_TIMER_TOLERANCE = 0.02  # How far sends may catch up with `max_rate` after a late timer.
 
-class Stopped(Exception):
-    """Ends an operation that was waiting to send when the sender was told to stop."""
+
+class Work(NamedTuple):
+    """What there is to do for one item, and the bytes that it holds until it is done."""
+
+    run: Callable[[], Awaitable[None]]
+    size: int
+
+
+class Try(NamedTuple):
+    """How one operation ended.
+
+    Attributes:
+        last_post: When its last POST went out.
+        first_post: When the first went out, of its last POSTs that all met the same error.
+    """
+
+    result: Decision | DecisionsError
+    first_post: float
+    last_post: float
+
+
+@define
+class _Posts:
+    """The last POSTs of an operation that all met the same error."""
+
+    first: float = math.inf
+    last: float = math.inf
+    code: str | None = None
+
+    def note_result(self, error: DecisionsError | None) -> None:
+        code = code_of(error) if error else None
+        if code != self.code or code is None:
+            self.first, self.code = self.last, code
 
 
 class Sender:
-    """Once `stop` is set, requests in flight finish and no others go out."""
+    """Gives operations their turns. After `stop`, requests in flight finish and no others go.
+
+    Attributes:
+        settings: The client's settings.
+        queue: The client's queue, which its other calls share.
+        budget: The evaluations that may still be caused.
+        patience: The seconds to wait for a turn while nothing is answered.
+        sets_aside_in_outage: Whether an item that has failed gives its turn to a new one
+            during an outage. The caller must then try it again later.
+        last_error: The latest error that an operation has met.
+    """
 
     def __init__(
-        self,
-        client: AsyncClient | Client,
-        questionnaire: PreparedQuestions,
-        concurrency: int,
-        max_rate: float | None,
+        self, client: AsyncClient | Client, concurrency: int, max_rate: float | None
     ) -> None:
-        if type(concurrency) is not int or concurrency < 1:
-            raise ConfigurationError("concurrency must be a whole number of at least 1.")
+        check_whole(concurrency, "concurrency", 1, error=misconfigured)
         if max_rate is not None and not 0 < max_rate < math.inf:
-            raise ConfigurationError("max_rate must be a number above 0.")
-        self.settings, self.questionnaire = async_side(client)._settings, questionnaire
+            raise misconfigured("max_rate", "must be a number above 0")
+        self.settings = async_side(client)._settings
+        self.budget = Budget(None)
+        self.patience = self.settings.timeout
+        self.sets_aside_in_outage = False
+        self.last_error: DecisionsError | None = None
+        self.is_stopped = False
         self.clock = asyncio.get_running_loop().time
-        self.pacer = Pacer(self.clock(), max_rate)
-        self.stop = asyncio.Event()
-        self.evaluations = 0
-        self._slots = asyncio.Semaphore(concurrency)
-        self._queue = asyncio.Lock()
+        self.gap = 1 / (max_rate or math.inf)
+        self._began = self._next_send = self.clock()
+        self._concurrency = concurrency
+        self._in_hand = self._bytes_in_hand = 0
+        self._work_ended = asyncio.Event()
+        self._has_more = False
+        self._line = asyncio.Lock()  # One operation at a time waits in the client's queue.
+        self._waits: set[anyio.CancelScope] = set()
+        self._posts: dict[Operation, _Posts] = {}
 
-    async def each(self, source: AsyncIterable[T], work: Callable[[T], Awaitable[None]]) -> None:
-        """Start `work` on each value as a slot and a turn come free, and wait for them all.
+    @property
+    def queue(self) -> SendQueue:
+        return self.settings.queues.of(self.settings.credential.identity)
+
+    def stop(self) -> None:
+        """End every wait, and send nothing new."""
+        self.is_stopped = True
+        for wait in self._waits:
+            wait.cancel()
+
+    async def run_all(self, source: AsyncIterable[Work]) -> None:
+        """Start each piece of work as there is room for it, and wait for them all.
 
         If the source raises, work under way is paid for, so it finishes first.
         """
-
-        async def in_slot(value: T) -> None:
-            try:
-                with suppress(Stopped):
-                    await work(value)
-            finally:
-                self._slots.release()
-
         failure = None
         async with task_group() as group:
+            self._has_more = True
             try:
-                async for value in source:
-                    await self._slots.acquire()
-                    await self.turn()
-                    group.start_soon(in_slot, value)
-                    await asyncio.sleep(0)  # Replies are read even when every turn is due.
-            except Stopped:
-                pass
+                async for work in source:
+                    if not await self._wait_for_room():
+                        break
+                    self._in_hand += 1
+                    self._bytes_in_hand += work.size
+                    group.start_soon(self._run, work)
+                    await asyncio.sleep(0)  # So that it gets in line, and replies are read.
             except Exception as error:
                 failure = error
+            self._has_more = False
         if failure:
             raise failure
 
-    async def turn(self) -> None:
-        async with self._queue:
-            while (wait := self.pacer.next_send - self.clock()) > 1e-6:
-                await self.pause(wait)
-            if self.stop.is_set():
-                raise Stopped
-            self.pacer.sent(self.clock())
+    async def _wait_for_room(self) -> bool:
+        """Wait until one more item may start. Return False if none ever may."""
+        while self._in_hand and self._is_full():
+            self._work_ended.clear()
+            await self._work_ended.wait()
+        async with self._line:
+            return not self.is_stopped and not (self.budget.is_used_up and not self._in_hand)
 
-    async def pause(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self.stop.wait()
-            raise Stopped
+    def _is_full(self) -> bool:
+        return (
+            self._in_hand >= self._concurrency
+            or self._bytes_in_hand > _MAX_BYTES_IN_HAND
+            or self.budget.is_used_up
+        )
 
+    async def _run(self, work: Work) -> None:
+        try:
+            await work.run()
+        finally:
+            self._in_hand -= 1
+            self._bytes_in_hand -= work.size
+            self._work_ended.set()
 
-class PacedOperation(Operation):
-    """An operation whose first turn has been taken. It tells the sender what it learns.
+    def operation(
+        self, questions: PreparedQuestions, body: bytes, key: str, link: Link
+    ) -> Operation:
+        """Build an operation that takes its turns from this sender."""
+        call = Call(self.settings, None)
+        call.key = key
+        operation = Operation(call, self, questions, body, link)
+        operation.counts_replays = True
+        call.sleep = partial(self._sleep_or_give_up, operation)
+        return operation
 
-    `known_failure` is a record that an earlier run saw fail, however recently.
-    It is `in_doubt` while something that it sent may have run, and was not read as failed.
-    """
+    async def send(
+        self, operation: Operation, session_id: str | None, earlier_record: str | None = None
+    ) -> Try:
+        """Run an operation to its end."""
+        posts = self._posts[operation] = _Posts()
+        result: Decision | DecisionsError
+        try:
+            if hook := self.settings.on_finish:
+                result = await run_and_report(hook, lambda: operation, earlier_record)
+            else:
+                result = await operation.run(earlier_record)
+        except DecisionsError as error:
+            result = error.with_traceback(None)  # The traceback would keep the body alive.
+        finally:
+            del self._posts[operation]
+            del operation.call.sleep  # It refers back to the operation.
+            self.budget.settle(operation)
+        if isinstance(result, NotFoundError) and session_id:
+            result = await confirm_missing(result, session_id, self.settings)
+        posts.note_result(result if isinstance(result, DecisionsError) else None)
+        return Try(result, posts.first, posts.last)
 
-    in_doubt = False
-    _sent_at: float | None = None
+    async def take(self, operation: Operation) -> Ticket | None:
+        """Wait for an operation's turn. Its deadline does not run meanwhile."""
+        self.last_error = operation.last_error or self.last_error
+        if not self.budget.reserve(operation):
+            return None
+        began, ticket = self.clock(), None
+        with self._until_stopped():
+            async with self._line:
+                if not self.is_stopped and not self._should_set_aside(operation):
+                    ticket = await self._wait_for_turn()
+        operation.call.deadline += self.clock() - began
+        if ticket:
+            self._next_send = max(self._next_send, ticket.sent_at - _TIMER_TOLERANCE) + self.gap
+            posts = self._posts[operation]
+            posts.note_result(operation.last_error)
+            posts.last = ticket.sent_at
+        return ticket
 
-    def __init__(
-        self, sender: Sender, body: bytes, key: str, known_failure: str | None = None
-    ) -> None:
-        super().__init__(sender.settings, None, sender.questionnaire, body, key)
-        self._sender, self._known_failure = sender, known_failure
+    def _should_set_aside(self, operation: Operation) -> bool:
+        """In an outage, new items make better probes: this one may be bad in itself."""
+        pause = self.queue.throttle.pause
+        is_outage = pause is not None and not pause.is_limit
+        has_failed = operation.last_error is not None
+        return self.sets_aside_in_outage and self._has_more and is_outage and has_failed
 
-    @property
-    def turned_away(self) -> bool:
-        """Whether the last reply was a 402 or 429 that names no record."""
-        return self._refused_with(402, 429) and not self.decision_id
+    async def _wait_for_turn(self) -> Ticket | None:
+        if (wait := self._next_send - self.clock()) > 0:
+            await asyncio.sleep(wait)
+        queue = self.queue
+        while True:
+            until = self._end_of_patience()
+            retry_after = queue.throttle.retry_after(self.clock(), is_bulk=True)
+            if retry_after and is_too_long(retry_after, until - self.clock()):
+                return None
+            if ticket := await queue.wait(self.settings.retry, until, is_bulk=True):
+                return ticket
+            if self._end_of_patience() <= until:
+                return None
 
-    async def send(self) -> tuple[Step, Decision | DecisionsError]:
-        if self._sent_at is not None:
-            await self.in_time(self._sender.turn())
-        self._sent_at = self._clock()
-        earlier_doubt, self.in_doubt = self.in_doubt, True
-        step, result = await super().send()
-        if step is Step.RAISE or self.turned_away:
-            self.in_doubt = earlier_doubt
-        if step is Step.RESEND and self._refused_with(429):
-            self._slow_down()
-        self._sender.evaluations += step is Step.RETURN
-        return step, result
+    def _end_of_patience(self) -> float:
+        trouble_since = self.queue.throttle.trouble_since
+        if trouble_since is None:
+            return self.clock() + self.patience
+        return max(trouble_since, self._began) + self.patience
 
-    async def read(self) -> tuple[Step, Decision | DecisionsError]:
-        step, result = await super().read()
-        if isinstance(result, Decision) and result.status == "failed":
-            self.in_doubt = False
-            status, fresh = failure_of(result).status_code, not self.is_old(result)
-            self._sender.evaluations += fresh and status not in (402, 429)
-            if fresh and status == 429:
-                self._slow_down()
-        elif step is Step.RESEND and self._refused_with(429):
-            self._slow_down()
-        self._sender.evaluations += step is Step.RETURN
-        return step, result
+    async def sleep(self, seconds: float) -> None:
+        """Wait, unless the sender is stopped first."""
+        with self._until_stopped():
+            await asyncio.sleep(seconds)
 
-    def is_old(self, record: Decision) -> bool:
-        return record.id == self._known_failure or super().is_old(record)
+    async def _sleep_or_give_up(self, operation: Operation, seconds: float) -> None:
+        self.last_error = operation.last_error or self.last_error
+        await self.sleep(seconds)
+        if self.is_stopped:
+            raise operation.give_up()
 
-    async def pause(self, seconds: float) -> None:
-        await self._sender.pause(seconds)
-
-    def _refused_with(self, *statuses: int) -> bool:
-        return self._refusal is not None and self._refusal.status_code in statuses
-
-    def _slow_down(self) -> None:
-        assert self._sent_at is not None
-        wait = (self._refusal and self._refusal.retry_after) or 0
-        # A wait past the deadline ends this operation, and must not hang the others.
-        bearable = wait if wait < self.settings.timeout else 0
-        self._sender.pacer.refused(self._sent_at, self._clock(), bearable)
+    @contextmanager
+    def _until_stopped(self) -> Iterator[None]:
+        with anyio.CancelScope() as wait:
+            if self.is_stopped:
+                wait.cancel()
+            self._waits.add(wait)
+            try:
+                yield
+            finally:
+                self._waits.remove(wait)
 
 
 @asynccontextmanager

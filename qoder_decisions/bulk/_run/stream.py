@@ -3,16 +3,19 @@
 import os
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 
 import anyio
 
 from ..._blocking import Client
 from ..._client import AsyncClient
 from ..._errors import DecisionsError
+from ..._http.link import Link
+from ..._records import Decision
 from ..._rubric import Questions, prepare_questions
-from .._items import Outcome, Sources, as_item, iterate
+from .._items import Item, Outcome, Sources, as_item, iterate
 from .._keys import id_of, key_of, subject_of
-from .sender import CONCURRENCY, PacedOperation, Sender, task_group
+from .sender import CONCURRENCY, Sender, Work, task_group
 
 
 @asynccontextmanager
@@ -25,31 +28,48 @@ async def stream(
     concurrency: int = CONCURRENCY,
     max_rate: float | None = None,
 ) -> AsyncGenerator[AsyncIterator[Outcome], None]:
-    """Score items, and give each one's `Outcome` as it ends.
+    """Score items, and give each one's `Outcome` as it ends. Use it with `async with`.
 
-    An item is an `Item`, a `Session`, a Session's id, or a state. No more than
-    `concurrency` are in hand at once, unread outcomes included, and leaving the
-    block cancels them. The same `run_id` replays the same Decisions.
+    Leaving the block cancels the items under way. If nothing is answered for as long as
+    the client's timeout, the remaining items end as pending.
+
+    Args:
+        client: The client to send with.
+        items: An iterable or async iterable of `Item`s, Sessions, Session ids or states.
+        questions: A list of questions, or a Rubric class.
+        run_id: A stream with the same `run_id` and items replays the same Decisions.
+        concurrency: The most items in hand at once, unread outcomes included.
+        max_rate: The most new evaluations to ask for in a second.
     """
-    sender = Sender(client, prepare_questions(questions), concurrency, max_rate)
+    prepared = prepare_questions(questions)
+    sender = Sender(client, concurrency, max_rate)
     salt = os.urandom(16).hex() if run_id is None else run_id
     writer, reader = anyio.create_memory_object_stream[Outcome | Exception]()
 
-    async def work(source: object) -> None:
-        item = as_item(source)
-        try:
-            subject = subject_of(item)
-            body = sender.questionnaire.body(subject)
-            key = key_of(salt, id_of(item, subject), item.revision, 0, body)
-            outcome = Outcome(item, await PacedOperation(sender, body, key).run())
-        except DecisionsError as error:
-            outcome = Outcome(item, error=error)
-        await writer.send(outcome)
+    async def score(item: Item, body: bytes, key: str) -> None:
+        operation = sender.operation(prepared, body, key, Link(is_unused=run_id is None))
+        result = (await sender.send(operation, item.session_id)).result
+        if isinstance(result, Decision):
+            await writer.send(Outcome(item, result))
+        else:
+            await writer.send(Outcome(item, error=result))
+
+    async def work() -> AsyncGenerator[Work, None]:
+        async for source in iterate(items):
+            item = as_item(source)
+            try:
+                subject = subject_of(item)
+                body = prepared.body(subject)
+                key = key_of(salt, id_of(item, subject), item.revision, 0, body)
+            except DecisionsError as error:
+                yield Work(partial(writer.send, Outcome(item, error=error)), 0)
+            else:
+                yield Work(partial(score, item, body, key), len(body))
 
     async def feed() -> None:
         with writer:
             try:
-                await sender.each(iterate(items), work)
+                await sender.run_all(work())
             except Exception as error:  # It follows the last outcome, which it must not cut off.
                 await writer.send(error)
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -90,18 +90,39 @@ def locked(path: Path) -> Iterator[None]:
     """Hold the runner's lock, which the system releases however the process ends.
 
     It is SQLite's lock on the file JOB-lock, because release 0.1 takes that one.
-    The file stays afterwards. If it were deleted, one runner could hold the lock
-    of the deleted file while another holds that of a new one.
+    The file stays for as long as the job does. If it were deleted, one runner could
+    hold the lock of the deleted file while another holds that of a new one.
     """
     lock = Path(f"{path.resolve()}-lock")
-    with closing(connect(lock, "rwc")) as db:
-        try:
-            db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise
-            raise JobError(f"{path} is already being run. Wait for that run, or stop it.") from None
-        yield
+    while True:
+        before = _identity_of(lock)
+        with closing(connect(lock, "rwc")) as db:
+            _take_lock(db, path)
+            if before is None or before != _identity_of(lock):
+                continue  # It is new, or release 0.1 has just deleted the one that we opened.
+            try:
+                yield
+            finally:
+                if not path.exists():
+                    with suppress(OSError):
+                        lock.unlink()
+            return
+
+
+def _take_lock(db: sqlite3.Connection, path: Path) -> None:
+    try:
+        db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+        raise JobError(f"{path} is already being run. Wait for that run, or stop it.") from None
+
+
+def _identity_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 def _needs_a_copy(path: Path) -> bool:

@@ -16,7 +16,7 @@ from ..._records import Context, Failure
 from ..._rubric import named_questions
 from ..._wire.requests import PreparedQuestions
 from .._errors import JobError
-from .._items import Status
+from .._lifecycle import Status
 from .database import format_of, open_for_reading
 from .schema import CURRENT, IN_INPUT, ITEMS
 
@@ -86,7 +86,7 @@ class Snapshot:
     """
 
     def __init__(self, db: sqlite3.Connection, version: int, earlier: bool) -> None:
-        self._db = db
+        self._db, self._version = db, version
         job = db.execute("SELECT salt, base_url, questions, state_columns, input_path FROM job")
         self.salt, self.base_url, encoded, columns, self.input_path = job.fetchone()
         self.questions = named_questions(PreparedQuestions.read(encoded))
@@ -146,6 +146,13 @@ class Snapshot:
         if row is None or row[0] is None:
             return None
         return Context(**json.loads(row[0]))
+
+    def windows(self, filters: str) -> list[tuple[float, float]]:
+        """The spans that were listed with these filters or with none, the earliest first."""
+        if self._version == 1:
+            return []
+        query = "SELECT since, until FROM windows WHERE filters IN (?, '{}') ORDER BY since"
+        return self._db.execute(query, (filters,)).fetchall()
 
     def _rows(self, fields: str) -> Iterator[Sequence[Any]]:
         if self._with_replaced:

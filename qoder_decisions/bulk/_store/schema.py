@@ -54,7 +54,7 @@ _FORMAT_2 = (
     "ALTER TABLE items ADD COLUMN context TEXT",
     # The runs in which it failed with too few other items to show whose fault that was.
     "ALTER TABLE items ADD COLUMN failed_runs INTEGER NOT NULL DEFAULT 0",
-    # The first retry key that is not known to have failed, and whether any request went out.
+    # The first retry key that is not known to have failed, and how often it was tried.
     "ALTER TABLE items ADD COLUMN link INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE items ADD COLUMN tried INTEGER NOT NULL DEFAULT 0",
     "UPDATE items SET tried = 1 WHERE status != 'pending' OR error_code IS NOT NULL",

@@ -1,10 +1,14 @@
 """The `ask`, `get` and `list` commands."""
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, BinaryIO
 
 import click
+from click.core import ParameterSource
 from rich.table import Table
 
 from ..._client import AsyncClient
@@ -16,7 +20,7 @@ from ..._wire.encoding import strip_control as stripped
 from ..._wire.encoding import unique_keys
 from ...bulk._columns import as_text
 from .._connect import run_with, with_client
-from .._output import FILE, console, print_json, print_line
+from .._output import FILE, console, is_output_closed, print_json, print_line
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the service's JSON.")
 
@@ -25,10 +29,12 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print the service'
 @click.argument("question", required=False)
 @click.option("--choice", "choices", multiple=True, help="An answer to offer; repeatable.")
 @click.option("--rubric", type=FILE, help="A file of questions, in place of QUESTION.")
-@click.option("--text", help="Judge this text.")
-@click.option("--state", metavar="JSON", help="Judge this JSON object.")
-@click.option("--state-file", type=click.File("rb"), help="Judge the object in this file, or -.")
-@click.option("--session", metavar="ID", help="Judge this Session.")
+@click.option("--text", help="The text to evaluate.")
+@click.option("--state", metavar="JSON", help="The JSON object to evaluate.")
+@click.option(
+    "--state-file", type=click.File("rb"), help="The same from a file; - is standard input."
+)
+@click.option("--session", metavar="ID", help="The Session to evaluate.")
 @click.option("--key", help="The idempotency key. The same key gives the same Decision.")
 @click.option("--strip-control", is_flag=True, help="Remove terminal codes from the state.")
 @_json
@@ -46,23 +52,27 @@ def ask(
     strip_control: bool,
     as_json: bool,
 ) -> None:
-    """Ask one QUESTION, answered yes or no unless choices are given, or a rubric's."""
+    """Ask one QUESTION, or a rubric's questions. Without --choice, the answer is yes or no."""
     questions: Questions
     if rubric and not (question or choices):
         questions = Rubric.from_file(rubric)
+    elif question and choices and not rubric:
+        questions = [choice(question, choices, name="answer")]
     elif question and not rubric:
-        questions = [
-            choice(question, choices, name="answer") if choices else yes_no(question, name="answer")
-        ]
+        questions = [yes_no(question, name="answer")]
     else:
         raise click.UsageError("Give either a QUESTION or --rubric.")
     if len(choices) == 1:
         raise click.UsageError("Give --choice once for each answer, and at least twice.")
     if [text, state, state_file, session].count(None) != 3:
         raise click.UsageError("Give one of --text, --state, --state-file and --session.")
-    subject = None if text is None else {"text": text}
-    if (source := state_file.read() if state_file else state) is not None:
-        subject = _parsed(source)
+    subject = None
+    if text is not None:
+        subject = {"text": text}
+    elif state is not None:
+        subject = _parsed(state)
+    elif state_file:
+        subject = _parsed(state_file.read())
     if strip_control:
         subject = stripped(subject)
     decision = run_with(
@@ -91,12 +101,28 @@ def get(client: AsyncClient, decision_id: str, wait: bool, as_json: bool) -> Non
 @click.option(
     "--limit", type=click.IntRange(0), default=20, metavar="N", help="At most N.  [default: 20]"
 )
+@click.option("--follow", is_flag=True, help="Print new Decisions as they end, until Ctrl-C.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON record a line.")
 @with_client
 def list_decisions(
-    client: AsyncClient, session: str | None, after: str | None, limit: int, as_json: bool
+    client: AsyncClient,
+    session: str | None,
+    after: str | None,
+    limit: int,
+    follow: bool,
+    as_json: bool,
 ) -> None:
-    """List Decisions, newest first."""
+    """List Decisions, newest first.
+
+    With --follow, new ones are printed oldest first, from just after --after if it is given.
+    It then stops only at a --limit that you give.
+    """
+    if follow:
+        source = click.get_current_context().get_parameter_source("limit")
+        most = math.inf if source is ParameterSource.DEFAULT else limit
+        with suppress(KeyboardInterrupt):
+            run_with(client, partial(_follow, client.follow(after, session), most, as_json))
+        return
     decisions: list[Decision] = []
 
     async def collect() -> None:
@@ -108,8 +134,22 @@ def list_decisions(
 
     run_with(client, collect)
     if not as_json:
-        rows = [(d.id, str(d.created_at or "")[:19], d.status, _brief(d)) for d in decisions]
-        _table(("Decision", "Created", "Status", "Answers"), rows, decisions)
+        _table(("Decision", "Created", "Status", "Answers"), list(map(_row, decisions)), decisions)
+
+
+async def _follow(decisions: AsyncIterator[Decision], most: float, as_json: bool) -> None:
+    printed = 0
+    while printed < most and not is_output_closed():
+        decision = await anext(decisions)
+        if as_json:
+            print_json(decision.raw, indent=None)
+        else:
+            print_line("  ".join(_row(decision)))
+        printed += 1
+
+
+def _row(decision: Decision) -> tuple[str, ...]:
+    return decision.id, str(decision.created_at or "")[:19], decision.status, _brief(decision)
 
 
 def _parsed(source: str | bytes) -> Any:

@@ -1,124 +1,188 @@
 """The `score` command."""
 
 import json
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from ... import bulk
 from ..._client import AsyncClient
+from ..._http.paging import Paginator
+from ..._records import Session
 from ..._report.words import count
 from ..._rubric import Rubric
 from ...bulk._items import Sources
 from ...bulk._run.sender import CONCURRENCY
+from ...bulk._run.windows import first_gap
 from ...bulk._safe_write import checked_output
 from .._connect import run_with, with_client
 from .._export_progress import export_with_progress
 from .._input_options import INPUT, INPUT_OPTION_NAMES, open_input, split_names, with_input_options
-from .._output import FILE, Exit, print_json, print_line
-from .._progress import note_left_out, print_summary, watch
-from .._times import parse_moment
+from .._job_summary import print_left_out, print_summary
+from .._output import FILE, Exit, print_json, print_line, print_warning
+from .._progress import watch
+from .._times import parse_duration, parse_moment
 
-_SESSION_OPTIONS = ("since", "identity", "template")
+_SESSION_OPTION_NAMES = ("since", "identity", "template", "catch_up")
+
+
+def _seconds(text: str) -> float:
+    """A length of time, where a bare number is seconds."""
+    if text.replace(".", "", 1).isdecimal():
+        return float(text)
+    return parse_duration(text).total_seconds()
 
 
 @click.command()
 @click.argument("source", metavar="[INPUT]", type=INPUT, required=False)
 @click.option("--rubric", type=FILE, required=True, help="The questions, in JSON or TOML.")
-@click.option("--job", type=FILE, required=True, help="The job file, made if it is missing.")
-@click.option("--out", type=FILE, help="Export to this .csv or .jsonl file at the end.")
+@click.option("--job", type=FILE, required=True, help="The job file. It is made if it is missing.")
+@click.option("--out", type=FILE, help="At the end, export to a .csv, .jsonl, .xlsx or .parquet.")
+@click.option("--with-state", is_flag=True, help="Put the judged columns into --out too.")
 @click.option("--sessions", is_flag=True, help="Score the service's Sessions, not a file.")
 @click.option(
     "--since", type=parse_moment, metavar="WHEN", help="Updated since: 24h, 7d or a date."
 )
+@click.option("--catch-up", is_flag=True, help="Also list the time that earlier runs have missed.")
 @click.option("--identity", multiple=True, metavar="ID", help="Only this identity's; repeatable.")
 @click.option("--template", metavar="ID", help="Only this template's Sessions.")
 @with_input_options
-@click.option("--retry-failed", is_flag=True, help="Send failed items again.")
-@click.option("--dry-run", is_flag=True, help="Say what would be sent; change nothing.")
+@click.option("--retry-failed", is_flag=True, help="Send failed and stuck items again.")
+@click.option("--dry-run", is_flag=True, help="Say what would be sent, and change nothing.")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="Send at most N items.")
-@click.option("--max-rate", type=float, metavar="N", help="Send at most N requests a second.")
+@click.option("--sample", type=click.IntRange(1), metavar="N", help="Score only a random N items.")
+@click.option(
+    "--max-evaluations",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Never cause more than N evaluations in this run.",
+)
+@click.option(
+    "--run-id",
+    metavar="ID",
+    help="If the job file is lost, a new one with the same ID does not pay again.",
+)
+@click.option(
+    "--patience",
+    type=_seconds,
+    default="10m",
+    metavar="TIME",
+    show_default=True,
+    help="Stop when nothing has completed for this long.",
+)
+@click.option(
+    "--max-rate", type=float, metavar="N", help="Ask for at most N new evaluations a second."
+)
 @click.option(
     "--concurrency",
     type=click.IntRange(1),
     default=CONCURRENCY,
     metavar="N",
     show_default=True,
-    help="Keep at most N items in flight.",
+    help="Keep at most N items under way.",
 )
 @with_client
 def score(
     client: AsyncClient,
     source: Path | None,
+    sessions: bool,
     rubric: Path,
     job: Path,
     out: Path | None,
+    with_state: bool,
     **options: Any,
 ) -> Exit:
     """Score every row of INPUT, or recent Sessions. The same command resumes.
 
-    INPUT is CSV, TSV, JSON Lines, a JSON array or a list of Session ids. With a
-    session_id column each row is judged as that Session, and otherwise as a state.
+    INPUT is CSV, TSV, JSON, JSON Lines, Excel, Parquet or a list of Session ids. It may be
+    compressed with gzip, and - is standard input. With a session_id column each row is
+    judged as that Session, and otherwise as a state.
     """
     questions = Rubric.from_file(rubric)
+    if sessions == (source is not None):
+        raise click.UsageError("Give either an INPUT file or --sessions.")
     if out:
         checked_output(out, *filter(None, (source, rubric, job)))
-    items = _items(client, source, options, job, questions)
+    elif with_state:
+        raise click.UsageError("--with-state goes with --out.")
+    reading = _take_given(options, INPUT_OPTION_NAMES)
+    listing = _take_given(options, _SESSION_OPTION_NAMES)
+    items: Sources
+    if source:
+        _refuse(listing, "--sessions")
+        items = open_input(source, reading, job=job, rubric=questions)
+    else:
+        _refuse(reading, "an INPUT file")
+        items = _list_sessions(client, job, **listing)
+
     run = partial(bulk.run_job, client, items, questions=questions, job=job, **options)
-    status = run_with(client, partial(watch, run))
-    if not (source or status.completed or status.failed or status.pending or status.busy):
+    status = run_with(client, partial(watch, run, options["patience"]))
+    if sessions and not (status.completed or status.failed or status.pending or status.busy):
         print_line("No Session matches. --identity and --template take ids, not names.", "yellow")
     if options["dry_run"]:
         return _preview(status)
     try:
         if out:
-            export_with_progress(job, out)
+            export_with_progress(job, out, with_state=with_state)
     finally:
-        code = print_summary(status, job)
+        code = print_summary(status, job, options["max_evaluations"])
     return code
 
 
-def _items(
-    client: AsyncClient,
-    source: Path | None,
-    options: dict[str, Any],
-    job: Path,
-    rubric: type[Rubric],
-) -> Sources:
-    """Open the input, taking its options out of `options`."""
-    reading = {
-        name: value
-        for name in INPUT_OPTION_NAMES
-        if (value := options.pop(name)) is not None and value != () and value is not False
-    }
-    listing = {name: value for name in _SESSION_OPTIONS if (value := options.pop(name))}
-    if options.pop("sessions") == (source is not None):
-        raise click.UsageError("Give either an INPUT file or --sessions.")
-    for name in listing if source else reading:
-        needs = "--sessions" if source else "an INPUT file"
+def _take_given(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """Take some options out of `options`, and return those that the user gave."""
+    source_of = click.get_current_context().get_parameter_source
+    taken = {name: options.pop(name) for name in names}
+    return {name: taken[name] for name in names if source_of(name) is not ParameterSource.DEFAULT}
+
+
+def _refuse(given: dict[str, Any], needs: str) -> None:
+    for name in given:
         raise click.UsageError(f"--{name.replace('_', '-')} goes with {needs}.")
-    if source:
-        return open_input(source, reading, job=job, rubric=rubric)
-    if "since" not in listing:
+
+
+def _list_sessions(
+    client: AsyncClient,
+    job: Path,
+    since: datetime | None = None,
+    identity: tuple[str, ...] = (),
+    template: str | None = None,
+    catch_up: bool = False,
+) -> Paginator[Session]:
+    if since is None:
         raise click.UsageError("--sessions needs --since, such as --since 24h.")
-    print_line(f"Listing the Sessions updated since {listing['since']:%Y-%m-%d %H:%M} UTC.")
-    return client.list_sessions(
-        updated_since=listing["since"],
-        identity_ids=split_names(listing.get("identity", ())) or None,
-        template_id=listing.get("template"),
+    list_sessions = partial(
+        client.list_sessions,
+        identity_ids=split_names(identity) or None,
+        template_id=template or None,
     )
+    gap = first_gap(job, list_sessions(updated_since=since))
+    if gap and catch_up:
+        since = min(since, gap.catch_up_from)
+    elif gap:
+        print_warning(
+            f"Warning: this job has never listed the Sessions updated from {_show(gap.since)} "
+            f"to {_show(gap.until)}. Add --catch-up to score them."
+        )
+    print_line(f"Listing the Sessions updated since {_show(since)}.")
+    return list_sessions(updated_since=since)
+
+
+def _show(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def _preview(status: bulk.JobStatus) -> Exit:
-    print_line(
-        f"Dry run: {count(status.due, 'item')} would be sent. Nothing was sent or saved.", "bold"
-    )
+    due = count(status.due, "item")
+    print_line(f"Dry run: {due} would be sent. Nothing was sent or saved.", "bold")
     print_line(
         f"The job would start with {status.completed:,} completed and {status.failed:,} failed."
     )
-    note_left_out(status)
+    print_left_out(status)
     if status.first_request:
         print_line("The first request:")
         print_json(json.loads(status.first_request))

@@ -33,6 +33,16 @@ from .._sample import FAULTS, add_sample_sessions
     metavar="N",
     help="Evaluations a second.",
 )
+@click.option("--burst", type=click.IntRange(1), metavar="N", help="How many can be saved up.")
+@click.option("--per-minute", type=click.IntRange(1), metavar="N", help="Evaluations a minute.")
+@click.option("--max-in-flight", type=click.IntRange(1), metavar="N", help="Evaluations at once.")
+@click.option(
+    "--clock-offset",
+    type=float,
+    default=0,
+    metavar="SECONDS",
+    help="How far records' times are ahead of the Date header.",
+)
 @click.option("--quota", type=click.IntRange(0), metavar="N", help="Evaluations in all.")
 @click.option(
     "--fault-rate",
@@ -44,7 +54,7 @@ from .._sample import FAULTS, add_sample_sessions
 @click.option("--store-refusals", is_flag=True, help="Store a 429 or 402 under its key.")
 @click.option("--cancel-on-disconnect", is_flag=True, help="Cancel a run when its caller leaves.")
 def emulate(fault_rate: float, **settings: Any) -> None:
-    """Serve the emulator on loopback. It takes any token, and has sample Sessions."""
+    """Run the emulator on this machine. It takes any token, and has sample Sessions."""
     emulator = Emulator(fault_rates=dict.fromkeys(FAULTS, fault_rate / len(FAULTS)), **settings)
     add_sample_sessions(emulator)
 

@@ -1,0 +1,1 @@
+"""Flow control: when the next POST may go out. Start with `throttle`."""

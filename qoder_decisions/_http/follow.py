@@ -1,0 +1,90 @@
+"""New Decisions as they end: each once, in the order of creation."""
+
+import asyncio
+import math
+from collections.abc import AsyncGenerator
+
+from attrs import evolve
+
+from .._errors import DeadlineExceededError, NotFoundError, TemporaryError, kind_of
+from .._records import Decision
+from .._retry import poll_gap
+from .hooks import log
+from .paging import Listing, Paginator
+
+_TIMEOUTS_UNTIL_STUCK = 5
+
+
+class Follower:
+    """Polls a listing of Decisions from a cursor that only ever moves past ended records."""
+
+    def __init__(self, listing: Listing[Decision], since_id: str | None) -> None:
+        self._listing = listing
+        self._cursor = since_id
+        self._has_start = since_id is not None
+        self._waiting_for: tuple[str, float] | None = None  # A record, and since when.
+        self._has_warned = False
+
+    async def follow(self) -> AsyncGenerator[Decision, None]:
+        idle_polls = 0
+        while True:
+            retry_after = 0.0
+            try:
+                async for decision in self._ended():
+                    idle_polls = 0
+                    yield decision
+            except TemporaryError as error:
+                if not kind_of(error).is_temporary:
+                    raise
+                log.warning("Following Decisions goes on after an error: %s", error)
+                retry_after = error.retry_after or 0
+            except NotFoundError as error:
+                if self._cursor:
+                    error.message += f" Following cannot go on from {self._cursor}."
+                raise
+            self._check_not_stuck()
+            gap = poll_gap(self._listing.settings.retry, idle_polls, math.inf)
+            await asyncio.sleep(max(gap, retry_after))
+            idle_polls += 1
+
+    async def _ended(self) -> AsyncGenerator[Decision, None]:
+        """The records after the cursor, up to the first that is still running."""
+        async for decision in self._newer():
+            if decision.status not in ("completed", "failed"):
+                if self._waiting_for is None:
+                    self._waiting_for = decision.id, asyncio.get_running_loop().time()
+                return
+            self._cursor, self._waiting_for, self._has_warned = decision.id, None, False
+            yield decision
+        self._waiting_for = None
+
+    async def _newer(self) -> AsyncGenerator[Decision, None]:
+        """The records after the cursor, oldest first."""
+        if not self._has_start:
+            async for newest in Paginator(evolve(self._listing, max_items=1)):
+                self._cursor = newest.id
+            self._has_start = True
+        elif self._cursor is None:  # There was no record at the start, so all are new.
+            everything = [decision async for decision in Paginator(self._listing)]
+            for decision in reversed(everything):
+                yield decision
+        else:
+            async for page in Paginator(evolve(self._listing, before_id=self._cursor)).pages():
+                for decision in reversed(page.data):
+                    yield decision
+
+    def _check_not_stuck(self) -> None:
+        if self._waiting_for is None:
+            return
+        decision_id, since = self._waiting_for
+        waited = asyncio.get_running_loop().time() - since
+        timeout = self._listing.settings.timeout
+        problem = (
+            f"{decision_id} has not ended after {waited:.0f} s, and newer ones wait behind it."
+        )
+        if waited > _TIMEOUTS_UNTIL_STUCK * timeout:
+            advice = "To skip it, follow again with its id as since_id."
+            raise DeadlineExceededError(f"{problem} {advice}", decision_id=decision_id)
+        if waited > timeout and not self._has_warned:
+            self._has_warned = True
+            log.warning("%s", problem)

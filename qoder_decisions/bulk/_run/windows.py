@@ -1,0 +1,71 @@
+"""The spans of time for which a job has listed Sessions, and the gaps between them."""
+
+import json
+import math
+import os
+import time
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from ..._http.paging import Listing, Paginator
+from ..._records import Session
+from ..._wire.session_filters import SESSIONS_PATH
+from .._errors import JobError
+from .._store.reader import snapshot
+
+# The service's clock may differ from ours. Listing a Session twice costs nothing.
+_MARGIN_SECONDS = 300
+
+
+class Window(NamedTuple):
+    """What a listing covers: a span of `updated_at`, in seconds since the epoch."""
+
+    filters: str
+    since: float
+    until: float
+
+
+class Gap(NamedTuple):
+    """A span in which Sessions may have changed, and that was never listed.
+
+    Attributes:
+        catch_up_from: Where a listing starts that closes it.
+    """
+
+    since: datetime
+    until: datetime
+    catch_up_from: datetime
+
+
+def window_of(listing: Listing[Any]) -> Window | None:
+    """The window of a listing that begins now. None unless it is a whole one of Sessions."""
+    is_partial = listing.after_id or listing.before_id or listing.max_items is not None
+    if listing.path != SESSIONS_PATH or is_partial:
+        return None
+    since, until, others = -math.inf, time.time(), {}
+    for name, value in listing.filters.items():
+        if name.startswith("updated_at[gt"):
+            since = max(since, datetime.fromisoformat(value).timestamp())
+        elif name.startswith("updated_at[lt"):
+            until = min(until, datetime.fromisoformat(value).timestamp())
+        elif name != "order":
+            others[name] = sorted(value.split(","))
+    return Window(json.dumps(others, sort_keys=True), since, until)
+
+
+def first_gap(job: str | os.PathLike[str], sessions: Paginator[Session]) -> Gap | None:
+    """The earliest gap that a job would still have after this listing."""
+    window = window_of(sessions._listing)
+    assert window
+    try:
+        with snapshot(job) as view:
+            listed = view.windows(window.filters)
+    except JobError:  # It is a new job, or the runner will say what is wrong with it.
+        return None
+    (start, complete_until), *later = sorted([*listed, (window.since, window.until)])
+    for since, until in later:
+        if since > complete_until:
+            moments = complete_until, since, max(complete_until - _MARGIN_SECONDS, start)
+            return Gap(*(datetime.fromtimestamp(moment, UTC) for moment in moments))
+        complete_until = max(complete_until, until)
+    return None

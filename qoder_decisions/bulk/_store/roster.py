@@ -1,0 +1,170 @@
+"""Putting a run's input into the job file. Every method blocks."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import NamedTuple
+
+from ..._errors import InvalidRequestError
+from ..._records import Session
+from .._errors import InputError
+from .._items import as_item
+from .._keys import content_id, digest, id_of, subject_of
+from .._lifecycle import Status
+from .schema import IN_INPUT, ITEMS
+
+
+class InputRow(NamedTuple):
+    """An item on its way into the file. One that breaks a rule has an error, and no subject."""
+
+    id: str
+    revision: str
+    session_id: str | None
+    columns: str
+    origin: str
+    fingerprint: bytes
+    subject: bytes | None
+    error: InvalidRequestError | None
+    is_listed: bool
+
+    @classmethod
+    def of(cls, source: object) -> "InputRow":
+        """Build the row of anything that `as_item` takes."""
+        item = as_item(source)
+        subject = session_id = error = None
+        try:
+            subject = content = subject_of(item)
+            session_id, item_id = item.session_id, id_of(item, content)
+        except InvalidRequestError as broken:
+            error, content = broken, ascii((item.state, item.session_id)).encode()
+            item_id = content_id(content) if item.id is None else str(item.id)
+        return cls(
+            id=item_id,
+            revision=item.revision,
+            session_id=session_id,
+            columns=json.dumps(dict(item.columns), default=str),
+            origin=item.origin,
+            fingerprint=digest([item_id, item.revision], content),
+            subject=subject,
+            error=error,
+            is_listed=isinstance(source, Session),
+        )
+
+
+class _Listed(NamedTuple):
+    """What the roster holds for an id."""
+
+    position: int
+    number: int
+    columns: str
+    revision: str
+    status: Status
+
+
+class Roster:
+    """The ids of a job, each with its latest content.
+
+    Attributes:
+        start: The position of this run's first row.
+        newly_failed: How many new items of this run break an input rule.
+        may_be_paid_for: Whether new items may have been sent from a job file that was lost.
+    """
+
+    def __init__(self, db: sqlite3.Connection, *, may_be_paid_for: bool) -> None:
+        self._db = db
+        self.may_be_paid_for = may_be_paid_for
+        (self.start,) = db.execute("SELECT ifnull(max(position), 0) + 1 FROM roster").fetchone()
+        self.newly_failed = 0
+        self._next_position = self.start
+
+    def add(self, rows: Iterable[InputRow]) -> int:
+        """Add rows, and return how many only repeat an earlier row of this run."""
+        repeated = 0
+        for row in rows:
+            number, old = self._number_of(row), self._find(row.id)
+            if old is None or old.position < self.start:
+                self._put(row, number, old)
+                continue
+            repeated += 1
+            if row.is_listed:  # A Session can change between two pages of a listing.
+                if row.revision > old.revision:
+                    self._put(row, number, old)
+            elif old.number != number or json.loads(old.columns) != json.loads(row.columns):
+                raise InputError(
+                    f"{row.origin or 'The input'}: the id {row.id!r} came earlier with other "
+                    "content. Give each row an id of its own."
+                )
+        return repeated
+
+    def drop_earlier(self) -> None:
+        """Make this run's rows the whole input."""
+        self._db.execute("UPDATE job SET first_position = ?", (self.start,))
+
+    def set_busy(self, ids: Iterable[str]) -> None:
+        """Note the Sessions that are still running, and so are left for later."""
+        self._db.execute("DELETE FROM busy")
+        self._db.executemany("INSERT OR IGNORE INTO busy VALUES (?)", zip(ids))
+
+    def draw_sample(self, size: int | None, salt: str, keep_tried: bool) -> None:
+        """Leave all but `size` of this run's rows out of the job, or with None take all in.
+
+        With `keep_tried`, what an earlier run has drawn and sent stays in.
+        """
+        if size is None:
+            self._db.execute("UPDATE roster SET outside_sample = 0 WHERE outside_sample")
+            return
+
+        def rank(item_id: str) -> bytes:
+            return sha256(f"sample/{salt}/{item_id}".encode()).digest()
+
+        self._db.create_function("rank_in_sample", 1, rank)
+        self._db.execute(
+            f"""UPDATE roster SET outside_sample = 1
+            WHERE {IN_INPUT} AND position >= :start
+            AND NOT (:keep_tried AND (SELECT tried FROM items WHERE number = item))
+            AND position NOT IN (
+                SELECT position FROM roster WHERE position >= :start
+                ORDER BY rank_in_sample(id) LIMIT :size)""",
+            {"start": self.start, "size": size, "keep_tried": keep_tried},
+        )
+
+    def _find(self, item_id: str) -> _Listed | None:
+        row = self._db.execute(
+            f"SELECT position, number, columns, revision, status FROM {ITEMS} WHERE id = ?",
+            (item_id,),
+        ).fetchone()
+        return row and _Listed(*row)
+
+    def _put(self, row: InputRow, number: int, old: _Listed | None) -> None:
+        if old and old.number != number and old.status == "completed":
+            replaced = row.id, old.number, old.columns
+            self._db.execute("INSERT OR REPLACE INTO replaced VALUES (?, ?, ?)", replaced)
+        self._db.execute(
+            "INSERT OR REPLACE INTO roster (position, id, item, columns) VALUES (?, ?, ?, ?)",
+            (self._next_position, row.id, number, row.columns),
+        )
+        self._next_position += 1
+
+    def _number_of(self, row: InputRow) -> int:
+        """The number of a row's content, which is stored if it is new."""
+        query = "SELECT number FROM items WHERE fingerprint = ?"
+        if found := self._db.execute(query, (row.fingerprint,)).fetchone():
+            return int(found[0])
+        number = self._db.execute(
+            "INSERT INTO items (fingerprint, revision, session_id, status, in_doubt)"
+            " VALUES (?, ?, ?, 'pending', ?)",
+            (row.fingerprint, row.revision, row.session_id, self.may_be_paid_for),
+        ).lastrowid
+        assert number
+        if row.error:
+            self.newly_failed += 1
+            self._db.execute(
+                "UPDATE items SET status = 'failed', error_code = ?, error_message = ?,"
+                " judged_at = ? WHERE number = ?",
+                (row.error.code, row.error.message, time.time(), number),
+            )
+        else:
+            self._db.execute("INSERT INTO subjects VALUES (?, ?)", (number, row.subject))
+        return number
