@@ -5,12 +5,12 @@ DEV := .venv/dev/bin
 EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
 RULES := */_retry.py,*/_lifecycle.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
-.PHONY: demo test lint browser test-core simulate bench
+.PHONY: demo test lint docs browser test-core simulate bench
 
 demo: .venv/demo/ready
 	.venv/demo/bin/qoder-decisions demo
 
-test: lint browser
+test: lint docs browser
 	$(DEV)/pytest -q -n auto --maxprocesses 4 --cov --cov-fail-under 95
 	$(DEV)/coverage report --include '$(RULES)' --fail-under 100
 
@@ -19,6 +19,9 @@ lint: .venv/dev/ready
 	$(DEV)/ruff format --check
 	$(DEV)/mypy
 	$(DEV)/lint-imports
+
+docs: .venv/dev/ready
+	$(DEV)/mkdocs build --strict
 
 browser: .venv/dev/ready
 	command -v chromium || command -v google-chrome \

@@ -1,4 +1,4 @@
-"""Run the benchmarks and print a Markdown table. Exit 1 if a bound is missed."""
+"""Run the benchmarks and print a Markdown table. Exit 1 if a limit is missed."""
 
 import argparse
 import gc
@@ -8,14 +8,17 @@ import resource
 import sys
 from pathlib import Path
 
-from . import chart, cpu, faults, flight, imports, pacing, scale
+from . import chart, cpu, faults, flight, imports, pacing, reading, report, scale, services
 
 DEFAULT = {
     "cpu": cpu.run,
     "flight": flight.run,
     "imports": imports.run,
     "pacing": pacing.run,
+    "services": services.run,
     "scale": scale.run,
+    "reading": reading.run,
+    "report": report.run,
     "faults": faults.run,
 }
 ALL = DEFAULT | {"million": scale.run_million}
@@ -31,14 +34,14 @@ def main() -> int:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
-    print("| Measure | Median | Range | Must reach | Aim |\n|---|---|---|---|---|")
+    print("| Measure | Median | Range | Limit |\n|---|---|---|---|")
     missed = False
     for name in arguments.names or DEFAULT:
         gc.collect()
         gc.freeze()  # So that none pays for collecting what another has imported or left.
         figures = ALL[name]()
         print(*(figure.row() for figure in figures), sep="\n", flush=True)
-        missed |= not all(figure.meets(figure.bound) for figure in figures)
+        missed |= not all(figure.is_met for figure in figures)
         if name == "cpu" and arguments.chart:
             chart.draw(figures, arguments.chart)
     return int(missed)

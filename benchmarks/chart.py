@@ -8,10 +8,10 @@ from matplotlib.figure import Figure as Canvas
 from .common import Figure
 
 _PANELS = {
-    "CPU for one create (µs)": ("create, vendor", "create, floor", "create, typed"),
+    "CPU for one create (µs)": ("create, vendor", "create, plain aiohttp", "create, typed"),
     "CPU for one listed record (µs)": (
         "listed record, vendor",
-        "listed record, floor",
+        "listed record, plain aiohttp",
         "listed record",
     ),
 }
@@ -22,7 +22,7 @@ def draw(figures: Iterable[Figure], path: Path) -> None:
     canvas = Canvas(figsize=(9, 2), layout="constrained")
     for axes, (title, names) in zip(canvas.subplots(1, 2), _PANELS.items(), strict=True):
         values = [medians[f"CPU, {name}"] for name in names]
-        labels = "qca-sdk", "bare aiohttp", "qoder-decisions"
+        labels = "qca-sdk", "plain aiohttp", "qoder-decisions"
         bars = axes.barh(labels, values, color=["#b9c1cd", "#b9c1cd", "#2f74d0"])
         axes.bar_label(bars, [f"{v:,.{int(v < 100)}f}" for v in values], padding=4)
         axes.set(title=title, xlim=(0, max(values) * 1.2), xticks=[])

@@ -31,32 +31,34 @@ TRANSCRIPT = {
 
 @frozen
 class Figure:
-    """The rounds of one measurement. `bound` must be met and `aim` is hoped for."""
+    """The rounds of one measurement. Their median must be at most, or `at_least`, its `bound`."""
 
     name: str
     samples: Sequence[float]
     unit: str = "×"
     bound: float | None = None
-    aim: float | None = None
     at_least: bool = False
 
     @property
     def median(self) -> float:
         return statistics.median(self.samples)
 
-    def meets(self, target: float | None) -> bool:
-        return target is None or (self.median >= target if self.at_least else self.median <= target)
+    @property
+    def is_met(self) -> bool:
+        if self.bound is None:
+            return True
+        return self.median >= self.bound if self.at_least else self.median <= self.bound
 
     def row(self) -> str:
-        spread = f"{self._spelt(min(self.samples))} to {self._spelt(max(self.samples))}"
-        cells = [self.name, self._spelt(self.median), spread if len(self.samples) > 1 else ""]
-        for target in self.bound, self.aim:
-            verdict = "met" if self.meets(target) else "**missed**"
+        spread = limit = ""
+        if len(self.samples) > 1:
+            spread = f"{self._format(min(self.samples))} to {self._format(max(self.samples))}"
+        if self.bound is not None:
             sign = "≥" if self.at_least else "≤"
-            cells.append("" if target is None else f"{sign} {target:g}{self.unit}, {verdict}")
-        return f"| {' | '.join(cells)} |"
+            limit = f"{sign} {self.bound:g}{self.unit}, {'met' if self.is_met else '**missed**'}"
+        return f"| {self.name} | {self._format(self.median)} | {spread} | {limit} |"
 
-    def _spelt(self, value: float) -> str:
+    def _format(self, value: float) -> str:
         return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") + self.unit
 
 

@@ -1,4 +1,4 @@
-"""Client CPU for a create and for a listed record, beside bare aiohttp and the vendor's SDK."""
+"""Client CPU for a create and for a listed record, beside plain aiohttp and the vendor's SDK."""
 
 import asyncio
 import gc
@@ -26,21 +26,21 @@ def run() -> list[Figure]:
         cost = asyncio.run(_measure(server.url))
     figures = [Figure(f"CPU, {name}", samples, " µs") for name, samples in cost.items()]
 
-    def against(ours: str, floor: str, bound: float, aim: float) -> Figure:
-        return Figure(f"{ours} ÷ floor", ratios(cost[ours], cost[floor]), "×", bound, aim)
+    def against(ours: str, floor: str, bound: float) -> Figure:
+        return Figure(f"{ours} ÷ plain aiohttp", ratios(cost[ours], cost[floor]), "×", bound)
 
     def vendor_against(vendor: str, ours: str, bound: float) -> Figure:
         samples = ratios(cost[vendor], cost[ours])
         return Figure(f"vendor ÷ {ours}", samples, "×", bound, at_least=True)
 
     return [
-        against("create, dicts", "create, floor", 1.15, 1),
-        against("create, typed", "create, floor", 1.15, 1),
+        against("create, dicts", "create, plain aiohttp", 1.15),
+        against("create, typed", "create, plain aiohttp", 1.15),
         vendor_against("create, vendor", "create, dicts", 12),
         vendor_against("create, vendor", "create, typed", 12),
-        against("listed record", "listed record, floor", 1.15, 0.7),
+        against("listed record", "listed record, plain aiohttp", 1),
         vendor_against("listed record, vendor", "listed record", 30),
-        against("100 KB create", "100 KB create, floor", 2, 1.2),
+        against("100 KB create", "100 KB create, plain aiohttp", 2),
         *figures,
     ]
 
@@ -80,14 +80,16 @@ async def _measure(url: str) -> dict[str, list[float]]:
         last_pages = partial(vendor.decisions.list, limit=100, after_id=f"dec_{PAGES * 100 - 501}")
         return await _rounds(
             {
-                "create, floor": partial(_repeat, partial(bare_create, STATE), 100),
+                "create, plain aiohttp": partial(_repeat, partial(bare_create, STATE), 100),
                 "create, dicts": partial(_repeat, partial(our_create, STATE, DICTS), 100),
                 "create, typed": partial(_repeat, partial(our_create, STATE, TYPED), 100),
                 "create, vendor": partial(_repeat, vendor_create, 8),
-                "listed record, floor": bare_list,
+                "listed record, plain aiohttp": bare_list,
                 "listed record": partial(typed_list, client.list),
                 "listed record, vendor": partial(typed_list, last_pages),
-                "100 KB create, floor": partial(_repeat, partial(bare_create, TRANSCRIPT), 25),
+                "100 KB create, plain aiohttp": partial(
+                    _repeat, partial(bare_create, TRANSCRIPT), 25
+                ),
                 "100 KB create": partial(_repeat, partial(our_create, TRANSCRIPT, TYPED), 25),
             }
         )

@@ -20,9 +20,9 @@ def run() -> list[Figure]:
         rounds = [asyncio.run(_round(server.url)) for _ in range(ROUNDS)]
     cold, warm, floor = zip(*rounds, strict=True)
     return [
-        Figure("1,000 in flight, of the ideal", cold, "%", 85, 95, at_least=True),
+        Figure("1,000 in flight, of the ideal", cold, "%", 85, at_least=True),
         Figure("The same, connections already open", warm, "%"),
-        Figure("1,000 in flight ÷ floor", ratios(cold, floor)),
+        Figure("1,000 in flight ÷ plain aiohttp", ratios(cold, floor)),
     ]
 
 

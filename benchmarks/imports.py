@@ -12,7 +12,7 @@ ROUNDS = 21
 def run() -> list[Figure]:
     rounds = [(_seconds("qoder_decisions"), _seconds("aiohttp")) for _ in range(ROUNDS + 1)]
     ours, floor = zip(*rounds[1:], strict=True)  # The first round writes the bytecode.
-    return [Figure("import ÷ import aiohttp", ratios(ours, floor), "×", 1.5, 1.2)]
+    return [Figure("import ÷ import aiohttp", ratios(ours, floor), "×", 1.5)]
 
 
 def _seconds(module: str) -> float:

@@ -25,8 +25,8 @@ def run() -> list[Figure]:
         ends = [counts[-1] for counts, _ in results]
         done = [100 * end["completed"] / (30 * limit) for end in ends]
         refused = [100 * end["refusals"] / end["creates"] for end in ends]
-        figures.append(Figure(f"{name}: completed", done, "%", 90, 98, at_least=True))
-        figures.append(Figure(f"{name}: refused", refused, "%", 5, 1))
+        figures.append(Figure(f"{name}: completed", done, "%", 90, at_least=True))
+        figures.append(Figure(f"{name}: refused", refused, "%", 5))
     cases = [(START, stored, factor) for factor in (0.5, 2) for stored in (False, True)]
     results = _together(cases, CHANGE_AT + WATCHED, seed=0)
     for name, factor, pair in ("halves", 0.5, results[:2]), ("doubles", 2, results[2:]):

@@ -32,7 +32,7 @@ def run(large: int = 100_000, rounds: int = ROUNDS) -> list[Figure]:
         Figure(f"{name} ÷ 10,000: peak memory", ratios(large_mb, small_mb), "×", 1.3),
         Figure(f"{name} ÷ 10,000: CPU per item", ratios(large_us, small_us), "×", 1.3),
         Figure(f"{name} ÷ 10,000: report's memory", ratios(large_report, small_report)),
-        Figure(f"{name}: peak memory", large_mb, " MB", aim=100),
+        Figure(f"{name}: peak memory", large_mb, " MB", 100),
         Figure(f"{name}: CPU per item", large_us, " µs"),
     ]
 

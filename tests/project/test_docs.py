@@ -8,11 +8,16 @@ import shlex
 import sys
 
 import pytest
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from ..support import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w+) ?([\w.]*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'^```(\w+)(?: title="([\w.]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 NEVER_END = ("qoder-decisions emulate", "qoder-decisions mcp", "qoder-decisions list --follow")
 
 
@@ -45,3 +50,18 @@ async def command(line):
     words = shlex.split(line, comments=True)[1:]
     process = await asyncio.create_subprocess_exec(sys.executable, "-m", "qoder_decisions", *words)
     return await process.wait()
+
+
+async def test_the_opentelemetry_example_gives_spans_and_metrics(service, monkeypatch):
+    monkeypatch.delenv("OTEL_SDK_DISABLED")  # These providers export only to memory.
+    spans, reader, tracers = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
+    tracers.add_span_processor(SimpleSpanProcessor(spans))
+    monkeypatch.setattr("opentelemetry.trace.get_tracer", tracers.get_tracer)
+    monkeypatch.setattr("opentelemetry.metrics.get_meter", MeterProvider([reader]).get_meter)
+    service.inject("decision_timeout")
+    [(_, _, code), *_] = BLOCK.findall((ROOT / "docs" / "monitoring.md").read_text())
+    await eval(compile(code, "monitoring.md", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {})
+    [span] = spans.get_finished_spans()
+    assert (span.attributes["outcome"], span.end_time > span.start_time) == ("completed", True)
+    duration, evaluations = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+    assert (duration.data.data_points[0].count, evaluations.data.data_points[0].value) == (1, 2)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import frozen
 
 from ..._client import AsyncClient
-from ..._errors import code_of, kind_of, invalid
+from ..._errors import code_of, invalid, kind_of
 from ..._portal import Portal
 from ..._questions import Question
 from ..._rubric import Questions, named_questions, prepare_questions
