@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from .._blocking import async_side
 from .._client import AsyncClient
-from .._errors import ConfigurationError, DecisionsError, TemporaryError, code_of
+from .._errors import ConfigurationError, DecisionsError, code_of, kind_of
 from .._questions import Question
 from .._records import Decision
 from .._rubric import Rubric, prepare_questions
@@ -60,7 +60,7 @@ class Judge:
         A permanent error comes back on every call, so it is logged as an error only
         once, until the next success.
         """
-        if isinstance(error, TemporaryError):
+        if kind_of(error).is_temporary:
             log.warning("%s: %s", consequence, error)
         elif code_of(error) in self._logged_codes:
             log.info("%s: %s", consequence, error)

@@ -141,7 +141,15 @@ def output_guardrail(
     block_if: _BlockIf[T] | None = None,
     **options: Unpack[_Options],
 ) -> agents.OutputGuardrail[Any]:
-    """Withhold the agent's final output. The arguments are those of `input_guardrail`."""
+    """Withhold the agent's final output.
+
+    It takes the keyword arguments of `input_guardrail` too.
+
+    Args:
+        client: Either kind of client.
+        question: One question, or a Rubric, whose questions go in one request.
+        block_if: A function of the answer, or of the Rubric's instance. By default a yes blocks.
+    """
     guard = _Guard(client, question, block_if, **options)
 
     async def check(
@@ -160,7 +168,15 @@ def tool_input_guardrail(
     block_if: _BlockIf[T] | None = None,
     **options: Unpack[_Options],
 ) -> agents.ToolInputGuardrail[Any]:
-    """Stop a tool call, and tell the model. The arguments are those of `input_guardrail`."""
+    """Keep a tool from running, and tell the model so.
+
+    It takes the keyword arguments of `input_guardrail` too.
+
+    Args:
+        client: Either kind of client.
+        question: One question, or a Rubric, whose questions go in one request.
+        block_if: A function of the answer, or of the Rubric's instance. By default a yes blocks.
+    """
     guard = _Guard(client, question, block_if, **options)
 
     async def check(data: agents.ToolInputGuardrailData) -> agents.ToolGuardrailFunctionOutput:
@@ -176,7 +192,15 @@ def tool_output_guardrail(
     block_if: _BlockIf[T] | None = None,
     **options: Unpack[_Options],
 ) -> agents.ToolOutputGuardrail[Any]:
-    """Keep a tool's output from the model. The arguments are those of `input_guardrail`."""
+    """Keep a tool's output from the model.
+
+    It takes the keyword arguments of `input_guardrail` too.
+
+    Args:
+        client: Either kind of client.
+        question: One question, or a Rubric, whose questions go in one request.
+        block_if: A function of the answer, or of the Rubric's instance. By default a yes blocks.
+    """
     guard = _Guard(client, question, block_if, **options)
 
     async def check(data: agents.ToolOutputGuardrailData) -> agents.ToolGuardrailFunctionOutput:

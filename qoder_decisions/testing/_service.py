@@ -4,54 +4,28 @@ import asyncio
 import json
 import logging
 import math
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from email.utils import formatdate
 from hashlib import sha256
-from itertools import takewhile
 
-from attrs import define, field
+from attrs import define
 
 from .._http.endpoints import BASE_PATH
 from ._faults import ON_THE_WIRE, Fault, Faults, Route
 from ._judge import answer
-from ._limits import Bucket, Minute
+from ._limits import Limits
 from ._listing import events_of, page, select_sessions
 from ._messages import Incoming, Json, Outgoing, Refusal, timestamp
+from ._records import Scope, StoredRun, new_id, outcome_of
 from ._rules import check_id, read_create, read_key, read_query, read_session_query
 from ._settings import Settings
 
 _EXCHANGE_PATH = "/api/v1/serviceToken/exchange"
 
 _log = logging.getLogger(__package__)
-
-
-@define
-class _Run:
-    digest: bytes
-    record: Json
-    began: float
-    failure: Fault | None = None
-
-
-@define
-class _Scope:
-    """What one token can see."""
-
-    runs: dict[str, _Run] = field(factory=dict)  # By the record's id, oldest first.
-    keys: dict[str, _Run] = field(factory=dict)
-
-    def expire(self, keys_before: float, records_before: float) -> None:
-        """Forget what began before these times. A key goes with its record."""
-        for runs, before in (
-            (self.keys, max(keys_before, records_before)),
-            (self.runs, records_before),
-        ):
-            for name in list(takewhile(lambda name: runs[name].began < before, runs)):  # noqa: B023
-                del runs[name]
 
 
 class _Reset(Exception):
@@ -68,11 +42,11 @@ class Service(Settings):
         for kind in self.fault_rates:
             Fault(kind)
         self._faults = Faults(self.seed)
-        self._scopes: defaultdict[str, _Scope] = defaultdict(_Scope)
+        self._scopes: defaultdict[str, Scope] = defaultdict(Scope)
         self._tokens: dict[str, tuple[str, float]] = {}  # Each with its scope and expiry.
         self._sessions: dict[str, tuple[Json, list[str]]] = {}
         self._offset = 0.0
-        self._bucket, self._minute, self._in_flight = Bucket(), Minute(), 0
+        self._limits = Limits(self)
         self._unused_answers: set[str] = set()
         self._asked: set[str] = set()
 
@@ -185,7 +159,7 @@ class Service(Settings):
         self.creates += route == "create"
         fault = self._faults.draw(route, self.fault_rates, stored=False)
         kind = fault and fault.kind
-        headers = {"Content-Type": "application/json", "X-Request-Id": _new_id("req")}
+        headers = {"Content-Type": "application/json", "X-Request-Id": new_id("req")}
         try:
             if kind == "disconnect":
                 with suppress(TimeoutError, Refusal, _Reset):
@@ -249,11 +223,11 @@ class Service(Settings):
                 return page(events_of(session_id, self._messages(session_id), query), query)
         raise Refusal(404, "Not found.")
 
-    async def _create(self, scope: _Scope, request: Incoming) -> Json:
+    async def _create(self, scope: Scope, request: Incoming) -> Json:
         key, body = read_key(request), read_create(request)
         digest = sha256(request.body).digest()
         if key in scope.keys:
-            return _outcome(scope.keys[key], digest)
+            return outcome_of(scope.keys[key], digest)
         session_id = body.get("session_id")
         context = body.get("state") or {"messages": self._messages(session_id or "")}
         refusal = self._admit()
@@ -263,7 +237,7 @@ class Service(Settings):
         if refusal and not self.store_refusals:
             await asyncio.sleep(self.refusal_latency)
             raise refusal.refusal()
-        run = _Run(digest, self._new_record(body), self._now())
+        run = StoredRun(digest, self._new_record(body), self._now())
         scope.runs[run.record["id"]] = run
         if key is not None:
             scope.keys[key] = run
@@ -272,33 +246,20 @@ class Service(Settings):
             await asyncio.sleep(self.refusal_latency)
         else:
             await self._evaluate(run, body, context, len(request.body))
-        return _outcome(run, digest)
+        return outcome_of(run, digest)
 
     def _admit(self) -> Fault | None:
         """Apply the quota and the limits, and take from them if they let the request in."""
         if self.quota is not None and self.quota <= 0:
             return Fault("decision_quota_exhausted")
-        wait = self._seconds_until_admitted()
+        wait = self._limits.seconds_to_wait(self._now())
         if wait is not None:
             retry_after = wait if self.retry_after == "auto" else self.retry_after
             return Fault("decision_rate_limited", retry_after=retry_after)
-        self._bucket.take()
-        self._minute.take()
+        self._limits.take()
         if self.quota is not None:
             self.quota -= 1
         return None
-
-    def _seconds_until_admitted(self) -> float | None:
-        """What a limit that is used up asks the caller to wait, or None if none is."""
-        now = self._now()
-        if self.per_minute is not None and self._minute.is_used_up(now, self.per_minute):
-            return self._minute.seconds_left(now)
-        if self.max_in_flight is not None and self._in_flight >= self.max_in_flight:
-            return 1
-        if self.rate_limit is None:
-            return None
-        burst = self.burst or max(self.rate_limit, 1)
-        return 1 if self._bucket.is_empty(now, self.rate_limit, burst) else None
 
     async def _refuse_at_the_gateway(self) -> None:
         self.refusals += 1
@@ -307,9 +268,9 @@ class Service(Settings):
             raise _Reset
         raise Refusal(503, "Service unavailable.")
 
-    async def _evaluate(self, run: _Run, body: Json, context: Json, size: int) -> None:
+    async def _evaluate(self, run: StoredRun, body: Json, context: Json, size: int) -> None:
         self.evaluations += 1
-        self._in_flight += 1
+        self._limits.in_flight += 1
         self._asked.update(question["name"] for question in body["questions"] if "name" in question)
         if not callable(self.answers):
             self._unused_answers.update(self.answers)
@@ -321,7 +282,7 @@ class Service(Settings):
         done = asyncio.Event()
 
         def finish() -> None:
-            self._in_flight -= 1
+            self._limits.in_flight -= 1
             self._end(run, failure or self._answer(run, body, context))
             done.set()
 
@@ -332,10 +293,10 @@ class Service(Settings):
         finally:
             if self.cancel_on_disconnect and not done.is_set():
                 timer.cancel()
-                self._in_flight -= 1
+                self._limits.in_flight -= 1
                 self._end(run, Fault("decision_cancelled"))
 
-    def _answer(self, run: _Run, body: Json, context: Json) -> Fault | None:
+    def _answer(self, run: StoredRun, body: Json, context: Json) -> Fault | None:
         try:
             run.record["answers"] = [answer(q, context, self.answers) for q in body["questions"]]
         except Exception as error:
@@ -356,7 +317,7 @@ class Service(Settings):
 
     def _new_record(self, body: Json) -> Json:
         return {
-            "id": _new_id("dec"),
+            "id": new_id("dec"),
             "session_id": body.get("session_id"),
             "source": "api",
             "status": "running",
@@ -369,14 +330,14 @@ class Service(Settings):
             "emulated": True,
         }
 
-    def _end(self, run: _Run, failure: Fault | None) -> None:
+    def _end(self, run: StoredRun, failure: Fault | None) -> None:
         run.failure = failure
         run.record["status"] = "failed" if failure else "completed"
         run.record["completed_at"] = self._record_time()
         if failure:
             run.record["error"] = {"code": failure.kind, "message": failure.refusal().message}
 
-    def _list(self, scope: _Scope, query: dict[str, str]) -> Json:
+    def _list(self, scope: Scope, query: dict[str, str]) -> Json:
         records = [run.record for run in reversed(scope.runs.values())]
         if session_id := query.get("session_id"):
             self._messages(session_id)
@@ -404,7 +365,7 @@ class Service(Settings):
                 "ttl_seconds": int(ttl),
             } if 1 <= ttl <= 43200:
                 self.exchanges += 1
-                token = _new_id("sat")
+                token = new_id("sat")
                 self._tokens[token] = key, self._now() + ttl
                 return {"access_token": token, "token_type": "Bearer", "expires_in": ttl}
         raise Refusal(400, "The grant is invalid.")
@@ -429,18 +390,3 @@ def _route_of(request: Incoming) -> Route:
     if request.path == _EXCHANGE_PATH:
         return "exchange"
     return "create" if request.method == "POST" else "read"
-
-
-def _outcome(run: _Run, digest: bytes) -> Json:
-    decision_id = run.record["id"]
-    if digest != run.digest:
-        raise Refusal(409, "The key was used with another body.", "idempotency_key_reused")
-    if run.record["status"] == "running":
-        raise Refusal(409, "Still running.", "decision_in_progress", decision_id=decision_id)
-    if run.failure:
-        raise run.failure.refusal(decision_id)
-    return run.record
-
-
-def _new_id(prefix: str) -> str:
-    return f"{prefix}_{os.urandom(8).hex()}"

@@ -54,6 +54,7 @@ class SendQueue:
             async with asyncio.timeout_at(until):
                 return await waiter.turn
         except BaseException as error:
+            waiter.turn.cancel()
             if not waiter.turn.cancelled():  # The turn came in the same moment.
                 self.release()
             self._give_turns()
