@@ -11,7 +11,7 @@ demo: .venv/demo/ready
 	.venv/demo/bin/qoder-decisions demo
 
 test: lint docs browser
-	$(DEV)/pytest -q -n auto --maxprocesses 4 --cov --cov-fail-under 95
+	$(DEV)/pytest -q -n auto --maxprocesses 4 --dist worksteal --cov --cov-fail-under 95
 	$(DEV)/coverage report --include '$(RULES)' --fail-under 100
 
 lint: .venv/dev/ready

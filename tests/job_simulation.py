@@ -105,9 +105,9 @@ class _Schedule:
             "stop": asyncio.Event(),
         }
         service.quota = random.choice([None, None, None, 4])
-        service.fault_rates = dict.fromkeys(ON_THE_WIRE, random.choice([0, 0.03]))
+        service.fault_rates = dict.fromkeys(ON_THE_WIRE, random.choice([0, 0.05]))
         if not options["retry_failed"]:  # That flag may change a key in doubt after these.
-            service.fault_rates |= dict.fromkeys([402, 429], random.choice([0, 0.1]))
+            service.fault_rates |= dict.fromkeys([402, 429], random.choice([0, 0.25]))
         before = service.evaluations
         outage = asyncio.create_task(self._outage())
         job = asyncio.create_task(self._run(**options))

@@ -150,7 +150,7 @@ class Call:
         headers = {**self.settings.headers, "Authorization": f"Bearer {token}"}
         if key is not None:
             headers["Idempotency-Key"] = key
-        seconds = self.settings.retry.attempt_timeout
+        seconds = min(self.settings.retry.attempt_timeout, request.max_seconds)
         reply = await self.settings.transport.send(request, headers, seconds, self.deadline)
         if isinstance(reply, Reply):
             self.reply = reply

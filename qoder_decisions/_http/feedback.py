@@ -7,6 +7,9 @@ from .call import Call
 from .flow.send_queue import SendQueue
 from .flow.ticket import Signal, Ticket
 
+TELLING_REFUSALS = 2
+"""After so many bare 503s or resets, the input itself may be their cause."""
+
 
 class Feedback:
     """Holds a POST's ticket until its meaning is known, which may take reading its record.
@@ -14,10 +17,12 @@ class Feedback:
     Attributes:
         ticket: The ticket of the last POST, until the throttle has been told about it.
         has_gone_wrong: Whether an earlier POST of this input went wrong.
+        refusals: How many bare 503s and resets it has met.
     """
 
     ticket: Ticket | None = None
     has_gone_wrong = False
+    refusals = 0
     _refused_at = math.inf
 
     def __init__(self, call: Call, queue: SendQueue) -> None:
@@ -41,12 +46,18 @@ class Feedback:
             if self._queue.throttle.last_success > self._refused_at:
                 self._call.reset_counts()
             self._refused_at = now
-        # An input that fails again shows nothing about other inputs, nor does a lone call.
-        is_alone = self._queue.calls == 1 and not self.ticket.is_bulk
-        if self.has_gone_wrong and (signal is Signal.FAILED or is_alone):
+            self.refusals += 1
+        if self._is_about_this_input(signal, self.ticket):
             signal = Signal.NOTHING
         self.has_gone_wrong = True
         self.tell(signal, error.retry_after or 0)
+
+    def _is_about_this_input(self, signal: Signal, ticket: Ticket) -> bool:
+        """An input that fails again shows nothing about other inputs, nor does a lone call."""
+        if signal is Signal.REFUSED and self.refusals > TELLING_REFUSALS:
+            return True
+        is_alone = self._queue.calls == 1 and not ticket.is_bulk
+        return self.has_gone_wrong and (signal is Signal.FAILED or is_alone)
 
     def tell_timeout(self) -> None:
         """A POST that the deadline cut shows silence, unless it had too little time."""

@@ -42,7 +42,8 @@ class Follower:
                 if self._cursor:
                     error.message += f" Following cannot go on from {self._cursor}."
                 raise
-            self._check_not_stuck()
+            else:
+                self._check_not_stuck()
             gap = poll_gap(self._listing.settings.retry, idle_polls, math.inf)
             await asyncio.sleep(max(gap, retry_after))
             idle_polls += 1

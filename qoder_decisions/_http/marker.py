@@ -15,6 +15,7 @@ from .._wire.replies import read_decisions
 from .._wire.requests import MAX_REPLY_BYTES, Request
 from .call import Call
 
+_SECONDS = 5.0  # A listing that hangs must not use up the call's deadline.
 _ROUNDING = 1.0  # Times may come in whole seconds.
 
 
@@ -71,7 +72,9 @@ def age_by_clock(record: Decision, call: Call) -> Age:
 async def list_once(call: Call, **query: object) -> Page[Decision] | DecisionsError:
     """Ask for one page of Decisions, with no retry."""
     room = MAX_REPLY_BYTES + MAX_PAGE_SIZE * MAX_BYTES
-    request = Request("GET", f"/decisions?{urlencode(query)}", max_reply_bytes=room)
+    request = Request(
+        "GET", f"/decisions?{urlencode(query)}", max_reply_bytes=room, max_seconds=_SECONDS
+    )
     return await call.attempt(request, read_decisions)
 
 

@@ -62,6 +62,7 @@ class Operation:
     gave_up = False
 
     _reevaluations = _failures = 0
+    _has_asked_for_marker = False
 
     def __init__(
         self, call: Call, turns: Turns, questions: PreparedQuestions, body: bytes, link: Link
@@ -74,7 +75,8 @@ class Operation:
         if settings.retry.max_reevaluations == 0:
             link.number = 0
         elif not link.is_unused:
-            remembered = settings.memory.first_link(settings.credential.identity, call.key, body)
+            owner = settings.credential.identity
+            remembered = settings.memory.first_link(owner, call.key, body, call.began)
             link.number = max(link.number, remembered)
 
     async def run(self, earlier_record: str | None = None) -> Decision:
@@ -152,6 +154,7 @@ class Operation:
         step = after_post(result)
         if isinstance(result, Decision):
             link.decision_id = call.decision_id = usable_id(result.id)
+            self.last_error = None
             return step, result
 
         link.last_post_error = self.last_error = result
@@ -208,7 +211,9 @@ class Operation:
         settings = self.call.settings
         self.link = Link(self.link.number + 1, is_unused=self.link.is_unused)
         owner = settings.credential.identity
-        settings.memory.remember_link(owner, self._key, self._body, self.link.number)
+        settings.memory.remember_link(
+            owner, self._key, self._body, self.link.number, self.call.began
+        )
 
     async def _age_of(self, record: Decision, *, may_fetch_marker: bool) -> Age:
         """Whether a failed record was there before this call sent its key."""
@@ -222,7 +227,8 @@ class Operation:
             call.settings.memory.trusts_clock &= hint is not Age.LOOKS_OLD
             return Age.NEW
         is_new_402 = hint is Age.NEW and kind_of(failure_of(record)) is Kind.QUOTA
-        if may_fetch_marker and not is_new_402:
+        if may_fetch_marker and not is_new_402 and not self._has_asked_for_marker:
+            self._has_asked_for_marker = True
             self.marker = await Marker.fetch(call)
         if self.marker and self.marker.is_later_than(record, call.elapsed):
             return Age.OLD

@@ -1,6 +1,7 @@
 """The body of a create request, checked and fixed before the first attempt."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -30,6 +31,7 @@ class Request:
     path: str
     body: bytes | None = None
     max_reply_bytes: int = MAX_REPLY_BYTES
+    max_seconds: float = math.inf
 
 
 @frozen

@@ -14,6 +14,7 @@ two cases only:
     repeats for ever
 """
 
+import math
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -180,6 +181,7 @@ class FailedTry:
         last_post: When its last POST was sent.
         was_cut_short: Whether it was put aside before it had had all of its retries.
         is_stuck: Whether sending the same key again could only replay the failure.
+        is_suspect: Whether it has failed before, in this run or another, while the service worked.
         is_alone: Whether the items next to it were answered.
         is_own: Whether the error is proven to be the item's own.
     """
@@ -192,6 +194,7 @@ class FailedTry:
     last_post: float
     was_cut_short: bool
     is_stuck: bool
+    is_suspect: bool
     is_alone: bool = False
     is_own: bool = False
 
@@ -217,7 +220,9 @@ class OutageDetector:
         self._marks = bytearray()
         self._answered_at = array("d")  # When the POST of each answered item was sent.
         self._failures: list[FailedTry] = []
-        self._alone_before: dict[int, Kind] = {}
+        self._alone_before: dict[int, Kind] = {}  # Both by the item's number.
+        self._failed_at: dict[int, float] = {}
+        self._latest_answer = -math.inf
 
     @property
     def has_answers(self) -> bool:
@@ -231,18 +236,25 @@ class OutageDetector:
     def answered(self, order: int, last_post: float) -> None:
         self._marks[order] = _Mark.ANSWERED
         self._answered_at.append(last_post)
+        self._latest_answer = max(self._latest_answer, last_post)
 
     def skip(self, order: int) -> None:
         """Note a try that says nothing about the service."""
         self._marks[order] = _Mark.SAYS_NOTHING
 
     def is_suspect(self, item: ItemToSend) -> bool:
-        """Whether the item has already failed alone in this run."""
-        return item.number in self._alone_before
+        """Whether the item has failed before, in this run or another, while the service worked."""
+        was_followed = self._latest_answer > self._failed_at.get(item.number, math.inf)
+        return was_followed or self.has_failed_alone(item)
+
+    def has_failed_alone(self, item: ItemToSend) -> bool:
+        return item.failed_runs > 0 or item.number in self._alone_before
 
     def failed(self, failure: FailedTry) -> bool:
         """Note a failure, and say whether too many have now come one after another."""
         self._failures.append(failure)
+        if Proof.THREE_RUNS in failure.proof:
+            self._failed_at.setdefault(failure.item.number, failure.last_post)
         if self._alone_before.get(failure.item.number) is failure.kind:
             self.skip(failure.order)
             return False
@@ -272,10 +284,11 @@ class OutageDetector:
             return proofs
         if is_short_row:
             proofs |= Proof.ALONE
-        # A 403 stops the run, so its second time comes in a later one.
-        has_recurred = failure.item.error_code == code_of(failure.error)
-        if is_short_row and has_recurred and failure.kind is Kind.FORBIDDEN:
-            proofs |= Proof.ALONE_TWICE
+        # A 403 stops the run, so no answer follows it, and its second time is in a later run.
+        if is_short_row and failure.kind is Kind.FORBIDDEN:
+            failure.is_alone = True
+            if failure.item.error_code == code_of(failure.error):
+                proofs |= Proof.ALONE_TWICE
         next_answer = bisect_right(answered_at, failure.first_post)
         if next_answer < len(answered_at) and answered_at[next_answer] < failure.last_post:
             proofs |= Proof.OTHERS_MEANWHILE
@@ -305,15 +318,20 @@ def to_try_again(failures: list[FailedTry], *, has_waited: bool) -> list[FailedT
         has_waited: Whether the round brought no answer, and was a second try or a small one.
     """
     waiting = [f for f in failures if RULES[f.kind].waits_it_out and not f.is_stuck]
+    # Suspects, or so few, may well be bad items. Those are not worth a whole wait in every run.
+    waiting = [f for f in waiting if not (f.is_suspect and _could_count(f))]
     if has_waited and len(waiting) < FEW_ITEMS:
-        # So few may well be bad items, which are not worth a whole wait in every run.
-        waiting = [f for f in waiting if f.was_cut_short or Proof.THREE_RUNS not in f.proof]
+        waiting = [f for f in waiting if not _could_count(f)]
     alone = [f for f in failures if f.is_alone and Proof.ALONE_TWICE in f.proof]
     return list(dict.fromkeys([*waiting, *alone]))
 
 
 def counts_as_failed_run(failure: FailedTry, items_due: int) -> bool:
     """Whether a failure that stays open at the end of a run counts toward `RUNS_TO_FAIL`."""
-    if Proof.THREE_RUNS not in failure.proof or failure.was_cut_short:
-        return False
-    return items_due < FEW_ITEMS or failure.is_alone
+    return _could_count(failure) and (
+        items_due < FEW_ITEMS or failure.is_alone or failure.is_suspect
+    )
+
+
+def _could_count(failure: FailedTry) -> bool:
+    return Proof.THREE_RUNS in failure.proof and not failure.was_cut_short

@@ -7,6 +7,8 @@ from qoder_decisions.bulk._run import rounds
 
 from ..job_simulation import check
 
+pytestmark = pytest.mark.no_cover
+
 
 @pytest.mark.parametrize("first", range(0, 300, 100))
 def test_the_promises_hold_through_random_nights(first):

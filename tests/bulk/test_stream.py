@@ -118,6 +118,7 @@ def limited(limit, stored):
     return service_of(rate_limit=limit, store_refusals=stored, latency=lambda: draw(0, 0.67))
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("stored", [False, True])
 @pytest.mark.parametrize("limit", [5, 20, 100])
 @virtual
@@ -127,6 +128,7 @@ async def test_a_hidden_limit_is_found(limit, stored):
     assert refused < 0.05 * admitted
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("streams", [2, 8])
 @virtual
 async def test_separate_streams_settle_into_sharing_a_limit(streams):

@@ -13,7 +13,7 @@ from qoder_decisions import bulk
 from qoder_decisions.testing._faults import Fault
 
 from ..scenarios import seeded, wire_to
-from ..support import DONE, items
+from ..support import DONE, items, record
 from ..virtual import now, virtual
 from .test_job import counts, each_once, results
 
@@ -92,8 +92,40 @@ async def test_500_bad_rows_at_the_head_block_no_others(wire, run, fault, good):
     wire.service.rate_limit = 50
     break_rows(wire.service, lambda n: n < 500, fault)
     status = await run(items(500 + good), patience=600)
-    assert (status.completed, status.failed > 450) == (good, True)
-    assert wire.service.evaluations < good + 4 * 500
+    assert status.completed == good
+    for _ in range(5):
+        status = await run(items(500 + good), patience=600)
+    assert (counts(status), wire.service.evaluations < good + 5 * 500) == ((good, 500, 0), True)
+
+
+@pytest.mark.parametrize("fault", ["lose_request", 403])
+@virtual
+async def test_a_dozen_scattered_bad_rows_end_as_failed(wire, run, fault):
+    break_rows(wire.service, lambda n: n % 10 == 5, fault)
+    for _ in range(15 if fault == 403 else 6):  # A row's first 403 stops the run.
+        status = await run(items(120), patience=600, concurrency=4)
+    assert (counts(status), now() < 900) == ((108, 12, 0), True)
+
+
+@virtual
+async def test_an_outage_does_not_use_up_max_evaluations(wire, run):
+    status, _ = await asyncio.gather(
+        run(items(20), max_evaluations=20, patience=600), outage(wire.service, 503, 0, 240)
+    )
+    assert (counts(status), wire.service.evaluations) == ((20, 0, 0), 20)
+
+
+async def test_a_stop_saves_the_latest_record_and_not_an_earlier_failed_one(server, job):
+    failed, stop = record(status="failed", error={"code": "decision_timeout"}), asyncio.Event()
+    server.replies = [failed, failed, record(id="dec_2", status="running")]
+
+    def stop_at_the_first_poll(attempt):
+        if attempt.next == "poll":
+            stop.set()
+
+    async with server.client(on_attempt=stop_at_the_first_poll) as client:
+        await bulk.run_job(client, items(1), questions=[DONE], job=job, stop=stop)
+    assert results(job, "decision_id") == ["dec_2"]
 
 
 @virtual
@@ -152,9 +184,10 @@ async def test_retry_failed_keeps_the_key_behind_a_gateways_502(wire, run):
     assert (counts(await run(items(1))), wire.service.evaluations) == ((1, 0, 0), 1)
 
 
+@pytest.mark.parametrize("latency", [0, 8])
 @virtual
-async def test_a_job_stops_after_a_few_unusable_answers(wire, run):
-    answer = wire.service._answer
+async def test_a_job_stops_after_a_few_unusable_answers(wire, run, latency):
+    answer, wire.service.latency = wire.service._answer, latency
 
     def as_text(run, *arguments):
         answer(run, *arguments)

@@ -128,3 +128,27 @@ async def test_what_a_client_remembers_is_for_one_body_and_token_and_is_bounded(
     sent = len(wire.posts)
     await client.create(questions=[DONE], state=ASK["state"], idempotency_key="k")
     assert wire.keys[sent] == "k"
+
+
+@virtual
+async def test_once_a_key_has_expired_every_client_starts_at_its_head():
+    wire = Wire(service_of(key_lifetime=24 * 3600))
+    client = wire.client()
+    wire.service.inject("decision_timeout", times=3)
+    await fail(client)
+    await asyncio.sleep(25 * 3600)
+    assert await client.create(**KEYED) == await wire.client().create(**KEYED)
+
+
+@virtual
+async def test_a_listing_that_hangs_is_asked_for_once_and_briefly():
+    class NoListing(Wire):
+        async def _deliver(self, incoming, arrived):
+            if incoming.query:
+                await asyncio.Event().wait()
+            return await super()._deliver(incoming, arrived)
+
+    wire = NoListing(service_of())
+    wire.service.inject("decision_timeout", times=2)
+    await wire.client().create(**KEYED)
+    assert (wire.story.count("GET lost"), now() < 7) == (1, True)

@@ -124,3 +124,15 @@ async def test_on_finish_hears_of_bulk_items_and_cannot_break_them(caplog):
     async with bulk.stream(client, [{"n": 1}, {"n": 2}], questions=[DONE]) as outcomes:
         assert [outcome.status async for outcome in outcomes] == ["completed"] * 2
     assert caplog.text.count("on_finish raised") == 2
+
+
+@virtual
+async def test_an_outage_of_the_listing_is_not_taken_for_a_stuck_record():
+    wire = Wire(service_of(latency=20))
+    client = wire.client(timeout=30)
+    task, seen = await following(client)
+    call = asyncio.create_task(client.create(**ASK))
+    await asyncio.sleep(15)
+    wire.service.inject(503, on="read", times=200)
+    await asyncio.sleep(1000)
+    assert (task.done(), seen) == (False, [call.result().id])

@@ -4,9 +4,11 @@ import pytest
 
 from qoder_decisions import TransportError, _retry
 from qoder_decisions._http import call, operation
-from qoder_decisions._retry import Age, Step
+from qoder_decisions._retry import Age
 
 from ..simulation import check
+
+pytestmark = pytest.mark.no_cover
 
 
 @pytest.mark.parametrize("first", range(0, 2000, 500))
@@ -15,8 +17,11 @@ def test_the_promise_holds_through_random_faults(first):
         check(seed)
 
 
-def new_key_after_a_lost_reply(result):
-    return Step.REEVALUATE if isinstance(result, TransportError) else _retry.after_post(result)
+async def new_key_after_a_lost_reply(self, send=operation.Operation._send):
+    step, result = await send(self)
+    if isinstance(result, TransportError):
+        self._leave_link()
+    return step, result
 
 
 def random_links(key, link):
@@ -43,7 +48,7 @@ def trusting_the_clock(kind, age, reevaluations, policy):
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "promise"),
     [
-        (operation, "after_post", new_key_after_a_lost_reply, "two Decisions completed"),
+        (operation.Operation, "_send", new_key_after_a_lost_reply, "two Decisions completed"),
         (operation, "link_key", random_links, "two Decisions completed"),
         (operation, "link_key", stuck_on_a_failed_link, "did not complete"),
         (call, "backoff", deaf_to_retry_after, "Retry-After was undercut"),

@@ -13,6 +13,7 @@ from ..support import ASK, DONE, items
 from ..virtual import Wire, now, service_of, virtual
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("name", LIMITS)
 def test_a_job_finds_the_limit(name):
     limit = LIMITS[name]
@@ -149,3 +150,16 @@ async def test_a_stream_in_which_nothing_completes_still_ends(fault):
     wire.service.inject(fault, times=math.inf)
     assert await outcomes_of(wire.client(), items(1000)) == ["pending"] * 1000
     assert (now() < 400, wire.service.creates < 900) == (True, True)
+
+
+@virtual
+async def test_a_failure_before_a_quiet_time_makes_no_later_item_pending():
+    async def rows():
+        yield {"first": 1}
+        await asyncio.sleep(45)
+        for row in items(50):
+            yield row
+
+    wire = Wire(service_of(latency=1))
+    wire.service.inject("decision_timeout", times=3)
+    assert await outcomes_of(wire.client(timeout=30), rows()) == ["pending", *["completed"] * 50]

@@ -16,6 +16,8 @@ class Budget:
         self.evaluations = 0
         self._left = math.inf if limit is None else limit
         self._reserved: dict[Operation, int] = {}
+        self._in_doubt: set[tuple[str | None, int]] = set()  # Keys that were charged, unseen.
+        self._has_limit = limit is not None
 
     @property
     def is_used_up(self) -> bool:
@@ -24,6 +26,10 @@ class Budget:
 
     def reserve(self, operation: Operation) -> bool:
         """Set aside what an operation's next POST could cost, if that is left."""
+        if _key_of(operation) in self._in_doubt:  # One key can be evaluated only once.
+            self._in_doubt.remove(_key_of(operation))
+            self._reserved[operation] = self._reserved.get(operation, 0) + 1
+            operation.link.may_be_ours = True
         needed = operation.evaluations + 1
         more = needed - self._reserved.get(operation, 0)
         if more > self._left:
@@ -37,3 +43,9 @@ class Budget:
         self.evaluations += operation.evaluations
         at_most = operation.evaluations + operation.link.may_be_ours
         self._left += self._reserved.pop(operation, 0) - at_most
+        if operation.link.may_be_ours and self._has_limit:
+            self._in_doubt.add(_key_of(operation))
+
+
+def _key_of(operation: Operation) -> tuple[str | None, int]:
+    return operation.call.key, operation.link.number

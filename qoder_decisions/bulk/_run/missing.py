@@ -7,6 +7,8 @@ from ..._http.call import Call, Settings
 from ..._http.marker import list_once
 from ..._records import Decision, Page
 
+_CHECKS = 3  # A gateway's 404s can come and go.
+
 
 async def confirm_missing(
     error: NotFoundError, session_id: str, settings: Settings
@@ -16,12 +18,14 @@ async def confirm_missing(
     They do if Decisions can be listed, but not those of this Session.
     """
     with suppress(DeadlineExceededError):
-        if isinstance(await _list(settings), DecisionsError):
-            return error
-        if isinstance(await _list(settings, session_id=session_id), NotFoundError):
-            missing = MissingSessionError("The Session is archived, or this token cannot see it.")
-            vars(missing).update(vars(error), message=missing.message)
-            return missing
+        for _ in range(_CHECKS):
+            if isinstance(await _list(settings), DecisionsError):
+                return error
+            if not isinstance(await _list(settings, session_id=session_id), NotFoundError):
+                return error
+        missing = MissingSessionError("The Session is archived, or this token cannot see it.")
+        vars(missing).update(vars(error), message=missing.message)
+        return missing
     return error
 
 

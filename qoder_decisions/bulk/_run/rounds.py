@@ -21,6 +21,7 @@ from ..._errors import (
     kind_of,
 )
 from ..._http.call import Call
+from ..._http.feedback import TELLING_REFUSALS
 from ..._http.link import Link
 from ..._http.marker import Marker
 from ..._http.operation import Operation
@@ -47,11 +48,10 @@ from .._store.background import BackgroundStore
 from .sender import Sender, Try, Work, task_group
 from .status import Progress
 
-# So many items go out before the first answer is in, in case all answers are unusable.
+# So many items go out before the first try has ended, in case all answers are unusable.
 _TRIAL_ITEMS = 32
-_TRIAL_SECONDS = 2.0
+_TRIAL_SECONDS = 10.0
 
-_MARKER_SECONDS = 10.0
 _TICK = 1.0
 _NOTICE_AFTER = 3.0  # The seconds with nothing completing that count as waiting.
 
@@ -69,7 +69,7 @@ class Run:
         self._marker: Marker | None = None
         self._round = 0
         self._last_progress = sender.clock()
-        self._first_answer = asyncio.Event()
+        self._trial_is_over = asyncio.Event()
         self._should_scatter = False
         self._open: dict[int, FailedTry] = {}  # By the item's number.
         self._disk_error: JobError | None = None
@@ -118,7 +118,7 @@ class Run:
     async def _fetch_marker(self) -> None:
         """With the newest record from before the run, replays can be told from evaluations."""
         if await self._disk.in_store_thread(self._store.any_due_may_be_replayed):
-            call = Call(self._sender.settings, _MARKER_SECONDS)
+            call = Call(self._sender.settings, None)
             with suppress(DeadlineExceededError):
                 self._marker = await Marker.fetch(call)
                 call.report("return")
@@ -135,7 +135,7 @@ class Run:
             is_last_chance = self._round > 0 or self._progress.counts["due"] < FEW_ITEMS
             again = to_try_again(await self._settle(), has_waited=is_idle and is_last_chance)
             again = [f for f in again if not is_too_long(f.error.retry_after, self._patience_left)]
-            if not again or self._sender.is_stopped or self._sender.budget.is_used_up:
+            if not again or self._sender.is_stopped:
                 return
             retry_after = max(failure.error.retry_after or 0 for failure in again)
             wait = longest_wait(self._sender.settings.retry, idle_rounds)
@@ -154,10 +154,9 @@ class Run:
                     is_scattered = True
                     break
                 if started == _TRIAL_ITEMS and self._round == 0:
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(self._first_answer.wait(), _TRIAL_SECONDS)
+                    await self._sender.wait_for(self._trial_is_over, _TRIAL_SECONDS)
                 turn, started = item.turn, started + 1
-                yield Work(partial(self._score, item), len(item.subject))
+                yield Work(partial(self._score, item), len(item.subject), is_retry=self._round > 0)
 
     async def _score(self, item: ItemToSend) -> None:
         order = self._detector.start()
@@ -191,6 +190,8 @@ class Run:
         operation = self._sender.operation(questions, body, key, link)
         operation.marker = self._marker
         operation.feedback.has_gone_wrong = self._detector.is_suspect(item)
+        if self._detector.has_failed_alone(item):
+            operation.feedback.refusals = TELLING_REFUSALS
         try:
             questions.check_size(body)
         except InvalidRequestError as error:
@@ -217,7 +218,7 @@ class Run:
         else:  # It is unknown which of its POSTs started the evaluation.
             self._detector.answered(order, -math.inf)
         self._open.pop(item.number, None)
-        self._first_answer.set()
+        self._trial_is_over.set()
         self._note_progress()
         self._progress.counts.update(emulated=decision.emulated, replays=not operation.evaluations)
         return ItemUpdate(
@@ -235,6 +236,8 @@ class Run:
         self, item: ItemToSend, order: int, operation: Operation, tried: Try, error: DecisionsError
     ) -> ItemUpdate:
         kind, link = kind_of(error), operation.link
+        if kind is not Kind.UNUSABLE:
+            self._trial_is_over.set()
         if kind is Kind.BAD_INPUT:
             self._detector.skip(order)
             self._open.pop(item.number, None)
@@ -251,22 +254,25 @@ class Run:
                 tried.last_post,
                 was_cut_short=operation.gave_up,
                 is_stuck=link.has_failed,
+                is_suspect=self._detector.is_suspect(item),
             )
-            self._react_to(error, is_one_of_many=self._detector.failed(failure))
+            self._react_to(failure, is_one_of_many=self._detector.failed(failure))
         return ItemUpdate(
             item.number,
             status_after(item, error),
             link.number,
             judged_at=time.time(),
-            decision_id=error.decision_id,
+            decision_id=link.decision_id or error.decision_id,
             error_code=code_of(error),
             error_message=error.message,
             refused_without_record=link.refused_without_record,
             may_have_completed=link.may_have_completed or kind is Kind.UNUSABLE,
         )
 
-    def _react_to(self, error: DecisionsError, *, is_one_of_many: bool) -> None:
-        kind = kind_of(error)
+    def _react_to(self, failure: FailedTry, *, is_one_of_many: bool) -> None:
+        error, kind = failure.error, failure.kind
+        if failure.item.failed_runs and failure.item.error_code == code_of(error):
+            return  # It is a suspect, and its failing again says nothing about the others.
         cannot_be_waited_out = is_one_of_many and not RULES[kind].waits_it_out
         asks_too_much = is_too_long(error.retry_after, self._sender.patience)
         if kind.stops_the_run or cannot_be_waited_out or asks_too_much:

@@ -29,14 +29,22 @@ from .missing import confirm_missing
 CONCURRENCY = 400
 
 _MAX_BYTES_IN_HAND = 32 << 20
+_QUIET_SECONDS = 1.0
 _TIMER_TOLERANCE = 0.02  # How far sends may catch up with `max_rate` after a late timer.
 
 
 class Work(NamedTuple):
-    """What there is to do for one item, and the bytes that it holds until it is done."""
+    """What there is to do for one item.
+
+    Attributes:
+        run: Does it.
+        size: The bytes that it holds until it is done.
+        is_retry: Whether the budget may have been charged for it already.
+    """
 
     run: Callable[[], Awaitable[None]]
     size: int
+    is_retry: bool = False
 
 
 class Try(NamedTuple):
@@ -93,7 +101,7 @@ class Sender:
         self.is_stopped = False
         self.clock = asyncio.get_running_loop().time
         self.gap = 1 / (max_rate or math.inf)
-        self._began = self._next_send = self.clock()
+        self._began = self._last_ended = self._next_send = self.clock()
         self._concurrency = concurrency
         self._in_hand = self._bytes_in_hand = 0
         self._work_ended = asyncio.Event()
@@ -122,8 +130,10 @@ class Sender:
             self._has_more = True
             try:
                 async for work in source:
-                    if not await self._wait_for_room():
+                    if not await self._wait_for_room(work):
                         break
+                    if not self._in_hand and self.clock() - self._last_ended > _QUIET_SECONDS:
+                        self._began = self.clock()  # Trouble from before the quiet is over.
                     self._in_hand += 1
                     self._bytes_in_hand += work.size
                     group.start_soon(self._run, work)
@@ -134,25 +144,27 @@ class Sender:
         if failure:
             raise failure
 
-    async def _wait_for_room(self) -> bool:
+    async def _wait_for_room(self, work: Work) -> bool:
         """Wait until one more item may start. Return False if none ever may."""
-        while self._in_hand and self._is_full():
+        while self._in_hand and self._is_full(work):
             self._work_ended.clear()
             await self._work_ended.wait()
         async with self._line:
-            return not self.is_stopped and not (self.budget.is_used_up and not self._in_hand)
+            cannot_be_paid = self.budget.is_used_up and not (self._in_hand or work.is_retry)
+            return not self.is_stopped and not cannot_be_paid
 
-    def _is_full(self) -> bool:
+    def _is_full(self, work: Work) -> bool:
         return (
             self._in_hand >= self._concurrency
             or self._bytes_in_hand > _MAX_BYTES_IN_HAND
-            or self.budget.is_used_up
+            or (self.budget.is_used_up and not work.is_retry)
         )
 
     async def _run(self, work: Work) -> None:
         try:
             await work.run()
         finally:
+            self._last_ended = self.clock()
             self._in_hand -= 1
             self._bytes_in_hand -= work.size
             self._work_ended.set()
@@ -239,6 +251,11 @@ class Sender:
         """Wait, unless the sender is stopped first."""
         with self._until_stopped():
             await asyncio.sleep(seconds)
+
+    async def wait_for(self, event: asyncio.Event, seconds: float) -> None:
+        """Wait for an event, for so many seconds at most, unless the sender is stopped first."""
+        with self._until_stopped(), anyio.move_on_after(seconds):
+            await event.wait()
 
     async def _sleep_or_give_up(self, operation: Operation, seconds: float) -> None:
         self.last_error = operation.last_error or self.last_error
