@@ -70,6 +70,8 @@ class _View:
         status = self.latest
         if status is None or not status.due:
             return
+        if is_last and status.pending:  # A full bar would say that the job is complete.
+            return
         # Items that wait for another try are done, but the run is not.
         done = status.done if is_last else min(status.done, status.due - 1)
         self.meter.draw(done, status.due, status.newly_failed)

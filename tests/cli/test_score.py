@@ -261,6 +261,7 @@ def test_a_wait_says_what_for_and_for_how_long(service, cli, monkeypatch):
     assert result.code == 4
     assert result.err.count("Waiting for the service: nothing has completed for") == 1
     assert all(said in result.err for said in ("stops after 1 s (--patience)", "status_code=503"))
+    assert "0:00:00 left" not in result.err
 
 
 def test_spending_flags(service, cli):

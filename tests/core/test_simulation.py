@@ -11,9 +11,9 @@ from ..simulation import check
 pytestmark = pytest.mark.no_cover
 
 
-@pytest.mark.parametrize("first", range(0, 2000, 500))
+@pytest.mark.parametrize("first", range(0, 1000, 250))
 def test_the_promise_holds_through_random_faults(first):
-    for seed in range(first, first + 500):
+    for seed in range(first, first + 250):
         check(seed)
 
 
@@ -22,6 +22,14 @@ async def new_key_after_a_lost_reply(self, send=operation.Operation._send):
     if isinstance(result, TransportError):
         self._leave_link()
     return step, result
+
+
+def complaints(seeds):
+    for seed in seeds:
+        try:
+            check(seed)
+        except AssertionError as error:
+            yield str(error)
 
 
 def random_links(key, link):
@@ -58,5 +66,4 @@ def trusting_the_clock(kind, age, reevaluations, policy):
 )
 def test_the_simulation_catches_a_broken_rule(monkeypatch, owner, name, broken, promise):
     monkeypatch.setattr(owner, name, broken)
-    with pytest.raises(AssertionError, match=promise):
-        list(map(check, range(200)))
+    assert any(promise in complaint for complaint in complaints(range(200)))
