@@ -124,16 +124,16 @@ class Operation:
         self.call.decision_id = decision_id
         while True:
             result = await self.call.attempt(*retrieve_request(decision_id))
-            match after_read(result), result:
-                case Step.RETURN, Decision() as decision:
-                    return decision
-                case Step.POLL | Step.RAISE as step, _:
-                    await self._perform_step(step, result)
-                case step, _:
-                    # Which link it belongs to is unknown, so the chain is not moved on.
-                    self.known_failure = decision_id if step is Step.FAILED else None
-                    self.call.report("resend")
-                    return None
+            step = after_read(result)
+            if step is Step.RETURN:
+                assert isinstance(result, Decision)
+                return result
+            if step not in (Step.POLL, Step.RAISE):
+                # Which link it belongs to is unknown, so the chain is not moved on.
+                self.known_failure = decision_id if step is Step.FAILED else None
+                self.call.report("resend")
+                return None
+            await self._perform_step(step, result)
 
     async def _send(self) -> tuple[Step, _Result]:
         link, call = self.link, self.call

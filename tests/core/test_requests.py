@@ -14,6 +14,8 @@ import attrs
 import pytest
 
 from qoder_decisions import InvalidRequestError, choice, score, strip_control, yes_no
+from qoder_decisions._wire.encoding import encode
+from qoder_decisions._wire.requests import PreparedQuestions
 
 from ..support import ASK, DONE, QUALITY, TEAM, Team
 
@@ -226,3 +228,16 @@ def test_strip_control_removes_terminal_codes_and_keeps_lines():
 def test_strip_control_loses_nothing_silently(state):
     with pytest.raises(InvalidRequestError):
         strip_control(state)
+
+
+def test_a_subclass_of_int_is_sent_as_a_number():
+    class Count(int):
+        pass
+
+    assert encode({"count": Count(3)}, "state") == b'{"count":3}'
+
+
+def test_choices_must_be_a_list():
+    question = TEAM.to_dict() | {"choices": "billing"}
+    with pytest.raises(InvalidRequestError, match="choices must be a list"):
+        PreparedQuestions.of([question])

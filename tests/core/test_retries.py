@@ -362,3 +362,19 @@ async def test_the_deadlines_error_names_the_last_failure():
     wire = wire_with((503, {"on": "read", "times": math.inf}))
     with pytest.raises(qd.DeadlineExceededError, match=r"last error was: .*status_code=503"):
         await wire.client().wait("dec_1", timeout=5)
+
+
+@virtual
+async def test_silence_is_resent_until_the_deadline():
+    attempts = []
+
+    async def silence(request, headers, seconds, deadline):
+        attempts.append(headers["Idempotency-Key"])
+        await asyncio.sleep(min(seconds, deadline - now()))
+
+    wire = Wire(service_of())
+    wire.send = silence
+    client = wire.client(timeout=15, retry=qd.RetryPolicy(attempt_timeout=10))
+    with pytest.raises(qd.DeadlineExceededError, match="The last error was"):
+        await client.create(**ASK, idempotency_key="k")
+    assert (attempts, now()) == (["k", "k"], pytest.approx(15))
