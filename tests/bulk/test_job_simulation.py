@@ -10,9 +10,9 @@ from ..job_simulation import check
 pytestmark = pytest.mark.no_cover
 
 
-@pytest.mark.parametrize("first", range(0, 150, 50))
+@pytest.mark.parametrize("first", range(0, 300, 100))
 def test_the_promises_hold_through_random_nights(first):
-    for seed in range(first, first + 50):
+    for seed in range(first, first + 100):
         check(seed)
 
 
