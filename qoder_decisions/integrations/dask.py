@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
 from .._client import AsyncClient
+from .._errors import invalid
 from .._extras import needs_extra
 from .._rubric import Questions
 from ..bulk._columns import columns_named
-from ..bulk._run.frames import FrameScorer
+from ..bulk._run.frames import FrameScorer, missing_fields
 from ..bulk._run.sender import CONCURRENCY
 
 with needs_extra("dask"):
@@ -23,6 +24,10 @@ FrameT = TypeVar("FrameT", bound=pd.DataFrame | dd.DataFrame)
 
 # How Python prints a list or a dict. JSON would have double quotes.
 _PYTHON_REPR = r"(?s)[\[{]+(?:'.*|(?:-?[0-9][0-9.e+-]*|None|True|False|nan)(?:[,:] .*|\]*))[\]}]"
+_HOW_TO_KEEP_OBJECTS = (
+    'To keep them, call dask.config.set({"dataframe.convert-string": False}) '
+    "before making the frame"
+)
 
 
 def score_frame(
@@ -41,6 +46,9 @@ def score_frame(
     A Dask frame stays lazy. Each time that one of its partitions is computed, all the
     partition's rows are sent, so filter first and `persist()` the result.
 
+    If `state_columns` names a nested field, this call computes the first partition of
+    `frame` to look for it. If it is not there, the other partitions are computed too.
+
     Args:
         frame: A Dask or pandas DataFrame. It is not changed.
         questions: A rubric, or questions that each have a name.
@@ -57,20 +65,46 @@ def score_frame(
     """
     scorer = FrameScorer.of(
         list(frame.columns),
-        questions,
-        run_id,
-        client,
-        id_column,
-        state_columns,
-        concurrency,
-        max_rate,
+        questions=questions,
+        run_id=run_id,
+        client=client,
+        id_column=id_column,
+        state_columns=state_columns,
+        concurrency=concurrency,
+        max_rate=max_rate,
     )
     if isinstance(frame, pd.DataFrame):
-        scorer.check_nested_fields(frame)
-        return cast(FrameT, scorer.score(frame))
+        return cast(FrameT, scorer.check_and_score(frame))
+    _check_nested_fields(frame, scorer.nested_fields(list(frame.columns)))
     task = _ScorePartition(scorer)
     meta = scorer.with_answers(frame._meta, [])
     return cast(FrameT, frame.map_partitions(task, meta=meta))  # type: ignore[no-untyped-call]
+
+
+def _check_nested_fields(frame: dd.DataFrame, fields: list[str]) -> None:
+    """Refuse a field that no row has. A task cannot tell, as its partition may rightly lack it."""
+    if not fields:
+        return
+    first, *others = frame.to_delayed()  # type: ignore[no-untyped-call]
+    missing = _missing_from_all([first], fields)
+    if missing:
+        missing = _missing_from_all(others, missing)
+    if not missing or len(frame) == 0:
+        return
+    problem = f"has no row with the field {missing[0]!r}"
+    if _converts_to_text():
+        problem += f". Dask may have turned lists and dicts into text. {_HOW_TO_KEEP_OBJECTS}"
+    raise invalid("frame", problem)
+
+
+def _missing_from_all(partitions: list[object], fields: list[str]) -> list[str]:
+    tasks = [dask.delayed(missing_fields)(partition, fields) for partition in partitions]
+    missing_from_each = dask.compute(*tasks)  # type: ignore[no-untyped-call]
+    return [name for name in fields if all(name in missing for missing in missing_from_each)]
+
+
+def _converts_to_text() -> bool:
+    return dask.config.get("dataframe.convert-string", None) is not False
 
 
 class _ScorePartition:
@@ -79,7 +113,7 @@ class _ScorePartition:
     def __init__(self, scorer: FrameScorer) -> None:
         self._scorer = scorer
         self._name = os.urandom(16).hex()
-        self._converts_to_text = dask.config.get("dataframe.convert-string", None) is not False
+        self._converts_to_text = _converts_to_text()
 
     def __repr__(self) -> str:
         return "score_partition"
@@ -102,6 +136,5 @@ class _ScorePartition:
                 # Unlike a plain warning, this one gets from a worker to the user.
                 distributed.warn(
                     f"The column {name!r} holds lists or dicts that Dask has turned into text, "
-                    "and that text is what is judged. To keep them, call "
-                    'dask.config.set({"dataframe.convert-string": False}) before making the frame.'
+                    f"and that text is what is judged. {_HOW_TO_KEEP_OBJECTS}."
                 )

@@ -144,3 +144,32 @@ def test_dask_and_pandas_use_the_same_keys(service):
 def test_the_pandas_function_points_a_dask_frame_here():
     with pytest.raises(qd.InvalidRequestError, match=r"integrations\.dask"):
         score_pandas(dd.from_pandas(pd.DataFrame({"n": [1]})), questions=Review, run_id="a")
+
+
+def test_a_nested_field_must_be_in_some_partition(service):
+    rows = pd.DataFrame({"q": ["a", "b", "c"], "m": [{}, None, {"reply": "x"}]})
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_pandas(rows, npartitions=3)
+        with pytest.raises(qd.InvalidRequestError, match=r"no row with the field 'm\.repyl'"):
+            scored(frame, state_columns=["q", "m.reply", "m.repyl"])
+        assert service.creates == 0
+        result = scored(frame, state_columns=["q", "m.reply"]).compute()
+        assert list(result.decision_status) == ["completed"] * 3
+        assert scored(frame[frame.q == "z"], state_columns=["m.reply"]).compute().empty
+    with pytest.raises(qd.InvalidRequestError, match="convert-string"):
+        scored(dd.from_pandas(rows), state_columns=["q", "m.reply"])
+
+
+def test_only_the_first_partition_is_computed_if_it_has_the_nested_field():
+    computed = []
+
+    def partition(number):
+        computed.append(number)
+        return pd.DataFrame({"m": [{"reply": "x"}]})
+
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_map(partition, range(3), meta={"m": object})
+        scored(frame)
+        assert computed == []
+        scored(frame, state_columns=["m.reply"])
+    assert computed == [0]

@@ -73,16 +73,15 @@ def score_frame(
         raise invalid("frame", "must be a pandas DataFrame; for Dask, see integrations.dask")
     scorer = FrameScorer.of(
         list(frame.columns),
-        questions,
-        run_id,
-        client,
-        id_column,
-        state_columns,
-        concurrency,
-        max_rate,
+        questions=questions,
+        run_id=run_id,
+        client=client,
+        id_column=id_column,
+        state_columns=state_columns,
+        concurrency=concurrency,
+        max_rate=max_rate,
     )
-    scorer.check_nested_fields(frame)
-    return scorer.score(frame)
+    return scorer.check_and_score(frame)
 
 
 @frozen(repr=False)
@@ -102,6 +101,7 @@ class FrameScorer:
     def of(
         cls,
         names: list[str],
+        *,
         questions: Questions,
         run_id: str,
         client: Callable[[], AsyncClient],
@@ -138,14 +138,16 @@ class FrameScorer:
                 _column(names, name)
         return cls(asked, run_id, client, id_column, session_column, wanted, concurrency, max_rate)
 
-    def check_nested_fields(self, frame: "pd.DataFrame") -> None:
-        """Refuse a nested field that no row has, before the rows are paid for without it."""
-        names = list(frame.columns)
-        for name in self.state_columns:
-            if frame.empty or not _is_nested(name, names):
-                continue
-            if not any(columns_named(row, name) for row in self._rows(frame)):
-                raise invalid("frame", f"has no row with the field {name!r}")
+    def nested_fields(self, names: list[str]) -> list[str]:
+        """The state columns that are fields inside the columns with these `names`."""
+        return [name for name in self.state_columns if _is_nested(name, names)]
+
+    def check_and_score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+        """Score a whole frame. A nested field that no row has is refused before any is paid for."""
+        missing = missing_fields(frame, self.nested_fields(list(frame.columns)))
+        if missing and not frame.empty:
+            raise invalid("frame", f"has no row with the field {missing[0]!r}")
+        return self.score(frame)
 
     def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
         portal = Portal()  # A notebook's thread already has a running loop.
@@ -187,7 +189,7 @@ class FrameScorer:
 
     def _items(self, frame: "pd.DataFrame") -> Iterator[Item]:
         names = None
-        for position, row in enumerate(self._rows(frame)):
+        for position, row in enumerate(_rows(frame, self.state_columns)):
             if list(row) != names:  # Only nested fields differ from row to row.
                 names = list(row)
                 roles = assign_roles(
@@ -205,15 +207,25 @@ class FrameScorer:
                 state = {name: row[name] for name in roles.state}
             yield Item(item_id, state=state, session_id=session_id, columns={"row": position})
 
-    def _rows(self, frame: "pd.DataFrame") -> Iterator[Mapping[str, Any]]:
-        import pandas as pd
 
-        for values in frame.itertuples(index=False, name=None):
-            row: dict[str, Any] = dict.fromkeys(frame.columns)
-            for name, value in zip(frame.columns, values, strict=True):
-                if not (pd.api.types.is_scalar(value) and pd.isna(value)):
-                    row[name] = value
-            yield with_nested_fields(row, self.state_columns)
+def missing_fields(frame: "pd.DataFrame", fields: list[str]) -> list[str]:
+    """Those of the nested `fields` that no row has."""
+    missing = []
+    for name in fields:
+        if not any(columns_named(row, name) for row in _rows(frame, fields)):
+            missing.append(name)
+    return missing
+
+
+def _rows(frame: "pd.DataFrame", state_columns: list[str]) -> Iterator[Mapping[str, Any]]:
+    import pandas as pd
+
+    for values in frame.itertuples(index=False, name=None):
+        row: dict[str, Any] = dict.fromkeys(frame.columns)
+        for name, value in zip(frame.columns, values, strict=True):
+            if not (pd.api.types.is_scalar(value) and pd.isna(value)):
+                row[name] = value
+        yield with_nested_fields(row, state_columns)
 
 
 def _column(names: list[str], wanted: str) -> str:
