@@ -21,8 +21,10 @@ _EXTRA_AND_MODULE = {".xlsx": ("excel", "xlsxwriter"), ".parquet": ("parquet", "
 _STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
-def checked_output(out: Path, *sources: Path, suffixes: tuple[str, ...] = EXPORT_SUFFIXES) -> Path:
-    """Return `out` if it can be written, and is none of the `sources`.
+def check_output_path(
+    out: Path, *sources: Path, suffixes: tuple[str, ...] = EXPORT_SUFFIXES
+) -> None:
+    """Check that `out` can be written, and is none of the `sources`.
 
     Raises `JobError`, or `ModuleNotFoundError` if its format needs a missing extra.
     """
@@ -38,7 +40,6 @@ def checked_output(out: Path, *sources: Path, suffixes: tuple[str, ...] = EXPORT
         extra, module = _EXTRA_AND_MODULE[suffix]
         with needs_extra(extra):
             import_module(module)
-    return out
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+import xlsxwriter
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
@@ -70,15 +71,41 @@ async def test_a_states_own_columns_are_never_taken_for_labels(run, job, sheet, 
         "id;n;resolved;completion\ni0;0;not sure;\n",
         "id,n,resolved,completion,notes\ni0,0,,,Ask again\n",
         "id,n,team\ni0,0,billing\n",
+        "name,phone,notes\n",
+        "id,n,resolved,completion\n",
+        "id,n,resolved,completion\nother,0,,\n",
+        "\ufeffid,n,notes,resolved,completion\r\ni0,0,Ask again,,\r\n",
+        "\ufeffid,n,resolved,completion\r\ni0,0 (wrong),,\r\n",
         'id,n,resolved,completion\ni0,"0,,\n',
     ],
 )
 async def test_nobodys_work_is_replaced(run, sheet, review, text):
     await run(items(2))
-    sheet.write_text(text)
+    sheet.write_bytes(text.encode())
     with pytest.raises(bulk.JobError, match="has labels"):
         await review()
-    assert sheet.read_text() == text
+    assert sheet.read_bytes() == text.encode()
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+async def test_an_untouched_sheet_is_replaced(run, job, sheet, suffix):
+    await run([Item(name, state={"text": "=a\nb"}) for name in ("007", "=1", "'=2", "total")])
+    for size in 2, 4, 1, 3:
+        assert bulk.review(job, sheet.with_suffix(suffix), size=size) == size
+
+
+async def test_labels_on_a_second_tab_are_not_replaced(run, job, sheet):
+    await run(items(1))
+    path = sheet.with_suffix(".xlsx")
+    with xlsxwriter.Workbook(path) as workbook:
+        for name, label in ("Labels", ""), ("Anna", "true"):
+            tab = workbook.add_worksheet(name)
+            tab.write_row(0, 0, ["id", "n", "resolved", "completion"])
+            tab.write_row(1, 0, ["i0", "0", label, ""])
+    before = path.read_bytes()
+    with pytest.raises(bulk.JobError, match="has labels"):
+        bulk.review(job, path)
+    assert path.read_bytes() == before
 
 
 async def test_what_cannot_be_drawn(run, job, sheet, review):
@@ -161,4 +188,5 @@ async def test_columns_keep_the_order_of_the_input_while_it_is_there(run, job, r
     assert list((await review())[0])[1:3] == ["question", "answer"]
     for spoil in lambda: source.write_bytes(b"\xff\xff"), source.unlink:
         spoil()
+        job.with_name("sheet.csv").unlink()
         assert list((await review())[0])[1:3] == ["answer", "question"]

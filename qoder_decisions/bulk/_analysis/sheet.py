@@ -41,7 +41,7 @@ def read_sheets(
     labels: dict[str, dict[str, Value]] = {}
     for path in paths:
         rows = list(_read_rows(path, view, encoding))
-        if view.input_path and path.resolve() == (job.resolve().parent / view.input_path).resolve():
+        if view.input_file and path.resolve() == view.input_file.resolve():
             for name in {name for row in rows for name in row.labels}:
                 refuse_if_sent(name, view)
         for row in _with_job_ids(job, rows):
@@ -55,17 +55,15 @@ def read_sheets(
     return labels
 
 
-def is_blank_sheet(path: Path, view: Snapshot) -> bool:
-    """Whether a file ends in the questions' columns, as `review` writes it, and they are empty."""
-    wanted = [normalize_name(column_for(name)) for name in view.questions]
+def ids_on_sheet(path: Path, view: Snapshot) -> list[str]:
+    """The ids on a sheet as `review` wrote it. A file that is no readable table has none."""
     try:
-        for _, cells in _read_cells(path, view):
-            last = list(cells)[-len(wanted) :]
-            if list(map(normalize_name, last)) != wanted or any(cells[c].strip() for c in last):
-                return False
+        ids = [cells.get(ID, "") for _, cells in _read_cells(path, view)]
     except InputError:
-        return False
-    return True
+        return []
+    if path.suffix.lower() == ".csv":
+        return [from_csv_cell(item_id) for item_id in ids]
+    return ids
 
 
 def _read_cells(

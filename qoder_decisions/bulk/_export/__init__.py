@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-from .._safe_write import checked_output
+from .._safe_write import check_output_path
 from .._store.reader import snapshot
 from .table import Results, ResultTable
 
@@ -44,11 +44,11 @@ def write(
     watch: Callable[[Results, int], Results] = lambda results, total: results,
 ) -> int:
     """Export a job. `watch` gets the results on their way to the file, and their number."""
-    checked_output(out, job)
+    check_output_path(out, job)
     writer = import_module(f".{_WRITERS[out.suffix.lower()]}", __name__)
     with snapshot(job, earlier=earlier) as view:
-        if view.input_path:
-            checked_output(out, job.resolve().parent / view.input_path)
+        if view.input_file:
+            check_output_path(out, view.input_file)
         table = ResultTable(view, with_state, watch)
         writer.write(table, out)
         return table.count

@@ -71,7 +71,7 @@ def write_cell(sheet: Any, row: int, column: int, value: object, style: Any = No
     if isinstance(value, int | float) and abs(value) <= MAX_EXACT_INTEGER:
         sheet.write_number(row, column, value, style)
         return
-    text = _cut_to_fit(valid_text(as_text(value)))
+    text = cut_to_fit(valid_text(as_text(value)), MAX_CELL, CUT_MARK)
     if not text:
         sheet.write_blank(row, column, None, style)
     elif text.startswith("<r>") and text.endswith("</r>"):
@@ -84,9 +84,10 @@ def write_cell(sheet: Any, row: int, column: int, value: object, style: Any = No
         sheet.write_string(row, column, text, style)
 
 
-def _cut_to_fit(text: str) -> str:
+def cut_to_fit(text: str, limit: int, mark: str) -> str:
+    """The text in at most `limit` characters. If it is cut, it ends in `mark`."""
     units = text.encode("utf-16-le")  # Excel counts an emoji as two characters.
-    if len(units) <= 2 * MAX_CELL:
+    if len(units) <= 2 * limit:
         return text
-    kept = units[: 2 * (MAX_CELL - len(CUT_MARK))]
-    return kept.decode("utf-16-le", errors="ignore") + CUT_MARK
+    kept = units[: 2 * (limit - len(mark))]
+    return kept.decode("utf-16-le", errors="ignore") + mark

@@ -1,27 +1,32 @@
 """A sheet for people to label: a random draw of what was judged, without the judge's answers."""
 
-import csv
 import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeGuard
+from zipfile import BadZipFile, ZipFile
 
 from ..._blocking import Client, async_side, portal_for
 from ..._client import AsyncClient
 from ..._errors import ConfigurationError
+from ..._questions import Question
 from ..._wire.limits import check_whole
 from .._analysis.draw import draw
-from .._analysis.sheet import ID, column_for, is_blank_sheet
-from .._columns import as_text, csv_cell, normalize_name
+from .._analysis.sheet import ID, column_for, ids_on_sheet
+from .._columns import as_text, normalize_name
 from .._errors import InputError, JobError
+from .._export.csv_file import write_csv
 from .._input.formats import read_table
-from .._safe_write import atomic_write, checked_output
-from .._store.reader import Snapshot, snapshot
+from .._safe_write import check_output_path
+from .._store.reader import Result, Snapshot, snapshot
 from .review_messages import JudgedSession, read_transcripts
 
 SIZE = 100
+
+_PART_WITH_TIME = "docProps/core.xml"
 
 Shown = dict[str, dict[str, str]]
 """For each id, what was judged, as text by column."""
@@ -48,26 +53,27 @@ def review(
         client: Reads the messages of Sessions. A job of states needs none.
 
     Raises:
-        JobError: No item has completed, or `path` holds anything other than a blank sheet.
+        JobError: No item has completed, or `path` holds anything other than an untouched
+            sheet of this job.
         ConfigurationError: The draw has Sessions, and there is no client that can find them.
     """
     check_whole(size, "size", 1)
     job, path = Path(job), Path(path)
-    checked_output(path, job, suffixes=(".csv", ".xlsx"))
+    check_output_path(path, job, suffixes=(".csv", ".xlsx"))
     with snapshot(job) as view:
         order: list[str] = []
-        if view.input_path:
-            source = job.resolve().parent / view.input_path
-            checked_output(path, source)
-            order = _columns_of(source)
-        _refuse_unless_blank(path, view)
+        if view.input_file:
+            check_output_path(path, view.input_file)
+            order = _columns_of(view.input_file)
+        old_items = _items_on_old_sheet(path, view)
         drawn = draw(view, size)
         if not drawn:
             raise JobError(f"{job} has no completed items, so there is nothing to label.")
-        shown = {item.id: _as_columns(view.state_of(item.id) or {}) for item in drawn}
+        needed = {item.id: item for item in [*drawn, *old_items]}.values()
+        shown = {item.id: _as_columns(view.state_of(item.id) or {}) for item in needed}
         sessions = [
             JudgedSession(item.id, item.session_id, item.decision_id, view.context_of(item.id))
-            for item in drawn
+            for item in needed
             if item.session_id
         ]
 
@@ -81,31 +87,70 @@ def review(
         for item_id, transcript in portal_for(client).call(read).items():
             shown[item_id]["messages"] = transcript
 
-    label_columns = [column_for(name) for name in view.questions]
+    def write(out: Path, items: list[Result]) -> None:
+        _write_sheet(out, {item.id: shown[item.id] for item in items}, order, view.questions)
+
+    if old_items:
+        # People's work can be anywhere in a file: in a new column, on a new tab, in a comment.
+        # So the old sheet must be exactly what we would write for its items.
+        with TemporaryDirectory() as folder:
+            untouched = Path(folder, path.name)
+            write(untouched, old_items)
+            if _content(path) != _content(untouched):
+                raise _cannot_replace(path)
+    write(path, drawn)
+    return len(drawn)
+
+
+def _items_on_old_sheet(path: Path, view: Snapshot) -> list[Result]:
+    """The items of the sheet that is at `path` already. Any other file there is refused."""
+    if not path.exists() or path.stat().st_size == 0:
+        return []
+    found = [view.find(item_id) for item_id in ids_on_sheet(path, view)]
+    if not found or None in found:
+        raise _cannot_replace(path)
+    return [item for item in found if item]
+
+
+def _cannot_replace(path: Path) -> JobError:
+    return JobError(
+        f"{path} has labels or other changes, or is not a sheet of this job as it is now. "
+        "It was left as it is. Name another file."
+    )
+
+
+def _content(path: Path) -> object:
+    """All that a sheet's file holds, except the time when it was made."""
+    if path.suffix.lower() == ".csv":
+        return path.read_bytes()
+    try:
+        with ZipFile(path) as workbook:
+            parts = workbook.infolist()
+    except BadZipFile:
+        return None
+    return {part.filename: part.CRC for part in parts if part.filename != _PART_WITH_TIME}
+
+
+def _write_sheet(
+    path: Path, shown: Shown, order: list[str], questions: Mapping[str, Question[Any]]
+) -> None:
+    label_columns = [column_for(name) for name in questions]
     header, rows = _table(shown, order, label_columns)
     if path.suffix.lower() == ".xlsx":
         from .review_excel import write_excel  # It needs an extra.
 
-        write_excel(path, header, rows, view.questions)
+        write_excel(path, header, rows, questions)
     else:
-        _write_csv(path, header, rows, label_columns)
-    return len(rows)
-
-
-def _refuse_unless_blank(path: Path, view: Snapshot) -> None:
-    if path.exists() and path.stat().st_size and not is_blank_sheet(path, view):
-        raise JobError(
-            f"{path} has labels, or is not a sheet of this job's questions. "
-            "It was left as it is. Name another file."
-        )
+        blanks = [""] * len(label_columns)
+        write_csv(path, header + label_columns, (row + blanks for row in rows))
 
 
 def _columns_of(source: Path) -> list[str]:
     """A job sorts a state's fields by name, which can put a reply before its request."""
     if source.is_file():
         with suppress(InputError, ModuleNotFoundError):  # The order is only a convenience.
-            for _, row in read_table(source):
-                return list(row)
+            _, first_row = next(read_table(source), ("", {}))
+            return list(first_row)
     return []
 
 
@@ -152,12 +197,3 @@ def _table(
         [item_id, *(columns.get(name, "") for name in fields)] for item_id, columns in shown.items()
     ]
     return header, rows
-
-
-def _write_csv(path: Path, header: list[str], rows: list[list[str]], labels: list[str]) -> None:
-    blanks = [""] * len(labels)
-    # Excel takes a CSV file for UTF-8 only if it starts with a byte-order mark.
-    with atomic_write(path, "utf-8-sig") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(csv_cell, header + labels))
-        writer.writerows(map(csv_cell, row + blanks) for row in rows)

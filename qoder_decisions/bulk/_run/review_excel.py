@@ -8,7 +8,7 @@ from ..._questions import Question
 from ..._wire.limits import UNPRINTABLE
 from .._analysis.answers import answer_names, describe_answers
 from .._analysis.sheet import column_for
-from .._export.excel import MAX_CELL, new_workbook, write_cell
+from .._export.excel import MAX_CELL, cut_to_fit, new_workbook, write_cell
 
 _GUIDE = "Questions"
 _HOW_TO = (
@@ -82,14 +82,10 @@ def _drop_down(question: Question[Any], offers: str) -> dict[str, object]:
     lines = [question.instructions]
     lines += [f"{name}: {about}" for name, about in describe_answers(question).items() if about]
     prompt = "\n".join(UNPRINTABLE.sub(" ", line) for line in lines)
-    if len(prompt.encode("utf-16-le")) > 2 * _MAX_PROMPT:
-        more = f"… (see the tab {_GUIDE})"
-        kept = prompt.encode("utf-16-le")[: 2 * (_MAX_PROMPT - len(more))]
-        prompt = kept.decode("utf-16-le", errors="ignore") + more
     return {
         "validate": "list",
         "source": offers,
-        "input_message": prompt,
+        "input_message": cut_to_fit(prompt, _MAX_PROMPT, f"… (see the tab {_GUIDE})"),
         "error_message": "Pick an answer from the list, or leave the cell blank.",
     }
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
-import anyio
-
 from ..._client import AsyncClient
 from ..._errors import ConfigurationError, NotFoundError
 from ..._records import Context, Message
 from ..._wire.events import read_events
+from .sender import task_group
 
 _READERS = 4
 
@@ -38,12 +37,9 @@ async def read_transcripts(
                 transcripts[session.item_id] = _GONE
 
     queue = iter(sessions)
-    try:
-        async with anyio.create_task_group() as group:
-            for _ in range(_READERS):
-                group.start_soon(read_from, queue)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    async with task_group() as group:
+        for _ in range(_READERS):
+            group.start_soon(read_from, queue)
     if set(transcripts.values()) == {_GONE}:
         raise ConfigurationError(
             f"{client.base_url} has none of these Sessions, which were judged at {job_url}. "

@@ -78,17 +78,20 @@ class Snapshot:
         questions: The questions by name.
         salt: The job's own random text, from which its keys and its draws follow.
         base_url: The service that it runs against.
-        input_path: Its input file, from the job's folder, if it has one.
+        input_file: The full path of its input file, if it has one.
         state_columns: The names of the columns that are sent, if a file was read.
         first_format: The format that the job began in.
         busy: How many Sessions the last listing left for later.
         outside_sample: How many rows of the input a sample leaves out.
     """
 
-    def __init__(self, db: sqlite3.Connection, version: int, earlier: bool) -> None:
+    def __init__(self, path: Path, db: sqlite3.Connection, version: int, earlier: bool) -> None:
         self._db, self._version = db, version
         job = db.execute("SELECT salt, base_url, questions, state_columns, input_path FROM job")
-        self.salt, self.base_url, encoded, columns, self.input_path = job.fetchone()
+        self.salt, self.base_url, encoded, columns, input_path = job.fetchone()
+        self.input_file: Path | None = None
+        if input_path:
+            self.input_file = path.resolve().parent / input_path
         self.questions = named_questions(PreparedQuestions.read(encoded))
         self.state_columns: list[str] | None = json.loads(columns or "null")
         if version == 1:
@@ -175,7 +178,7 @@ def snapshot(job: str | os.PathLike[str], *, earlier: bool = False) -> Iterator[
         version = format_of(db, path)
         if not version:
             raise JobError(f"{path} is not a job file, or is still reading its first input.")
-        yield Snapshot(db, version, earlier)
+        yield Snapshot(path, db, version, earlier)
 
 
 def _result(row: Sequence[Any]) -> Result:

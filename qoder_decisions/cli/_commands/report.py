@@ -10,7 +10,7 @@ from ..._report.as_json import as_json
 from ..._report.html import write_html
 from ..._report.layout import lay_out
 from ..._report.markdown import markdown
-from ...bulk._safe_write import checked_output
+from ...bulk._safe_write import check_output_path
 from .._output import FILE, Exit, console, print_error, print_json, print_line
 from .._print_report import print_report
 from .._times import parse_duration, parse_moment
@@ -109,7 +109,7 @@ def report(
     if per_group and options["by"] is None:
         raise click.UsageError("--per-group needs --by.")
     if html:
-        checked_output(html, job, options["baseline"] or job, suffixes=(".html", ".htm"))
+        check_output_path(html, job, options["baseline"] or job, suffixes=(".html", ".htm"))
 
     summary = bulk.summarize(job, **options)
     has_labels = any(question.labels for question in summary.questions.values())

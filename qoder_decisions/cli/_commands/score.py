@@ -18,7 +18,7 @@ from ..._rubric import Rubric
 from ...bulk._items import Sources
 from ...bulk._run.sender import CONCURRENCY
 from ...bulk._run.windows import first_gap
-from ...bulk._safe_write import checked_output
+from ...bulk._safe_write import check_output_path
 from .._connect import run_with, with_client
 from .._export_progress import export_with_progress
 from .._input_options import INPUT, INPUT_OPTION_NAMES, open_input, split_names, with_input_options
@@ -106,7 +106,7 @@ def score(
     if sessions == (source is not None):
         raise click.UsageError("Give either an INPUT file or --sessions.")
     if out:
-        checked_output(out, *filter(None, (source, rubric, job)))
+        check_output_path(out, *filter(None, (source, rubric, job)))
     elif with_state:
         raise click.UsageError("--with-state goes with --out.")
     reading = _take_given(options, INPUT_OPTION_NAMES)
