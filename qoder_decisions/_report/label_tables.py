@@ -13,14 +13,14 @@ _MAX_GRID_COLUMNS = 5
 
 def meaning(question: QuestionSummary, labels: LabelSummary) -> str:
     """What the labels show, in one sentence."""
-    agreed = labels.count - labels.disagreed
+    agreed = labels.count - labels.disagreement_count
     start = f"The judge agrees with {agreed:,} of {count(labels.count, 'label')}"
     _, measure = headline(question)
     judged, corrected = measure.judged(question), measure.corrected(question)
     if judged is None or corrected is None:
         return (
             f"{start}, but there is no corrected figure, because {labels.why_not_corrected}; "
-            "if the labelled items are a random sample all the same, add --assume-random."
+            "if you know that the labelled items are a random sample, add --assume-random."
         )
     return (
         f"{start}; it puts the {measure.name} at {measure.value(judged.value)}, and labels "
@@ -35,6 +35,8 @@ def label_notes(question: QuestionSummary, labels: LabelSummary) -> Iterator[str
     if corrected := measure.corrected(question):
         yield f"Corrected {measure.with_interval(corrected)}"
     yield f"Agreement {percent(labels.agreement.value)} on {count(labels.count, 'label')}"
+    if labels.judged_again:
+        yield f"{count(labels.judged_again, 'label')} may be out of date"
 
 
 def label_tables(question: QuestionSummary, labels: LabelSummary) -> Iterator[Table]:
@@ -51,9 +53,15 @@ def _corrected(question: QuestionSummary, labels: LabelSummary) -> Table:
     else:
         agreement += f" Kappa is {labels.kappa:z.2f} (0 is chance, 1 is perfect)."
     notes = [meaning(question, labels), agreement]
+    if labels.judged_again:
+        notes.append(
+            f"Warning: {count(labels.judged_again, 'labelled item')} changed and got a new "
+            "answer. A label from before the change makes these figures wrong. "
+            "Label such items again."
+        )
     if labels.corrected and labels.skipped:
         notes.append(
-            f"The sheet passes over {count(labels.skipped, 'item')} with no label. "
+            f"The sheet skips {count(labels.skipped, 'item')} with no label. "
             "The corrected figures hold only if such items are like the rest."
         )
 
@@ -104,7 +112,9 @@ def _disagreements(question: QuestionSummary, labels: LabelSummary) -> Table:
         for item in labels.disagreements
     ]
     columns = [Column("Item"), Column("Judge"), Column("Label"), *RECORDS]
-    return table_of(f"Disagreements ({len(rows):,} of {labels.disagreed:,})", columns, rows)
+    return table_of(
+        f"Disagreements ({len(rows):,} of {labels.disagreement_count:,})", columns, rows
+    )
 
 
 def labels_by_group(question: QuestionSummary, summary: Summary) -> Table:

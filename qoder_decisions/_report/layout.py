@@ -69,7 +69,7 @@ def _coverage(summary: Summary) -> Figure:
     else:
         notes = ["The job has no items"]
     if coverage.busy:
-        notes.append(f"Not counted: {count(coverage.busy, 'busy Session')}, still running")
+        notes.append(f"Latest turns not judged yet: {count(coverage.busy, 'busy Session')}")
     if summary.baseline:
         notes.append(f"Baseline: {covered(summary.baseline.coverage)}")
     return Figure("Coverage", percent(coverage.share), notes)

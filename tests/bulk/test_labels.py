@@ -4,6 +4,7 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
+from qoder_decisions._report.layout import lay_out
 from qoder_decisions.bulk import Item
 from qoder_decisions.bulk._analysis.answers import LabelReader
 from qoder_decisions.bulk._columns import as_text
@@ -47,7 +48,7 @@ async def test_the_figures(run, job):
     await run(scored_items([1] * 8 + [0] * 2, gold=gold.__getitem__))
     summary = bulk.summarize(job, label_columns={"Completion": "Gold"}, top=1)
     labels = summary.questions["completion"].labels
-    assert (labels.count, labels.agreement.value, labels.disagreed) == (10, 0.8, 2)
+    assert (labels.count, labels.agreement.value, labels.disagreement_count) == (10, 0.8, 2)
     assert labels.kappa == pytest.approx((0.8 - 0.52) / (1 - 0.52))
     assert labels.confusion["Complete"] == {"Missing": 0, "Partial": 2, "Complete": 6}
     assert [(d.id, d.answer, d.label) for d in labels.disagreements] == [("i6", 1, 0.5)]
@@ -88,7 +89,7 @@ async def test_a_sheet_that_comes_back_sorted_and_with_semicolons(drawn, job, sh
     [
         (lambda row: row < 15, 0, None),
         (lambda row: row % 2, 15, None),
-        (lambda row: row > 25, 26, "too many items were passed over (26 of 30)"),
+        (lambda row: row > 25, 26, "too many items were skipped (26 of 30)"),
     ],
 )
 async def test_a_sheet_that_is_partly_filled(drawn, job, sheet, is_filled, skipped, problem):
@@ -222,3 +223,46 @@ async def test_the_input_is_no_sheet_if_its_labels_were_sent(run, job, sheet):
 
     await run(bulk.read_items(sheet, state_columns=["text"]), job=(other := job.with_name("b.job")))
     assert bulk.summarize(other, labels=sheet).questions["resolved"].labels.count == 1
+
+
+FIVE_STARS = qd.score("?", {"1": 0, "2": 0.25, "3": 0.5, "4": 0.75, "5": 1}, name="completion")
+
+
+@pytest.fixture(params=["sheet", "column"])
+def mean_of_labels(request, run, job, sheet):
+    async def mean_of_labels(cells):
+        await run(scored_items([1] * len(cells), gold=cells.__getitem__), questions=[FIVE_STARS])
+        write_sheet(sheet, [{"id": f"i{n}", "completion": cell} for n, cell in enumerate(cells)])
+        options = {"labels": sheet}
+        if request.param == "column":
+            options = {"label_columns": {"completion": "gold"}}
+        return bulk.summarize(job, **options).questions["completion"].labels.corrected.mean.value
+
+    return mean_of_labels
+
+
+@pytest.mark.parametrize("cells", [[1.0], [1.0, 0.25], [1, 0.25], [0, "1"], [5, 1, 0.5]])
+async def test_a_number_that_may_be_a_label_or_a_score(mean_of_labels, cells):
+    with pytest.raises(bulk.InputError, match=r"'1(\.0)?' could be more than one answer"):
+        await mean_of_labels(cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "mean"), [([1], 0), ([1, 5], 0.5), ([1.0, 5.0], 0.5), ([0.25, 0.75], 0.5)]
+)
+async def test_a_column_that_is_plainly_labels_or_scores(mean_of_labels, cells, mean):
+    assert await mean_of_labels(cells) == mean
+
+
+async def test_the_report_tells_of_labelled_items_that_were_judged_again(run, job, sheet):
+    write_sheet(sheet, [{"id": f"i{n}", "completion": "Missing"} for n in range(3)])
+    await run(scored_items([0, 0, 0, 0]))
+    assert "out of date" not in repr(lay_out("a", bulk.summarize(job, labels=sheet)))
+
+    await run(scored_items([0, 0, 1, 0]), limit=0)  # This change is undone before it is judged.
+    await run(scored_items([1, 1, 0, 1]))
+    summary = bulk.summarize(job, labels=sheet)
+    assert summary.questions["completion"].labels.judged_again == 2
+    report = repr(lay_out("a", summary))
+    assert "2 labels may be out of date" in report
+    assert "2 labelled items changed" in report

@@ -159,7 +159,7 @@ def test_each_form_shows_busy_sessions_and_a_sample(jobs, cli, form):
     if "json" in form:
         assert (json.loads(text)["coverage"]["busy"], json.loads(text)["outside_sample"]) == (2, 1)
     else:
-        assert "2 busy Sessions" in text
+        assert "Latest turns not judged yet: 2 busy Sessions" in text
         assert "a random sample of the input, which leaves out 1 row." in text
 
 

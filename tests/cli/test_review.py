@@ -99,7 +99,7 @@ def test_the_report_says_what_is_wrong_with_the_sample(job, cli):
     cli("review a.job --out sheet.csv --size 10")
     rows = read_sheet("sheet.csv")
     write_sheet("sheet.csv", rows[:2] + [row | {"resolved": "no"} for row in rows[2:]])
-    assert "passes over 2 items" in cli("report a.job --labels sheet.csv").out
+    assert "skips 2 items" in cli("report a.job --labels sheet.csv").out
 
 
 def test_many_answers_are_listed_and_not_put_in_a_grid(service, cli):

@@ -19,12 +19,15 @@ class LabelTally:
         self._question, self._top = question, top
         self._counts: defaultdict[tuple[Any, Any], int] = defaultdict(int)
         self._disagreements: list[Disagreement] = []
+        self._judged_again = 0
 
     @property
     def pairs(self) -> Counter[tuple[Any, Any]]:
         return Counter(self._counts)
 
-    def add(self, result: Result, answer: Value, label: Value) -> None:
+    def add(self, result: Result, answer: Value, label: Value, was_judged_again: bool) -> None:
+        if was_judged_again:
+            self._judged_again += 1
         judged = as_double(answer)
         self._counts[judged, label] += 1
         if judged != label and len(self._disagreements) < self._top:
@@ -46,10 +49,11 @@ class LabelTally:
             kappa=stats.kappa(pairs),
             confusion=confusion,
             disagreements=tuple(self._disagreements),
-            disagreed=count - agreed,
+            disagreement_count=count - agreed,
             corrected=None if sampling.problem else self._corrected(answers, names),
             why_not_corrected=sampling.problem,
             skipped=sampling.skipped,
+            judged_again=self._judged_again,
         )
 
     def _corrected(self, answers: Counter[Any], names: Mapping[Value, str]) -> Corrected:

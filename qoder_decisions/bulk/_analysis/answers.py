@@ -46,7 +46,11 @@ def _are_distinct(names: dict[Value, str]) -> bool:
 
 
 class LabelReader:
-    """Turns what a person typed into one of a question's answers."""
+    """Turns the cells of one column of labels into a question's answers.
+
+    A number can be one level's label and another level's score. It is read as the label.
+    Call `check_numbers` after the last cell, as only the whole column shows if that was right.
+    """
 
     def __init__(self, question: Question[Any]) -> None:
         self._question = question
@@ -59,24 +63,47 @@ class LabelReader:
         booleans = [value for value in names if isinstance(value, bool)]
         self._booleans = _by_spelling([(w, v) for v in booleans for w in _BOOLEAN_WORDS[v]])
 
+        self._has_clear_label = False
+        self._has_clear_score = False
+        self._ambiguous_cells: list[str] = []
+
         # A long column of labels has few spellings. A label takes 0.4 µs with this, 3 without.
         self.read = lru_cache(maxsize=256)(self._read)
 
+    def check_numbers(self) -> None:
+        """Raise `ValueError` if a number that was read as a label may have been a score."""
+        for text in self._ambiguous_cells:
+            looks_like_label = self._has_clear_label or text in self._exact
+            if self._has_clear_score or not looks_like_label:
+                reason = ": it is one level's label and another level's score"
+                raise self._error(text, "could be more than one answer", reason)
+
     def _read(self, text: str) -> Value | None:
         """Return None for a blank. Raise `ValueError` unless it means exactly one answer."""
-        if text in self._exact:
-            return self._exact[text]
-        if not text.strip():
-            return None
         spelling = _spelling(text)
-        # A level's label comes before a score, as the label is what the sheet offers.
-        found = self._words.get(spelling) or self._scores.get(spelling)
-        found = found or self._booleans.get(spelling, set())
-        if len(found) == 1:
-            return next(iter(found))
-        problem = "could be more than one answer" if found else "is not an answer"
-        raise ValueError(
-            f"{text[:60]!r} {problem} to {self._question.name}. "
+        as_label = self._words.get(spelling, set())
+        as_score = self._scores.get(spelling, set())
+        if text in self._exact:
+            as_label = {self._exact[text]}
+        elif not text.strip():
+            return None
+        found = as_label or as_score or self._booleans.get(spelling, set())
+        if not found:
+            raise self._error(text, "is not an answer")
+        if len(found) > 1:
+            raise self._error(text, "could be more than one answer")
+
+        if not as_score:
+            self._has_clear_label = True
+        elif not as_label:
+            self._has_clear_score = True
+        elif as_label != as_score:
+            self._ambiguous_cells.append(text)
+        return next(iter(found))
+
+    def _error(self, text: str, problem: str, reason: str = "") -> ValueError:
+        return ValueError(
+            f"{text[:60]!r} {problem} to {self._question.name}{reason}. "
             f"Write one of: {', '.join(self._exact)}; or leave it blank"
         )
 

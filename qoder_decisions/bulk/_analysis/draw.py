@@ -31,7 +31,7 @@ def _rank(salt: str, item_id: str) -> bytes:
 
 
 class Sampling(NamedTuple):
-    """Why the labelled items are no random sample, if so, and how many were passed over."""
+    """Why the labelled items are no random sample, if so, and how many were skipped."""
 
     problem: str | None = None
     skipped: int = 0
@@ -84,7 +84,5 @@ class DrawCheck:
         is_whole_job = self._first_off_sheet == _LAST
         needed = _FILLED_OF_A_WHOLE_JOB if is_whole_job else _FILLED_OF_A_DRAW
         if labelled < needed * reached:
-            return Sampling(
-                f"too many items were passed over ({skipped:,} of {reached:,})", skipped
-            )
+            return Sampling(f"too many items were skipped ({skipped:,} of {reached:,})", skipped)
         return Sampling(None, skipped)

@@ -51,10 +51,14 @@ class Labels:
         return labels
 
     def check_columns(self) -> None:
-        """Raise for a column that none of the items had."""
-        for column, _ in self._columns.values():
+        """Raise for a column that none of the items had, or whose numbers have two meanings."""
+        for column, reader in self._columns.values():
             if not column.was_found:
                 raise invalid("The label column", column.not_found())
+            try:
+                reader.check_numbers()
+            except ValueError as error:
+                raise InputError(f"Column {column.name}: {error}.") from None
 
     def sampling(self, name: str, labelled: int) -> Sampling:
         if self._assume_random:
@@ -84,6 +88,5 @@ def refuse_if_sent(column: str, view: Snapshot) -> None:
 def _sent_names(view: Snapshot) -> Iterator[str]:
     """The job's state columns. Where it kept none by name, the first state shows them."""
     yield from view.state_columns or ()
-    for _, state in view.results_with_state():
-        yield from state or ()
-        break
+    _, first_state = next(view.results_with_state(), (None, None))
+    yield from first_state or ()

@@ -91,6 +91,11 @@ def _read_rows(path: Path, view: Snapshot, encoding: str) -> Iterator[_Row]:
             yield _Row(place, item_id, labels)
         elif labels:
             raise InputError(f"{place}: this row has a label, but no id.")
+    for name, column in columns.items():
+        try:
+            readers[name].check_numbers()
+        except ValueError as error:
+            raise InputError(f"{path}, column {column}: {error}.") from None
 
 
 def _find_columns(header: Collection[str], names: Collection[str]) -> tuple[str, dict[str, str]]:

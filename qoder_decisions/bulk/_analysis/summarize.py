@@ -51,7 +51,7 @@ def summarize(
             not draw them. Corrected figures are wrong if they are not one.
         since: Cover only the items from this datetime or date on. With no zone it is local.
         until: Cover only the items before this one.
-        against: Compare with this job's own items of this long before `since`.
+        against: Compare with this job's own items in a period of this length, ending at `since`.
 
     Raises:
         InvalidRequestError: An argument is wrong, or names no column or question of the job.
@@ -185,9 +185,10 @@ class _Counts:
         if not result.answers:
             return
         if self.labels and (labels := self.labels.of(result)):
-            self._whole.add_labels(result, labels)
+            was_judged_again = self._view.was_judged_again(result.id)
+            self._whole.add_labels(result, labels, was_judged_again)
             if group:
-                group.add_labels(result, labels)
+                group.add_labels(result, labels, was_judged_again)
         # Each item is looked up in the baseline, so that neither job is held in memory.
         if self._other and (old := self._other.find(result.id)):
             self._whole.add_pair(old, result)

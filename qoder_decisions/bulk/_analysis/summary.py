@@ -19,7 +19,8 @@ class Coverage:
         pending: The items that are still to be sent.
         failed_by_code: The failed items by error code, the most common first.
         busy: The Sessions that the last listing left for later, because they were still
-            running. They are no part of `total` or `share`, and a group has none.
+            running. One that an earlier run took in is also in the counts above, as it was
+            then. The others are no part of `total` or `share`. A group has none.
     """
 
     completed: int
@@ -116,10 +117,12 @@ class LabelSummary:
             It is None if both always gave one and the same answer.
         confusion: Counts of items, as `confusion[judge's answer][label]`, by `Share.label`.
         disagreements: The first `top` items on which they disagree. A group lists none.
-        disagreed: How many such items there are in all.
+        disagreement_count: How many such items there are in all.
         corrected: The corrected figures, or None unless the labelled items are a random sample.
         why_not_corrected: The reason, when `corrected` is None.
-        skipped: The items of the job's draw that were passed over and left with no label.
+        skipped: The items of the job's draw that have no label, though a later one has.
+        judged_again: The labelled items that have changed and been judged again. A label
+            from before that is about the old content, and makes these figures wrong.
     """
 
     count: int
@@ -127,10 +130,11 @@ class LabelSummary:
     kappa: float | None
     confusion: Mapping[str, Mapping[str, int]]
     disagreements: tuple[Disagreement, ...]
-    disagreed: int
+    disagreement_count: int
     corrected: Corrected | None
     why_not_corrected: str | None
     skipped: int
+    judged_again: int
 
 
 @frozen

@@ -45,9 +45,11 @@ class Tally:
                 bisect.insort(lowest, item, key=lambda low: low.score)
                 del lowest[self._top :]
 
-    def add_labels(self, result: Result, labels: Mapping[str, Value]) -> None:
+    def add_labels(
+        self, result: Result, labels: Mapping[str, Value], was_judged_again: bool
+    ) -> None:
         for name, label in labels.items():
-            self.labels[name].add(result, result.answers[name], label)
+            self.labels[name].add(result, result.answers[name], label, was_judged_again)
 
     def add_pair(self, old: Result, new: Result) -> None:
         """Count an item that the baseline has answered too."""

@@ -13,7 +13,7 @@ from .._export.excel import MAX_CELL, cut_to_fit, new_workbook, write_cell
 _GUIDE = "Questions"
 _HOW_TO = (
     "Work from the top down, and leave the ids as they are. Answer from what the row shows, "
-    "and do not pass over the hard ones. You may stop at any row. "
+    "and do not skip the hard ones. You may stop at any row. "
     "If a cell has more text than fits, select it and read it in the formula bar."
 )
 _TEXT = {"text_wrap": True, "valign": "top", "num_format": "@"}  # "@" keeps 007 from becoming 7.

@@ -108,6 +108,7 @@ class Snapshot:
             current = CURRENT
         self._items = f"{ITEMS} WHERE {'TRUE' if earlier else current}"
         self._with_replaced = earlier and version > 1
+        self._has_replaced = version > 1 and self._value("SELECT EXISTS (SELECT * FROM replaced)")
 
     def count(self) -> int:
         """How many results there are."""
@@ -149,6 +150,14 @@ class Snapshot:
         if row is None or row[0] is None:
             return None
         return Context(**json.loads(row[0]))
+
+    def was_judged_again(self, item_id: str) -> bool:
+        """Whether a completed id had an earlier answer, to other content. Format 1 cannot tell."""
+        if not self._has_replaced:
+            return False
+        query = """SELECT * FROM replaced JOIN roster USING (id)
+            WHERE id = ? AND replaced.item != roster.item"""
+        return self._db.execute(query, (item_id,)).fetchone() is not None
 
     def windows(self, filters: str) -> list[tuple[float, float]]:
         """The spans that were listed with these filters or with none, the earliest first."""

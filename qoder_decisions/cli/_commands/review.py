@@ -43,7 +43,7 @@ def review(job: Path, out: Path, size: int, client: AsyncClient | None) -> None:
         print_line("That is every completed item of the job.")
     _print_questions(job)
     print_line()
-    print_line("Fill it in from the top down, and do not pass over the hard ones.")
+    print_line("Fill it in from the top down, and do not skip the hard ones.")
     print_line(f"Next: {shlex.join(['qoder-decisions', 'report', str(job), '--labels', str(out)])}")
 
 
