@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._errors import ContextTooLargeError, InvalidRequestError
+from .._errors import ContextTooLargeError, InvalidRequestError, invalid
 from .._wire.encoding import COLOURS, encode, remove_pattern
 from .._wire.limits import MAX_ITEMS, check_whole
 from ._media import refuse_media
@@ -38,11 +38,14 @@ def conversation_state(
 
     Raises:
         ContextTooLargeError: What is always sent does not fit in `max_bytes`.
-        InvalidRequestError: A value has no JSON form, or `strict` found media.
+        InvalidRequestError: A value has no JSON form, `strict` found media, or a field
+            of `extra` is named `messages` and would replace the conversation.
     """
     check_whole(keep, "keep", 0)
     history = list(messages)
     fields: dict[str, Any] = remove_pattern(COLOURS, extra or {})
+    if history and "messages" in fields:
+        raise invalid("extra", "has the field 'messages', which would replace the conversation")
     required = set(range(max(len(history) - keep, 0), len(history)))
     if strict:
         history = remove_pattern(COLOURS, history)

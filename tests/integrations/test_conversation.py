@@ -82,3 +82,10 @@ def test_a_strict_state_refuses_media_at_any_depth(value):
 )
 def test_data_that_only_looks_like_media_is_sent(extra):
     assert conversation_state([], extra=extra, strict=True) == extra
+
+
+@pytest.mark.parametrize("name", ["messages", "mess\x00ages"])
+def test_an_extra_field_cannot_replace_the_conversation(name):
+    with pytest.raises(InvalidRequestError, match="would replace the conversation"):
+        conversation_state(["Hello"], extra={name: 3})
+    assert conversation_state([], extra={name: 3}) == {"messages": 3}
