@@ -85,7 +85,7 @@ def open_input(
     if labels := _columns_like_labels(items, rubric):
         print_line(
             f"Warning: the judge will be sent {', '.join(labels)}, which may hold the right "
-            "answers. Its own would then look better than they are. "
+            "answers. The judge could copy them, and would seem better than it is. "
             "Name the columns to send with --state-columns.",
             "yellow",
         )

@@ -1,5 +1,6 @@
 """What a run did, and what to do next."""
 
+import shlex
 from pathlib import Path
 
 from .._errors import DecisionsError, QuotaExhaustedError, code_of
@@ -10,8 +11,15 @@ from ._output import Exit, print_error, print_line, print_warning
 _MOST_REASONS = 5
 
 
-def print_summary(status: JobStatus, job: Path, max_evaluations: int | None) -> Exit:
+def print_summary(
+    status: JobStatus, job: Path, *, max_evaluations: int | None, retry_failed: bool
+) -> Exit:
     """Say how a run ended, and return its exit status."""
+    # A failed item stays failed until it is answered, so a stopped retry leaves none pending.
+    ended_early = status.stopped_by is not None or status.done < status.due
+    has_retries_left = retry_failed and status.failed > 0 and ended_early
+    is_unfinished = status.pending > 0 or has_retries_left
+
     print_line(_totals(status), "bold")
     if status.failed:
         older = status.failed - status.newly_failed
@@ -20,18 +28,21 @@ def print_summary(status: JobStatus, job: Path, max_evaluations: int | None) -> 
         print_line(EMULATED, "yellow")
     if status.stopped_by and status.pending + status.failed:
         print_error(f"Stopped: {status.stopped_by}")
-    elif status.pending and max_evaluations is not None:
+    elif is_unfinished and max_evaluations is not None:
         print_line(
             f"This run was allowed {count(max_evaluations, 'evaluation')} (--max-evaluations)."
         )
     if status.failed or status.pending:
         _print_reasons(job, status.stopped_by)
+    if has_retries_left:
+        print_line("Next: run the same command again. It sends only what is pending or failed.")
+        return Exit.STOPPED
     if status.pending:
         print_line("Next: run the same command again. It sends only what is pending.")
         if isinstance(status.stopped_by, QuotaExhaustedError) and not status.stopped_by.decision_id:
-            print_line("If it stops here again after a top-up, add --retry-failed.")
+            print_line("If it stops here again after you have added Credits, add --retry-failed.")
         return Exit.STOPPED
-    print_line(f"Next: qoder-decisions report {job}")
+    print_line(f"Next: {shlex.join(['qoder-decisions', 'report', str(job)])}")
     if status.failed:
         print_line(
             "Exports give each failure's reason. Fix those rows, or run with --retry-failed."

@@ -351,3 +351,29 @@ async def test_large_states_are_not_all_in_hand_at_once(wire, run, job, monkeypa
     rows = [{"n": n, "text": "x" * 10_000} for n in range(40)]
     await run(rows, on_progress=lambda _: sizes.append(Path(f"{job}-wal").stat().st_size))
     assert (sum(post.sent < 10 for post in wire.posts), sizes[0]) == (5, 0)
+
+
+@virtual
+async def test_rows_outside_the_sample_are_not_new_failures(run, job):
+    bad = [bulk.Item(str(n), state="not an object") for n in range(40)]
+    await run(bad[:20], run_id="the same draw each time")
+    status = await run(bad, sample=10)
+    new = [result for result in bulk.read_results(job) if int(result.id) >= 20]
+    assert 0 < status.newly_failed == len(new) < status.failed == 10
+
+
+@virtual
+async def test_a_run_id_that_the_job_was_made_without_is_warned_of(run, caplog):
+    for run_id in "a", "a", None:
+        await run(items(1), run_id=run_id)
+    assert "no effect" not in caplog.text
+    await run(items(1), run_id="b")
+    assert "no effect" in caplog.text
+
+
+@pytest.mark.parametrize("revision", [None, math.nan, ["a"]])
+@virtual
+async def test_a_revision_that_a_job_cannot_hold(run, revision):
+    with pytest.raises(qd.InvalidRequestError, match="revision must be text"):
+        await run([bulk.Item("a", state={"n": 1}, revision=revision)])
+    assert (await run([bulk.Item("a", state={"n": 1}, revision=2)])).completed == 1

@@ -296,3 +296,42 @@ async def test_a_listing_that_is_redirected_is_no_finished_job(server, monkeypat
 def start_and_wait(command):
     arguments = [sys.executable, "-m", "qoder_decisions", *command.split()]
     return subprocess.run(arguments, capture_output=True, text=True, timeout=60)
+
+
+def test_a_retry_of_failed_items_that_is_stopped_ends_as_stopped(service, cli):
+    write_rows(1)
+    service.inject("decision_context_too_large")
+    assert cli(SCORE).code == 3
+    assert cli(f"{SCORE} --retry-failed --max-evaluations 0").code == 4
+    service.inject(401, times=9)
+    result = cli(f"{SCORE} --retry-failed")
+    assert (result.code, "Stopped:" in result.err) == (4, True)
+    assert "run the same command again" in result.out
+    assert "Fix those rows" not in result.out
+
+
+def test_the_next_command_can_be_pasted(service, cli):
+    result = cli("score in.csv --rubric rubric.json --job 'my run.job'")
+    assert "Next: qoder-decisions report 'my run.job'" in result.out
+
+
+def test_a_run_id_that_has_no_effect_is_warned_of_once(service, cli, caplog):
+    for _ in range(2):
+        assert "no effect" not in cli(f"{SCORE} --run-id a").err
+    result = cli(f"{SCORE} --run-id b")
+    assert (result.code, result.err.count("no effect"), service.evaluations) == (0, 1, 3)
+    assert "no effect" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [f"{SCORE} --patience", "report a.job --since", "report a.job --since 1d --against"],
+)
+def test_a_capital_m_is_refused(cli, command):
+    result = cli(f"{command} 3M")
+    assert (result.code, "minutes or months" in result.err) == (2, True)
+
+
+def test_score_since_takes_a_capital_m_as_release_0_1_did_and_warns(service, cli):
+    result = cli(f"{SESSIONS} --since 3M")
+    assert (result.code, "read as minutes" in result.err) == (0, True)

@@ -12,7 +12,7 @@ from attrs import evolve
 from ..._blocking import Client
 from ..._client import AsyncClient
 from ..._errors import ServiceError
-from ..._http.hooks import Attempt
+from ..._http.hooks import Attempt, log
 from ..._http.paging import Listing, Paginator
 from ..._records import Session
 from ..._rubric import Questions, named_questions, prepare_questions
@@ -27,6 +27,11 @@ from .rounds import Run
 from .sender import CONCURRENCY, Sender
 from .status import JobStatus, Progress
 from .windows import window_of
+
+IGNORED_RUN_ID = (
+    "%s was made without this run id, so the id has no effect. "
+    "If the file is lost, its items are paid for again. To use the id, name a new job file."
+)
 
 
 async def run_job(
@@ -70,7 +75,8 @@ async def run_job(
             larger number extends it.
         max_evaluations: This run never causes more evaluations than this.
         run_id: What a new job's keys follow from, in place of random text. A job that
-            is made again with the same `run_id` replays the same Decisions.
+            is made again with the same `run_id` replays the same Decisions. A job that
+            was made without it keeps its own keys, and a warning is logged.
 
     Returns:
         Where the job stands. The service's errors are in here, and are not raised,
@@ -94,12 +100,16 @@ async def run_job(
     store = disk.store
     try:
         await disk.in_store_thread(store.open, prepared, client.base_url, run_id)
+        if run_id is not None and run_id != store.salt:
+            log.warning(IGNORED_RUN_ID, job)
         await _load(disk, await _prepare_input(disk, items, sender, progress), progress)
         if not keep_earlier:
             await disk.in_store_thread(store.roster.drop_earlier)
         await disk.in_store_thread(store.roster.draw_sample, sample, store.salt, keep_earlier)
         progress.counts.update(await disk.in_store_thread(store.counts))
-        progress.counts["newly_failed"] = min(store.roster.newly_failed, progress.counts["failed"])
+        progress.counts["newly_failed"] = await disk.in_store_thread(
+            store.roster.count_newly_failed
+        )
         progress.counts["due"] = await disk.in_store_thread(store.select_due, retry_failed, limit)
         if dry_run:
             return progress.status(await _first_request(disk))
@@ -177,6 +187,7 @@ async def _load(disk: BackgroundStore, items: Sources, progress: Progress) -> No
 
 
 async def _first_request(disk: BackgroundStore) -> bytes | None:
-    for item in await disk.in_store_thread(disk.store.due, 0):
-        return disk.store.questions.body(item.subject, validate=False)
-    return None
+    due = await disk.in_store_thread(disk.store.due, 0)
+    if not due:
+        return None
+    return disk.store.questions.body(due[0].subject, validate=False)

@@ -1,19 +1,21 @@
 """Putting a run's input into the job file. Every method blocks."""
 
 import json
+import math
 import sqlite3
 import time
 from collections.abc import Iterable
+from datetime import date
 from hashlib import sha256
 from typing import NamedTuple
 
-from ..._errors import InvalidRequestError
+from ..._errors import InvalidRequestError, invalid
 from ..._records import Session
 from .._errors import InputError
-from .._items import as_item
+from .._items import Item, as_item
 from .._keys import content_id, digest, id_of, subject_of
 from .._lifecycle import Status
-from .schema import IN_INPUT, ITEMS
+from .schema import CURRENT, IN_INPUT, ITEMS
 
 
 class InputRow(NamedTuple):
@@ -33,6 +35,7 @@ class InputRow(NamedTuple):
     def of(cls, source: object) -> "InputRow":
         """Build the row of anything that `as_item` takes."""
         item = as_item(source)
+        _check_revision(item)
         subject = session_id = error = None
         try:
             subject = content = subject_of(item)
@@ -53,6 +56,18 @@ class InputRow(NamedTuple):
         )
 
 
+def _check_revision(item: Item) -> None:
+    """Refuse a revision that the file cannot hold. It can hold numbers and dates, as text."""
+    revision: object = item.revision
+    if isinstance(revision, str):
+        return
+    is_nan = isinstance(revision, float) and math.isnan(revision)
+    if is_nan or not isinstance(revision, int | float | date):
+        raise invalid(
+            "revision", f"must be text, not {revision!r}. Leave it out if an item has none"
+        )
+
+
 class _Listed(NamedTuple):
     """What the roster holds for an id."""
 
@@ -68,7 +83,6 @@ class Roster:
 
     Attributes:
         start: The position of this run's first row.
-        newly_failed: How many new items of this run break an input rule.
         may_be_paid_for: Whether new items may have been sent from a job file that was lost.
     """
 
@@ -76,7 +90,7 @@ class Roster:
         self._db = db
         self.may_be_paid_for = may_be_paid_for
         (self.start,) = db.execute("SELECT ifnull(max(position), 0) + 1 FROM roster").fetchone()
-        self.newly_failed = 0
+        (self._last_old_item,) = db.execute("SELECT ifnull(max(number), 0) FROM items").fetchone()
         self._next_position = self.start
 
     def add(self, rows: Iterable[InputRow]) -> int:
@@ -130,6 +144,12 @@ class Roster:
             {"start": self.start, "size": size, "keep_tried": keep_tried},
         )
 
+    def count_newly_failed(self) -> int:
+        """How many new items of this run break an input rule, and are not outside the sample."""
+        query = f"""SELECT count(*) FROM {ITEMS}
+            WHERE {CURRENT} AND roster.item > ? AND status = 'failed'"""
+        return int(self._db.execute(query, (self._last_old_item,)).fetchone()[0])
+
     def _find(self, item_id: str) -> _Listed | None:
         row = self._db.execute(
             f"SELECT position, number, columns, revision, status FROM {ITEMS} WHERE id = ?",
@@ -159,7 +179,6 @@ class Roster:
         ).lastrowid
         assert number
         if row.error:
-            self.newly_failed += 1
             self._db.execute(
                 "UPDATE items SET status = 'failed', error_code = ?, error_message = ?,"
                 " judged_at = ? WHERE number = ?",

@@ -45,7 +45,7 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     "--against",
     type=parse_duration,
     metavar="LENGTH",
-    help="Show the change from this job's items of this long (7d) before --since.",
+    help="Show the change from the period just before --since. Give its length, such as 7d.",
 )
 @click.option(
     "--labels",

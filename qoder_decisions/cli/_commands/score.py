@@ -16,16 +16,18 @@ from ..._records import Session
 from ..._report.words import count
 from ..._rubric import Rubric
 from ...bulk._items import Sources
+from ...bulk._run.job import IGNORED_RUN_ID
 from ...bulk._run.sender import CONCURRENCY
 from ...bulk._run.windows import first_gap
 from ...bulk._safe_write import check_output_path
+from ...bulk._store.reader import snapshot
 from .._connect import run_with, with_client
 from .._export_progress import export_with_progress
 from .._input_options import INPUT, INPUT_OPTION_NAMES, open_input, split_names, with_input_options
 from .._job_summary import print_left_out, print_summary
 from .._output import FILE, Exit, print_json, print_line, print_warning
 from .._progress import watch
-from .._times import parse_duration, parse_moment
+from .._times import has_capital_m, parse_duration, parse_moment
 
 _SESSION_OPTION_NAMES = ("since", "identity", "template", "catch_up")
 
@@ -37,6 +39,14 @@ def _seconds(text: str) -> float:
     return parse_duration(text).total_seconds()
 
 
+def _since(text: str) -> datetime:
+    """A moment. Release 0.1 read 3M as three minutes here, so that is not refused."""
+    if has_capital_m(text):
+        print_warning(f"Warning: --since {text} is read as minutes. For months, write days: 90d.")
+        text = text.lower()
+    return parse_moment(text)
+
+
 @click.command()
 @click.argument("source", metavar="[INPUT]", type=INPUT, required=False)
 @click.option("--rubric", type=FILE, required=True, help="The questions, in JSON or TOML.")
@@ -44,9 +54,7 @@ def _seconds(text: str) -> float:
 @click.option("--out", type=FILE, help="At the end, export to a .csv, .jsonl, .xlsx or .parquet.")
 @click.option("--with-state", is_flag=True, help="Put the judged columns into --out too.")
 @click.option("--sessions", is_flag=True, help="Score the service's Sessions, not a file.")
-@click.option(
-    "--since", type=parse_moment, metavar="WHEN", help="Updated since: 24h, 7d or a date."
-)
+@click.option("--since", type=_since, metavar="WHEN", help="Updated since: 24h, 7d or a date.")
 @click.option("--catch-up", is_flag=True, help="Also list the time that earlier runs have missed.")
 @click.option("--identity", multiple=True, metavar="ID", help="Only this identity's; repeatable.")
 @click.option("--template", metavar="ID", help="Only this template's Sessions.")
@@ -64,7 +72,8 @@ def _seconds(text: str) -> float:
 @click.option(
     "--run-id",
     metavar="ID",
-    help="If the job file is lost, a new one with the same ID does not pay again.",
+    help="Make a new job with this ID. If its file is lost, a job made with the same ID does "
+    "not pay again. A job that was made without this ID ignores it.",
 )
 @click.option(
     "--patience",
@@ -119,6 +128,10 @@ def score(
         _refuse(reading, "an INPUT file")
         items = _list_sessions(client, job, **listing)
 
+    if _is_made_without(job, options["run_id"]):
+        print_warning(f"Warning: {IGNORED_RUN_ID % job}")
+        options["run_id"] = None  # Or the runner would warn a second time.
+
     run = partial(bulk.run_job, client, items, questions=questions, job=job, **options)
     status = run_with(client, partial(watch, run, options["patience"]))
     if sessions and not (status.completed or status.failed or status.pending or status.busy):
@@ -129,8 +142,24 @@ def score(
         if out:
             export_with_progress(job, out, with_state=with_state)
     finally:
-        code = print_summary(status, job, options["max_evaluations"])
+        code = print_summary(
+            status,
+            job,
+            max_evaluations=options["max_evaluations"],
+            retry_failed=options["retry_failed"],
+        )
     return code
+
+
+def _is_made_without(job: Path, run_id: str | None) -> bool:
+    """Whether a run id is given for a job that exists, and that was made without it."""
+    if run_id is None:
+        return False
+    try:
+        with snapshot(job) as view:
+            return bool(view.salt != run_id)
+    except bulk.JobError:  # It is a new job, or the runner will say what is wrong with it.
+        return False
 
 
 def _take_given(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
@@ -141,7 +170,8 @@ def _take_given(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, An
 
 
 def _refuse(given: dict[str, Any], needs: str) -> None:
-    for name in given:
+    if given:
+        name = next(iter(given))
         raise click.UsageError(f"--{name.replace('_', '-')} goes with {needs}.")
 
 

@@ -33,7 +33,12 @@ from .._sample import FAULTS, add_sample_sessions
     metavar="N",
     help="Evaluations a second.",
 )
-@click.option("--burst", type=click.IntRange(1), metavar="N", help="How many can be saved up.")
+@click.option(
+    "--burst",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Evaluations allowed at once after a pause.",
+)
 @click.option("--per-minute", type=click.IntRange(1), metavar="N", help="Evaluations a minute.")
 @click.option("--max-in-flight", type=click.IntRange(1), metavar="N", help="Evaluations at once.")
 @click.option(
