@@ -259,7 +259,7 @@ class OutageDetector:
             self.skip(failure.order)
             return False
         self._marks[failure.order] = _Mark.FAILED
-        length, _ = self._row_around(failure.order)
+        length, _ = self._streak_around(failure.order)
         return length >= MAX_CONSECUTIVE_FAILURES
 
     def settle(self) -> list[FailedTry]:
@@ -277,15 +277,15 @@ class OutageDetector:
         if self._alone_before.get(failure.item.number) is failure.kind:
             failure.is_alone = True
             return Proof.ALONE | Proof.ALONE_TWICE
-        length, is_followed_by_answer = self._row_around(failure.order)
-        is_short_row = length < MAX_CONSECUTIVE_FAILURES and self.has_answers
-        failure.is_alone = is_short_row and is_followed_by_answer
+        length, is_followed_by_answer = self._streak_around(failure.order)
+        is_short_streak = length < MAX_CONSECUTIVE_FAILURES and self.has_answers
+        failure.is_alone = is_short_streak and is_followed_by_answer
         if failure.was_cut_short:
             return proofs
-        if is_short_row:
+        if is_short_streak:
             proofs |= Proof.ALONE
         # A 403 stops the run, so no answer follows it, and its second time is in a later run.
-        if is_short_row and failure.kind is Kind.FORBIDDEN:
+        if is_short_streak and failure.kind is Kind.FORBIDDEN:
             failure.is_alone = True
             if failure.item.error_code == code_of(failure.error):
                 proofs |= Proof.ALONE_TWICE
@@ -294,8 +294,8 @@ class OutageDetector:
             proofs |= Proof.OTHERS_MEANWHILE
         return proofs
 
-    def _row_around(self, order: int) -> tuple[int, bool]:
-        """How many failed in a row here, up to the limit, and whether an answer follows them."""
+    def _streak_around(self, order: int) -> tuple[int, bool]:
+        """The length of the streak of failures here, up to the limit, and if an answer follows."""
         before, _ = self._count_failures(range(order - 1, -1, -1))
         after, is_followed_by_answer = self._count_failures(range(order + 1, len(self._marks)))
         return before + 1 + after, is_followed_by_answer
@@ -304,23 +304,24 @@ class OutageDetector:
         count = 0
         for order in orders:
             mark = self._marks[order]
-            count += mark == _Mark.FAILED
+            if mark == _Mark.FAILED:
+                count += 1
             if mark in (_Mark.ANSWERED, _Mark.UNDER_WAY) or count >= MAX_CONSECUTIVE_FAILURES:
                 return count, mark == _Mark.ANSWERED
         return count, False
 
 
-def to_try_again(failures: list[FailedTry], *, has_waited: bool) -> list[FailedTry]:
+def to_try_again(failures: list[FailedTry], *, is_stalled: bool) -> list[FailedTry]:
     """Which of a round's open failures the same run tries again.
 
     Args:
         failures: The failures that are not proven to be their items' own.
-        has_waited: Whether the round brought no answer, and was a second try or a small one.
+        is_stalled: Whether the round brought no answer, and was a second try or a small one.
     """
     waiting = [f for f in failures if RULES[f.kind].waits_it_out and not f.is_stuck]
     # Suspects, or so few, may well be bad items. Those are not worth a whole wait in every run.
     waiting = [f for f in waiting if not (f.is_suspect and _could_count(f))]
-    if has_waited and len(waiting) < FEW_ITEMS:
+    if is_stalled and len(waiting) < FEW_ITEMS:
         waiting = [f for f in waiting if not _could_count(f)]
     alone = [f for f in failures if f.is_alone and Proof.ALONE_TWICE in f.proof]
     return list(dict.fromkeys([*waiting, *alone]))

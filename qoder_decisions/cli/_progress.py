@@ -56,7 +56,7 @@ class _View:
 
     def update(self, status: JobStatus) -> None:
         self._tell_of_wait(status)
-        if self.latest is None and status.waiting_for:  # It is still listing its input.
+        if self.latest is None and status.delayed_by:  # It is still listing its input.
             return
         if self.latest is None:
             self.meter.start()
@@ -77,15 +77,16 @@ class _View:
         self.meter.draw(done, status.due, status.newly_failed)
 
     def _tell_of_wait(self, status: JobStatus) -> None:
-        if status.waiting_for is None:
+        if status.delayed_by is None:
             self._next_notice = 0.0
-        elif status.waited >= self._next_notice:
-            self._next_notice = status.waited + _SECONDS_BETWEEN_NOTICES
-            notice = f"Waiting for the service: nothing has completed for {_span(status.waited)}."
+        elif status.seconds_waited >= self._next_notice:
+            self._next_notice = status.seconds_waited + _SECONDS_BETWEEN_NOTICES
+            waited = _span(status.seconds_waited)
+            notice = f"Waiting for the service: nothing has completed for {waited}."
             if self._patience:
                 notice += f" The run stops after {_span(self._patience)} (--patience)."
             with self.meter.hidden():
-                print_warning(f"{notice} The last error was: {status.waiting_for}")
+                print_warning(f"{notice} The last error was: {status.delayed_by}")
 
 
 def _span(seconds: float) -> str:

@@ -17,6 +17,8 @@ with needs_extra("dask"):
     import dask.dataframe as dd
     import distributed
     import pandas as pd
+    from dask.base import compute
+    from dask.delayed import delayed
 
 __all__ = ["score_frame"]
 
@@ -98,8 +100,8 @@ def _check_nested_fields(frame: dd.DataFrame, fields: list[str]) -> None:
 
 
 def _missing_from_all(partitions: list[object], fields: list[str]) -> list[str]:
-    tasks = [dask.delayed(missing_fields)(partition, fields) for partition in partitions]
-    missing_from_each = dask.compute(*tasks)  # type: ignore[no-untyped-call]
+    tasks = [delayed(missing_fields)(partition, fields) for partition in partitions]
+    missing_from_each = compute(*tasks)  # type: ignore[no-untyped-call]
     return [name for name in fields if all(name in missing for missing in missing_from_each)]
 
 

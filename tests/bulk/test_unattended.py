@@ -70,8 +70,8 @@ async def test_four_minutes_of_outage_are_waited_out(wire, run, fault):
     assert (counts(status), each_once(wire.service, 1200)) == ((1200, 0, 0), True)
     assert sum(20 <= post.sent < 260 for post in wire.posts) < 400
     assert sum(270 <= post.sent < 280 for post in wire.posts) > 0.85 * 20 * 10
-    waits = [status.waited for status in seen if status.waiting_for]
-    assert (min(waits) < 5, status.waiting_for) == (True, None)
+    waits = [status.seconds_waited for status in seen if status.delayed_by]
+    assert (min(waits) < 5, status.delayed_by) == (True, None)
     assert 220 < max(waits) < 250
 
 
@@ -317,7 +317,7 @@ async def test_a_listing_waits_out_an_outage_too(wire, run):
     wire.service.inject(503, on="read", times=20)
     client, seen = wire.client(), []
     status = await run(client.list_sessions(), patience=600, on_progress=seen.append)
-    assert (counts(status), "gets 503" in str(seen[0].waiting_for)) == ((1, 0, 0), True)
+    assert (counts(status), "gets 503" in str(seen[0].delayed_by)) == ((1, 0, 0), True)
 
 
 @virtual

@@ -41,7 +41,9 @@ class Budget:
     def settle(self, operation: Operation) -> None:
         """Take back what an operation that has ended cannot have used."""
         self.evaluations += operation.evaluations
-        at_most = operation.evaluations + operation.link.may_be_ours
+        at_most = operation.evaluations
+        if operation.link.may_be_ours:
+            at_most += 1
         self._left += self._reserved.pop(operation, 0) - at_most
         if operation.link.may_be_ours and self._has_limit:
             self._in_doubt.add(_key_of(operation))

@@ -154,11 +154,11 @@ def _with_patience(listing: Listing[Any], patience: float, progress: Progress) -
     settings = listing.settings
 
     def on_attempt(attempt: Attempt) -> None:
-        progress.waiting_for, progress.waited = None, 0.0
+        progress.stop_waiting()
         if attempt.next == "resend":
             reply = attempt.status_code or "no reply"
-            progress.waiting_for = ServiceError(f"The listing of Sessions gets {reply}.")
-            progress.waited = attempt.elapsed
+            progress.delayed_by = ServiceError(f"The listing of Sessions gets {reply}.")
+            progress.seconds_waited = attempt.elapsed
             progress.report()
         if settings.on_attempt:
             settings.on_attempt(attempt)

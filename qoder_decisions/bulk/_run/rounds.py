@@ -88,7 +88,7 @@ class Run:
             raise self._disk_error
         await self._count_failed_runs()
         await self._disk.in_store_thread(self._store.finish)
-        self._progress.waiting_for, self._progress.waited = None, 0.0
+        self._progress.stop_waiting()
 
     async def _relay(self, stop: asyncio.Event) -> None:
         await stop.wait()
@@ -109,7 +109,7 @@ class Run:
             await asyncio.sleep(min(left + 0.001, _TICK))
             waited = sender.clock() - self._last_progress
             if sender.last_error and waited >= _NOTICE_AFTER:
-                progress.waiting_for, progress.waited = sender.last_error, waited
+                progress.delayed_by, progress.seconds_waited = sender.last_error, waited
                 progress.report()
         if not sender.is_stopped:
             silence = DeadlineExceededError(f"Nothing completed for {sender.patience:g} s.")
@@ -132,8 +132,10 @@ class Run:
                 return
             is_idle = self._progress.counts["completed"] == completed
             idle_rounds = idle_rounds + 1 if is_idle else 0
-            is_last_chance = self._round > 0 or self._progress.counts["due"] < FEW_ITEMS
-            again = to_try_again(await self._settle(), has_waited=is_idle and is_last_chance)
+            is_retry = self._round > 0
+            is_small = self._progress.counts["due"] < FEW_ITEMS
+            is_stalled = is_idle and (is_retry or is_small)
+            again = to_try_again(await self._settle(), is_stalled=is_stalled)
             again = [f for f in again if not is_too_long(f.error.retry_after, self._patience_left)]
             if not again or self._sender.is_stopped:
                 return
@@ -179,7 +181,8 @@ class Run:
             self._disk_error = error
             self._sender.stop()
         self._progress.move(item.status, update.status)
-        self._progress.counts["done"] += self._round == 0
+        if self._round == 0:
+            self._progress.counts["done"] += 1
         self._progress.report()
 
     async def _send(self, item: ItemToSend) -> tuple[Operation, Try]:
@@ -220,7 +223,10 @@ class Run:
         self._open.pop(item.number, None)
         self._trial_is_over.set()
         self._note_progress()
-        self._progress.counts.update(emulated=decision.emulated, replays=not operation.evaluations)
+        if decision.emulated:
+            self._progress.counts["emulated"] += 1
+        if not operation.evaluations:
+            self._progress.counts["replays"] += 1
         return ItemUpdate(
             item.number,
             "completed",
@@ -282,28 +288,28 @@ class Run:
 
     def _note_progress(self) -> None:
         self._last_progress = self._sender.clock()
-        self._sender.last_error = self._progress.waiting_for = None
-        self._progress.waited = 0.0
+        self._sender.last_error = None
+        self._progress.stop_waiting()
 
     async def _settle(self) -> list[FailedTry]:
         """Fail the items that this round has shown to be at fault, and return the others."""
         failures = self._detector.settle()
         self._open.update((failure.item.number, failure) for failure in failures)
-        await self._blame([failure for failure in failures if failure.is_own], counted=[])
+        await self._record_failures([failure for failure in failures if failure.is_own], counted=[])
         return [failure for failure in failures if not failure.is_own]
 
     async def _count_failed_runs(self) -> None:
         due = self._progress.counts["due"]
         counted = [f for f in self._open.values() if counts_as_failed_run(f, due)]
         failed = [f for f in counted if f.item.failed_runs + 1 >= RUNS_TO_FAIL]
-        await self._blame(failed, counted)
+        await self._record_failures(failed, counted)
 
-    async def _blame(self, failed: list[FailedTry], counted: list[FailedTry]) -> None:
+    async def _record_failures(self, failed: list[FailedTry], counted: list[FailedTry]) -> None:
         if not failed and not counted:
             return
         numbers = [failure.item.number for failure in failed]
         await self._disk.in_store_thread(
-            self._store.save_blame, numbers, [failure.item.number for failure in counted]
+            self._store.save_failures, numbers, [failure.item.number for failure in counted]
         )
         for failure in failed:
             del self._open[failure.item.number]

@@ -30,8 +30,8 @@ class JobStatus:
         replays: The answers of this run that had been paid for before.
         newly_failed: The items that failed in this run. The other `failed` ones are older.
         outside_sample: The rows of the input that `sample` leaves out.
-        waiting_for: The error that the run is waiting out just now.
-        waited: The seconds for which nothing has completed, while it is `waiting_for` one.
+        delayed_by: The error that makes the run wait just now.
+        seconds_waited: How long nothing has completed, while `delayed_by` is set.
     """
 
     completed: int
@@ -49,8 +49,8 @@ class JobStatus:
     replays: int = 0
     newly_failed: int = 0
     outside_sample: int = 0
-    waiting_for: DecisionsError | None = None
-    waited: float = 0.0
+    delayed_by: DecisionsError | None = None
+    seconds_waited: float = 0.0
 
 
 class Progress:
@@ -63,8 +63,8 @@ class Progress:
     def __init__(self, on_progress: Callable[[JobStatus], object] | None) -> None:
         self.counts: Counter[str] = Counter()
         self.stopped_by: DecisionsError | None = None
-        self.waiting_for: DecisionsError | None = None
-        self.waited = 0.0
+        self.delayed_by: DecisionsError | None = None
+        self.seconds_waited = 0.0
         self._on_progress = on_progress
 
     def move(self, was: Status, now: Status) -> None:
@@ -72,14 +72,18 @@ class Progress:
         self.counts[was] -= 1
         self.counts[now] += 1
 
+    def stop_waiting(self) -> None:
+        self.delayed_by = None
+        self.seconds_waited = 0.0
+
     def status(self, first_request: bytes | None = None) -> JobStatus:
         return JobStatus(
             **{name: self.counts[name] for name in _COUNTS},
             emulated=self.counts["emulated"] > 0,
             stopped_by=self.stopped_by,
             first_request=first_request,
-            waiting_for=self.waiting_for,
-            waited=self.waited,
+            delayed_by=self.delayed_by,
+            seconds_waited=self.seconds_waited,
         )
 
     def report(self) -> None:

@@ -17,7 +17,7 @@ from .._store.reader import snapshot
 _MARGIN_SECONDS = 300
 
 
-class Window(NamedTuple):
+class ListedSpan(NamedTuple):
     """What a listing covers: a span of `updated_at`, in seconds since the epoch."""
 
     filters: str
@@ -37,8 +37,8 @@ class Gap(NamedTuple):
     catch_up_from: datetime
 
 
-def window_of(listing: Listing[Any]) -> Window | None:
-    """The window of a listing that begins now. None unless it is a whole one of Sessions."""
+def window_of(listing: Listing[Any]) -> ListedSpan | None:
+    """The span of a listing that begins now. None unless it is a whole one of Sessions."""
     is_partial = listing.after_id or listing.before_id or listing.max_items is not None
     if listing.path != SESSIONS_PATH or is_partial:
         return None
@@ -50,7 +50,7 @@ def window_of(listing: Listing[Any]) -> Window | None:
             until = min(until, datetime.fromisoformat(value).timestamp())
         elif name != "order":
             others[name] = sorted(value.split(","))
-    return Window(json.dumps(others, sort_keys=True), since, until)
+    return ListedSpan(json.dumps(others, sort_keys=True), since, until)
 
 
 def first_gap(job: str | os.PathLike[str], sessions: Paginator[Session]) -> Gap | None:

@@ -179,7 +179,7 @@ class Store:
                 (update._asdict() for update in updates),
             )
 
-    def save_blame(self, failed: Iterable[int], counted: Iterable[int]) -> None:
+    def save_failures(self, failed: Iterable[int], counted: Iterable[int]) -> None:
         """Mark some items as failed, and count a failed run against others."""
         with self._transaction() as db:
             db.executemany("UPDATE items SET status = 'failed' WHERE number = ?", zip(failed))
