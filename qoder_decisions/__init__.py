@@ -77,4 +77,4 @@ __all__ = [
 ]
 
 
-_pickles.publish(__name__, former_modules=["_auth", "_call"])
+_pickles.publish(__name__, former_modules=["_auth", "_call", "_encoding", "_paging"])

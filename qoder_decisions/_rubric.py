@@ -160,10 +160,24 @@ def _questions_in(data: Any) -> Any:
     """The questions of a rubric file. A misspelt key must not drop one in silence."""
     if not isinstance(data, dict):
         return data or []
-    for key in data:
-        if key != "questions":
-            raise invalid(repr(key), "is not a key of a rubric; put every question under questions")
+    advice = "is not a key of a rubric; put every question under questions"
+    if _is_question(data):
+        raise invalid("'instructions'", advice)
+    for key, value in data.items():
+        is_misspelt = key.lower() in ("question", "questions") and isinstance(value, list | dict)
+        if key != "questions" and (is_misspelt or _holds_question(value)):
+            raise invalid(repr(key), advice)
     return data.get("questions", [])
+
+
+def _holds_question(value: object) -> bool:
+    if isinstance(value, dict):
+        return _is_question(value) or any(map(_holds_question, value.values()))
+    return isinstance(value, list) and any(map(_holds_question, value))
+
+
+def _is_question(table: dict[str, Any]) -> bool:
+    return "instructions" in table and ("choices" in table or "levels" in table)
 
 
 def _is_toml(path: Path) -> bool:

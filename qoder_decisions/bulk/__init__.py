@@ -65,4 +65,16 @@ __all__ = [
 ]
 
 
-_pickles.publish(__name__, former_modules=["_gate", "_job", "_results", "_stats", "_summary"])
+_pickles.publish(
+    __name__,
+    former_modules=[
+        "_gate",
+        "_inputs",
+        "_job",
+        "_results",
+        "_stats",
+        "_stream",
+        "_summary",
+        "_tally",
+    ],
+)

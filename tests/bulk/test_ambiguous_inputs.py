@@ -36,6 +36,16 @@ CASES = {
         2,
     ),
     "合计": ("a.csv", ",a,b\n0,x,4\n1,合计,4\n", "line 3.*--all-rows", {"all_rows": True}, 2),
+    "a subtotal": ("a.csv", "a,b\nx,4\nSubtotal,4\ny,1\n", "line 3.*totals", {"all_rows": True}, 3),
+    "a footnote": (
+        "a.csv",
+        "a,b\nx,4\nTotal,4\nIn EUR,\n",
+        "line 3.*totals",
+        {"all_rows": True},
+        3,
+    ),
+    "a question first": ("a.csv", "Where is it?\nIt is lost.\n", NO_HEADER, {"header": 0}, 2),
+    "an ID above": ("a.csv", "ID,88\nkey,text\n1,a\n", "--header 2", {"header": 2}, 1),
     "[units]": ("a.csv", "id,a,b\n-,[kg],(s)\n1,x,4\n", "line 2.*units", {"all_rows": True}, 2),
     "units": ("a.csv", "id,a,b\n,,min\n1,x,4\n", "line 2.*units", {"all_rows": True}, 2),
     "joined files": (
@@ -108,6 +118,16 @@ def test_a_named_state_column_shows_the_header_under_any_title(read):
         "text\n(none)\nTotal\n",
         "When,How was it?,Q2\n2026-01-02,fine,4\n2026-01-03,late,5\n",
         "who,text\n\nann,fine\nbo,late\n",
+        "ID,Name,Please describe the problem you had.\n1,Ann,None\n2,Bo,It broke\n",
+        "How was your stay?,Would you return?\nGreat,yes\nIt was far too loud.,no\n",
+        "How was your stay?\nGreat\nAwful\n",
+        "客户反馈详细内容\n很好\n不好\n",
+        "id,2023,2024\nAcme,good,bad\nBeta,bad,good\n",
+        "company,2023,2024\nAcme,good,bad\nBeta,bad,good\n",
+        "channel,message\nemail,hi\nchat,message\n",
+        "rating,stars\naverage,3\ngood,5\n",
+        "company,revenue\nTotal,10\nShell,12\n",
+        "subject,body\n(no subject),(empty)\nhello,there\n",
     ],
 )
 def test_real_rows_and_headers_are_not_doubted(read, text):
@@ -117,6 +137,15 @@ def test_real_rows_and_headers_are_not_doubted(read, text):
 def test_one_row_of_json_stays_one_row(read):
     assert len(read("a.jsonl", CHAT)) == len(read("a.json", '{"a": 1}')) == 1
     assert read("a", '{"a": 1, "tags": ["b"]}')[0].state == {"a": 1, "tags": ["b"]}
+
+
+def test_a_line_of_json_with_its_own_id_is_one_row(read):
+    [item] = read("a.json", CHAT)
+    assert (item.id, item.state) == ("1", {"turns": [{"a": 1}, {"a": 2}]})
+    assert read("a.json", '{"Key": "k", "a": [{}], "b": [{}]}', id_column="key")[0].id == "k"
+    assert len(read("a.json", CHAT, sheet="turns")) == 2
+    with pytest.raises(InputError, match="array of rows"):
+        read("a.json", '{"id": {"0": 1}, "a": {"0": 2}}')
 
 
 def test_ids_of_another_form_are_sessions_if_there_is_nothing_else(read):

@@ -56,6 +56,26 @@ async def test_csv_opens_in_excel_and_runs_no_formula(emulator, run, job):
     }
 
 
+async def test_a_listed_sessions_details_come_last(emulator, client, run, job):
+    emulator.add_session("sess_1", model="big", metadata={"team": "x"})
+    await run(client.list_sessions())
+    bulk.export(job, out := job.with_name("out.csv"))
+    [row] = csv.DictReader(out.read_text("utf-8-sig").splitlines())
+    assert ",".join(row) == (
+        "id,status,resolved,completion,title,template,template_id,identity,source,"
+        "session_id,decision_id,error_code,error_message,emulated,template_version,model,"
+        "created_at,updated_at,active_seconds,duration_seconds,credits,metadata.team"
+    )
+    assert (row["session_id"], row["model"], row["metadata.team"]) == ("sess_1", "big", "x")
+
+
+async def test_a_files_own_columns_keep_their_place(emulator, run, job):
+    emulator.add_session("sess_1")
+    await run([Item(session_id="sess_1", columns={"model": "big"})])
+    bulk.export(job, out := job.with_name("out.csv"))
+    assert ",completion,model,session_id," in out.read_text("utf-8-sig")
+
+
 async def test_an_export_that_fails_leaves_the_last_one(run, job, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")

@@ -40,7 +40,6 @@ def read(tmp_path):
         ("a.csv", f"```csv\n{CSV}```\n"),
         ("a.csv", "Tickets, by day,,\n,,\n" + CSV),
         ("a.csv", ',id,text,n\n0,1,"退款, 谢谢",007\n1,2,"a\nb",\n'),
-        ("a.csv", 'Unnamed: 0.1,Unnamed: 0,id,text,n\n0,0,1,"退款, 谢谢",007\n1,1,2,"a\nb",\n'),
         ("a.csv", "Report,March,all\n\n" + CSV),
         ("a.csv", CSV.replace("n\n", "n\n\n")),
         ("a.csv.GZ", gzip.compress(CSV.encode(), mtime=0)),
@@ -195,15 +194,51 @@ def test_a_missing_file(tmp_path):
         bulk.read_items(tmp_path / "a.csv")
 
 
-def test_a_row_index_changes_no_id_unless_it_is_named(read):
-    before = read("a.csv", "Unnamed: 0,text\n0,old\n")
-    assert read("a.csv", "__index_level_0__,text\n0,new\n1,old\n")[1:] == before
-    assert read("a.csv", "Unnamed: 0,text\n7,old\n", id_column="unnamed: 0")[0].id == "7"
+async def test_a_new_job_neither_sends_nor_hashes_a_row_index(emulator, run, job, tmp_path):
+    path = tmp_path / "a.csv"
+    for text in "Unnamed: 0.1,Unnamed: 0,a\n0,0,old\n", "__index_level_0__,a\n0,new\n1,old\n":
+        path.write_text(text)
+        await run(bulk.read_items(path))
+    assert [body["state"] for body in emulator.completed] == [{"a": "old"}, {"a": "new"}]
+    await run(bulk.read_items(path, id_column="__index_level_0__"))
+    assert [result.id for result in bulk.read_results(job)] == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options", "item_id", "state"),
+    [
+        (
+            "a.csv",
+            "Unnamed: 0,a\n0,b\n",
+            {},
+            "8f07397aa4cc737aaeead371",
+            {"Unnamed: 0": "0", "a": "b"},
+        ),
+        (
+            "a.jsonl",
+            '{"a": 1, "b": NaN}',
+            {"state_columns": "a"},
+            "f6eb83ee9ac704427f2c3562",
+            {"a": 1},
+        ),
+        (
+            "a.csv",
+            "id,status,a,decision_id,error_code,error_message\n1,completed,'=b,,,\n",
+            {"state_columns": "a"},
+            "1",
+            {"a": "'=b"},
+        ),
+    ],
+)
+def test_iterating_gives_the_ids_and_states_of_0_1(read, name, text, options, item_id, state):
+    assert [(item.id, item.state) for item in read(name, text, **options)] == [(item_id, state)]
 
 
 def test_nan_is_null(read):
     found = read("a.jsonl", '{"id": NaN, "a": NaN}\n{"id": NaN, "a": 2}')
     assert found == read("a.jsonl", '{"id": null, "a": null}\n{"id": null, "a": 2}')
+    [item] = read("a.jsonl", '{"id": NaN, "a": [{"b": NaN}]}', state_columns="a")
+    assert item == read("a.jsonl", '{"a": [{"b": null}]}')[0]
 
 
 def test_nested_fields_are_sent_alone_and_the_rest_is_kept(read):

@@ -51,6 +51,14 @@ def test_a_resume_sends_nothing(service, cli, name):
     assert service.creates == len(states)
 
 
+def test_a_resume_from_filtered_items_sends_nothing(service, cli):
+    text, states = FILES["index.csv"]
+    Path("a.csv").write_text(text)
+    score([bulk.Item(item_id, state=state) for item_id, state in states.items()])
+    assert score(item for item in bulk.read_items("a.csv") if item.state).completed == 1
+    assert service.creates == 1
+
+
 def score(items):
     async def run():
         async with qd.AsyncClient() as client:

@@ -53,3 +53,17 @@ def test_fields_that_came_later_have_their_defaults(values):
     for value in filter(lambda value: attrs.has(type(value)), values.values()):
         assert attrs.asdict(value).keys() == attrs.fields_dict(type(value)).keys()
         assert repr(pickle.loads(pickle.dumps(value))) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("module", "function"),
+    [
+        ("_encoding", qd.strip_control),
+        ("bulk._inputs", bulk.read_items),
+        ("bulk._stream", bulk.stream),
+        ("bulk._tally", bulk.summarize),
+    ],
+)
+def test_a_function_is_found_under_its_former_module(module, function):
+    reference = f"cqoder_decisions.{module}\n{function.__name__}\n."
+    assert pickle.loads(reference.encode()) is function

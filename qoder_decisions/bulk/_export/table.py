@@ -15,6 +15,8 @@ MAX_EXACT_INTEGER = 10**15 - 1
 
 _FIRST_COLUMNS = ("id", "status")
 _LAST_COLUMNS = ("session_id", "decision_id", "error_code", "error_message")
+_FIRST_SESSION_COLUMNS = ("title", "template", "template_id", "identity", "source")
+"""A listed Session's other columns come after all the rest, so that these keep their places."""
 
 
 class Column(NamedTuple):
@@ -30,6 +32,7 @@ class _Contents(NamedTuple):
     state_types: dict[str, set[type]]
     extra_types: dict[str, set[type]]
     emulated: bool
+    detail_types: dict[str, set[type]]
 
 
 class ResultTable:
@@ -66,11 +69,13 @@ class ResultTable:
         columns += [Column(name, {str}) for name in _LAST_COLUMNS]
         if self._contents.emulated:
             columns.append(Column("emulated", {bool}))
+        for name, types in self._contents.detail_types.items():
+            columns.append(Column(unique_name(name, "input", taken), types))
         return columns
 
     def rows(self) -> Iterator[list[Any]]:
         """The values of each result, in the order of `columns`."""
-        state_names, extra_names, emulated = self._contents
+        state_names, extra_names, emulated, detail_names = self._contents
         for result, state in self.results():
             row: list[Any] = [result.id, result.status]
             row += map(result.answers.get, self._view.questions)
@@ -83,6 +88,7 @@ class ResultTable:
                 row += None, None
             if emulated:
                 row.append(result.emulated)
+            row += map(result.columns.get, detail_names)
             yield row
 
     @cached_property
@@ -90,11 +96,15 @@ class ResultTable:
         state_types: dict[str, set[type]] = defaultdict(set)
         extra_types: dict[str, set[type]] = defaultdict(set)
         emulated = False
+        early_names: set[str] = set()
         for result, state in self._read():
             _note_types(state or {}, state_types)
             _note_types(result.columns, extra_types)
             emulated |= result.emulated
-        return _Contents(state_types, extra_types, emulated)
+            early_names.update(_early_columns(result))
+        details = [name for name in extra_types if name not in early_names]
+        detail_types = {name: extra_types.pop(name) for name in details}
+        return _Contents(state_types, extra_types, emulated, detail_types)
 
     def _read(self) -> Results:
         if self._with_state:
@@ -108,6 +118,15 @@ def unique_name(name: str, prefix: str, taken: set[str]) -> str:
         name = f"{prefix}.{name}"
     taken.add(name)
     return name
+
+
+def _early_columns(result: Result) -> tuple[str, ...]:
+    """The extra columns that come before `session_id`."""
+    names = tuple(result.columns)
+    of_a_listing = (*_FIRST_SESSION_COLUMNS, "template_version")
+    if result.session_id and names[: len(of_a_listing)] == of_a_listing:
+        return _FIRST_SESSION_COLUMNS
+    return names
 
 
 def _note_types(cells: Mapping[str, Any], types: dict[str, set[type]]) -> None:

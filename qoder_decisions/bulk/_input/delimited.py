@@ -20,7 +20,7 @@ _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _FENCE = re.compile(r"```\w*\s*")
 _SAMPLE_SIZE = 1 << 20
-_COLUMNS_OF_AN_EXPORT = {"id", "status", "decision_id", "error_code", "error_message"}
+_COLUMNS_OF_AN_EXPORT = {"id", "status", "session_id", "decision_id", "error_code", "error_message"}
 
 
 class _QuoteError(InputError):

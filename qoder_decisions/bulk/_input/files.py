@@ -35,6 +35,9 @@ def read_items(
 
     With a `session_id` column, each row is that Session. Otherwise each row is a state.
 
+    A new job that is given the result itself leaves out pandas' index columns. Iterating
+    over a text file keeps them, so give a job its input in the same way on every run.
+
     Args:
         path: A file, a pipe, or "-" for standard input. Text may be packed with gzip.
         id_column: The column that identifies a row. The default is `id`, if there is one.
@@ -115,10 +118,16 @@ class InputFile:
 
     def _for_job(self, first_format: int) -> "InputFile":
         """This input, as a job that began in the format `first_format` must read it."""
-        if first_format == 1 and not self._options.as_in_0_1:
-            return InputFile(self._source, evolve(self._options, as_in_0_1=True))
-        self._checked_reader()
-        return self
+        options = self._options
+        if first_format == 1:
+            options = evolve(options, as_in_0_1=True, for_new_job=False)
+        elif self._source.is_text:
+            options = evolve(options, for_new_job=True)
+        file = self
+        if options != self._options:
+            file = InputFile(self._source, options)
+        file._checked_reader()
+        return file
 
     def _checked_reader(self) -> ItemReader:
         if isinstance(self._reader, InputError):
@@ -126,8 +135,7 @@ class InputFile:
         return self._reader
 
     def _was_read_by_0_1(self) -> bool:
-        is_text = self._source.unit == "line"
-        if is_text and not self._options.as_in_0_1:
+        if self._source.is_text and not self._options.as_in_0_1:
             with suppress(InputError):
                 ItemReader(self._source, evolve(self._options, as_in_0_1=True))
                 return True

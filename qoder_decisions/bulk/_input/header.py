@@ -20,6 +20,15 @@ _TITLE_ROWS = 10
 _SENTENCE = re.compile(r"\s\S+\s+\S+\.$|[!。！]$")
 _LONG_TEXT = re.compile(r"\S(\s+\S+){3}|[\u0e00-\u0e7f\u3040-\u9fff，]{7}|[?？]$")
 _DIGITS = re.compile(r"\d+")
+_YEAR = re.compile(r"(19|20)\d\d")
+_QUESTION = re.compile(r"[?？]$")
+_USUAL_NAME = re.compile(
+    r"message|text|content|body|subject|title|name|comment|note|description|feedback"
+    r"|question|answer|reply|prompt|response|input|output"
+    # Content, description, details, note, name.
+    r"|\w*([内內]容|描述|[详詳]情|备注|備註|名[称稱])",
+    re.IGNORECASE,
+)
 _ID_LENGTH = 8
 
 
@@ -183,14 +192,20 @@ def _is_id_a_value(records: list[Record], index: int, column: int) -> bool:
     """Whether its record looks like a row, or its column holds other codes of two letters."""
     record, below = records[index], records[index + 1 :]
     if index == 0:
-        return record.cells[column] == "ID" and any(map(_SENTENCE.search, record.filled))
+        if record.cells[column] != "ID" or not any(map(_SENTENCE.search, record.filled)):
+            return False
+        return all(map(_is_code, _column(below, column)))
     if _looks_like_row(record, below):
         return True
     # With no row above that could be the header, this one is it.
     if len(records[0].filled) < len(record.filled) - 1 or len(records[index - 1].filled) < 2:
         return False
     others = _column([*records[1:index], *below], column)
-    return bool(others) and all(len(cell) == 2 and cell.isalpha() for cell in others)
+    return bool(others) and all(map(_is_code, others))
+
+
+def _is_code(cell: str) -> bool:
+    return len(cell) == 2 and cell.isalpha()
 
 
 def _first_wide(records: list[Record]) -> int:
@@ -268,12 +283,21 @@ def _looks_like_title(record: Record, below: list[Record]) -> bool:
     if not _has_only_names(below[0]):
         return False
     if any(cell[0].isdecimal() for cell in record.filled[1:]):
-        return True
+        return not _has_numbers_as_names(record, below[0])
     if record.touches(below[0]) or len(below) == 1:
         return False
     if normalize_name(record.filled[0]) == "id" and _has_only_names(record):
         return False
     return below[0].touches(below[1]) and not _has_only_names(below[1])
+
+
+def _has_numbers_as_names(record: Record, below: Record) -> bool:
+    """Whether it is a header such as `id,1st,2nd` or `company,2023,2024`."""
+    if not record.touches(below) or len(record.filled) < max(len(below.filled), 3):
+        return False
+    first, *others = record.filled
+    years = list(filter(_YEAR.fullmatch, others))
+    return normalize_name(first) == "id" or len(years) > 1
 
 
 def _has_only_names(record: Record) -> bool:
@@ -283,6 +307,8 @@ def _has_only_names(record: Record) -> bool:
 
 def _looks_like_row(record: Record, below: list[Record]) -> bool:
     """Whether it holds a sentence, only long text, or a value like those under it."""
+    if all(map(_USUAL_NAME.fullmatch, record.filled)) or _is_survey(record, below):
+        return False
     if any(map(_SENTENCE.search, record.filled)) or all(map(_LONG_TEXT.search, record.filled)):
         return True
     if len(record.cells) == 1:
@@ -293,10 +319,21 @@ def _looks_like_row(record: Record, below: list[Record]) -> bool:
     )
 
 
+def _is_survey(record: Record, below: list[Record]) -> bool:
+    """Whether it holds only questions, and the rows under it hold answers."""
+    if not below or not all(map(_QUESTION.search, record.filled)):
+        return False
+    if len(record.filled) > 1:
+        return not all(map(_QUESTION.search, below[0].filled))
+    # One question above sentences may well be the first of a list of messages.
+    answers = _column(below, 0)
+    return not any(_SENTENCE.search(cell) or _LONG_TEXT.search(cell) for cell in answers)
+
+
 def _is_one_of(cell: str, values: list[str]) -> bool:
     """Whether the values include the cell, or all have its form, as T-1 and T-20 do."""
     if cell in values:
-        return True
+        return not _USUAL_NAME.fullmatch(cell)
     if not values or not _DIGITS.search(cell):
         return False
     if len(cell) >= _ID_LENGTH and all(len(value) == len(cell) for value in values):

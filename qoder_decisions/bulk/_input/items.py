@@ -1,6 +1,7 @@
 """Rows as Items: the step that all formats share."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -106,6 +107,8 @@ class ItemReader:
     def _item(self, row: Row, roles: Roles, line: int) -> Item:
         item_id = state = session_id = None
         extra_columns = {name: row[name] for name in roles.extra}
+        if self._options.keeps_extra_nan and not self._rows.same_columns:
+            row = _nan_as_null(row)
         if roles.id is not None:
             item_id = id_in_file(row[roles.id], roles.id)
         if roles.session is not None:
@@ -143,7 +146,9 @@ class ItemReader:
 
     def _is_index(self, name: str) -> bool:
         """Row numbers from pandas change when a row is added, so they are left out."""
-        if self._options.as_in_0_1 or not _PANDAS_INDEX.fullmatch(name):
+        if self._source.is_text and not self._options.for_new_job:
+            return False
+        if not _PANDAS_INDEX.fullmatch(name):
             return False
         return not columns_named(self._named, name)
 
@@ -172,7 +177,7 @@ class ItemReader:
         if value is None:
             raise ColumnError(f"{column} is blank. {advice}")
         others = set(first) - {column, find_column(first, options.id_column or "id")}
-        if not all(map(self._is_index, others)):
+        if not all(map(_PANDAS_INDEX.fullmatch, others)):
             raise ColumnError(
                 f"{column} holds {value[:40]!r}, but a Session's id starts with sess_. {advice}. "
                 "To send these ids as Sessions, remove the other columns"
@@ -216,6 +221,16 @@ def _is_session(value: object) -> bool:
 
 def _may_be_session(word: str) -> bool:
     return _is_session(word) or POSSIBLE_ID.fullmatch(word) is not None
+
+
+def _nan_as_null(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _nan_as_null(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_nan_as_null, value))
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return value
 
 
 def _id_from_content(row: Row) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from attrs import define, field
 
 from ..._wire.encoding import unique_keys
+from .._columns import normalize_name
 from .._errors import InputError
 from .options import NumberedRows, ReadOptions, Rows
 from .source import MAX_ROW, Source
@@ -19,7 +20,7 @@ _SPACE = re.compile(r"\s*")
 
 _CONSTANTS = {"NaN": None, "Infinity": float("inf"), "-Infinity": float("-inf")}
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_keys, parse_constant=_CONSTANTS.get)
-_DECODER_OF_0_1 = json.JSONDecoder(object_pairs_hook=unique_keys)
+_DECODER_WITH_NAN = json.JSONDecoder(object_pairs_hook=unique_keys)
 
 
 @define
@@ -30,23 +31,27 @@ class _Outline:
         arrays: The keys of its arrays of objects.
         nested: How many of its values are arrays or objects of any kind.
         plain: How many of its values are neither.
+        has_id: Whether it has an id of its own, as a row does.
         is_one_line: Whether it could also be a file of JSON Lines.
     """
 
     arrays: list[str] = field(factory=list)
     nested: int = 0
     plain: int = 0
+    has_id: bool = False
     is_one_line: bool = True
 
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
-    decoder = _DECODER_OF_0_1 if options.as_in_0_1 else _DECODER
+    decoder = _DECODER
+    if options.as_in_0_1 or options.keeps_extra_nan:
+        decoder = _DECODER_WITH_NAN
     with _scan(source, decoder) as scanner:
         start = scanner.peek()
         first_line = scanner.line
         outline = None
         if start == "{" and file_format != "jsonl" and not options.as_in_0_1:
-            outline = _outline(scanner)
+            outline = _outline(scanner, options.id_column or "id")
     key = None
     if outline:
         key = _key_of_rows(source, first_line, outline, file_format, options.sheet)
@@ -61,19 +66,21 @@ def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     return Rows(partial(_read_lines, source, decoder), "JSON Lines", same_columns=False)
 
 
-def _outline(scanner: "_Scanner") -> _Outline | None:
+def _outline(scanner: "_Scanner", id_column: str) -> _Outline | None:
     """Look through the first object. None if more follows it, as in JSON Lines."""
     outline = _Outline()
     first_line = scanner.line
     for key in scanner.members():
         if scanner.peek() == "[":
             outline.nested += 1
-            if dict in {type(value) for _, value in scanner.elements()}:
+            if dict in {type(item) for _, item in scanner.elements()}:
                 outline.arrays.append(key)
-        elif isinstance(scanner.value(), dict):
+        elif isinstance(value := scanner.value(), dict):
             outline.nested += 1
         else:
             outline.plain += 1
+            if normalize_name(key) == normalize_name(id_column) and value is not None:
+                outline.has_id = True
     outline.is_one_line = scanner.line == first_line
     if scanner.peek():
         return None
@@ -89,6 +96,8 @@ def _key_of_rows(
         raise source.error(line, "the key of an array appears twice")
     if wanted in arrays:
         return wanted
+    if outline.has_id and outline.is_one_line and file_format == "json" and wanted is None:
+        return None
     may_be_lines = outline.is_one_line and file_format != "json"
     if len(arrays) == 1 and wanted is None and not may_be_lines:
         return arrays[0]

@@ -8,11 +8,14 @@ from attrs import frozen
 
 @frozen(kw_only=True)
 class ReadOptions:
-    """The arguments of `read_items`, and one more.
+    """The arguments of `read_items`, and two more.
 
     Attributes:
         as_in_0_1: Read as release 0.1 did, faults included. A job that began then must
             find the same ids and bytes, or it would pay for its rows again.
+        for_new_job: Leave out pandas' index columns, and read NaN in an extra column as
+            null. Both change items that 0.1 read well, and other callers may be resuming
+            work that it began.
     """
 
     id_column: str | None = None
@@ -24,6 +27,12 @@ class ReadOptions:
     quotes: Literal["csv", "text"] | None = None
     all_rows: bool = False
     as_in_0_1: bool = False
+    for_new_job: bool = False
+
+    @property
+    def keeps_extra_nan(self) -> bool:
+        """Whether NaN stays in the extra columns, which are hashed into a row's id."""
+        return bool(self.state_columns) and not (self.for_new_job or self.as_in_0_1)
 
 
 NumberedRows = Generator[tuple[int, Any], None, None]

@@ -57,6 +57,11 @@ class Source:
         elif path.suffix.lower() == ".gz":
             raise InputError(f"{self.name} is not a gzip file. If it is plain text, rename it.")
 
+    @property
+    def is_text(self) -> bool:
+        """False once it has been opened as a workbook or as Parquet."""
+        return self.unit == "line"
+
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """The bytes from their start, unpacked."""

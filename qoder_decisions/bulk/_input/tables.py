@@ -16,6 +16,7 @@ _TOTAL = re.compile(
     r"[\s:：]*",
     re.IGNORECASE,
 )
+_SUBTOTAL = re.compile(r"\s*(sub|小)", re.IGNORECASE)
 _NUMBER = re.compile(r"[^\w]*\d[\d\s.,:'%]*\s?[^\s\d]{0,7}|=.*")
 _UNIT = re.compile(r"[(\[（].{1,20}[)\]）]")
 _UNIT_LENGTH = 10
@@ -32,18 +33,15 @@ def named_rows(
         first_rows = list(islice(body, 2))
         if len(first_rows) == 2 and _is_units(first_rows[0][1], first_rows[1][1], columns):
             raise source.error(first_rows[0][0], _not_data("a row of units"))
-        body = chain(first_rows, body)
+        body = _refuse_totals(source, chain(first_rows, body), columns)
     all_named = all(columns)
     for line, cells in body:
         if all_named and len(cells) == len(columns):
             row = dict(zip(columns, cells))  # noqa: B905 - checked above
         else:
             row = _uneven_row(source, line, cells, columns)
-        if is_checked:
-            if cells == columns:
-                raise source.error(line, _not_data("the header again"))
-            if _is_total(row.values()):
-                raise source.error(line, _not_data("a row of totals"))
+        if is_checked and cells == columns:
+            raise source.error(line, _not_data("the header again"))
         yield line, row
 
 
@@ -67,6 +65,32 @@ def _uneven_row(source: Source, line: int, cells: list[str], columns: list[str])
     return row
 
 
+def _refuse_totals(source: Source, body: Iterable[Cells], columns: list[str]) -> Iterator[Cells]:
+    """Refuse a subtotal anywhere, and a total that has only totals or notes under it.
+
+    Higher up, "Total" may be a company and "average" a rating.
+    """
+    held_back: list[Cells] = []
+    for line, cells in body:
+        named = cells
+        if not columns[0]:  # A row index.
+            named = cells[1:]
+        if _is_total(named):
+            if _SUBTOTAL.match("".join(named)):
+                raise source.error(line, _not_data("a row of totals"))
+            held_back.append((line, cells))
+        elif not held_back:
+            yield line, cells
+        else:
+            held_back.append((line, cells))
+            is_note = len(list(filter(None, named))) < 2
+            if not is_note:
+                yield from held_back
+                held_back = []
+    if held_back:
+        raise source.error(held_back[0][0], _not_data("a row of totals"))
+
+
 def _is_total(cells: Iterable[str]) -> bool:
     """Whether it is a word such as "Total", followed by nothing but numbers."""
     filled = filter(None, cells)
@@ -77,7 +101,10 @@ def _is_total(cells: Iterable[str]) -> bool:
 
 
 def _is_units(cells: list[str], below: list[str], columns: list[str]) -> bool:
-    """Whether each cell is in brackets, or is a short word above a number in a row with gaps."""
+    """Whether each cell is in brackets, or is a short word above a number in a row with gaps.
+
+    At least one must have a figure under it: "(empty)" above a text is no unit.
+    """
     found = False
     has_gaps = not all(cell.strip(" -") for cell in cells)
     for cell, under, name in zip(cells, below, columns, strict=False):
@@ -87,7 +114,7 @@ def _is_units(cells: list[str], below: list[str], columns: list[str]) -> bool:
         is_word = len(cell) <= _UNIT_LENGTH and not _NUMBER.fullmatch(cell)
         is_above_number = bool(_NUMBER.fullmatch(under.strip()))
         if _UNIT.fullmatch(cell) or (has_gaps and is_word and is_above_number):
-            found = True
+            found = found or any(map(str.isdecimal, under))
         elif cell != "-":
             return False
     return found
