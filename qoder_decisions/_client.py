@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import AsyncGenerator, Callable, Mapping
 from copy import copy
+from functools import partial
 from operator import attrgetter
 from typing import Any, Self, TypeVar, Unpack
 from urllib.parse import quote
@@ -181,23 +182,33 @@ class AsyncClient:
             TemporaryError: No answer came in time. Repeat the call with the error's key.
             DecisionsError: Any other reason. Its class says what to do.
         """
+        arguments = questions, state, session_id, idempotency_key, timeout, validate
+        hook = self._settings.on_finish
+        if hook is None:
+            return await self._prepare(*arguments).run()
+        return await run_and_report(hook, partial(self._prepare, *arguments))
 
-        def prepare() -> Operation:
-            prepared = prepare_questions(questions, validate=validate)
-            subject = encode_subject(state, session_id, validate=validate)
-            body = prepared.body(subject, validate=validate)
-            call = Call(settings, timeout)
-            if idempotency_key is None:
-                call.key = os.urandom(16).hex()
-            else:
-                call.key = checked_key(idempotency_key)
-            turns = PlainTurns(settings.queues.of(settings.credential.identity))
-            return Operation(call, turns, prepared, body, Link(is_unused=idempotency_key is None))
-
+    def _prepare(
+        self,
+        questions: Questions,
+        state: object,
+        session_id: str | None,
+        key: str | None,
+        timeout: float | None,
+        validate: bool,
+    ) -> Operation:
+        """Check the arguments of a create, and fix its body and its key."""
         settings = self._settings
-        if settings.on_finish is None:
-            return await prepare().run()
-        return await run_and_report(settings.on_finish, prepare)
+        prepared = prepare_questions(questions, validate=validate)
+        subject = encode_subject(state, session_id, validate=validate)
+        body = prepared.body(subject, validate=validate)
+        call = Call(settings, timeout)
+        if key is None:
+            call.key = os.urandom(16).hex()
+        else:
+            call.key = checked_key(key)
+        turns = PlainTurns(settings.queues.of(settings.credential.identity))
+        return Operation(call, turns, prepared, body, Link(is_unused=key is None))
 
     async def decide(
         self,

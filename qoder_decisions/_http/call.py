@@ -52,24 +52,22 @@ class Call:
         sleep: What waits between attempts. A job puts in one that a stop can end.
     """
 
-    key: str | None = None
-    decision_id: str | None = None
-    attempts = 0
-    reply: Reply | None = None
-    sleep: Callable[[float], Awaitable[None]] = staticmethod(asyncio.sleep)
-
-    _unreported: Request | None = None  # The last request, until the hook has heard of it.
-    _error: DecisionsError | None = None  # What the last attempt gave.
-    _last_error: DecisionsError | None = None  # The same, unless the deadline cut that attempt.
-    _resends = _waits = _polls = 0
-    _has_renewed_token = False
-
     def __init__(self, settings: Settings, timeout: float | None) -> None:
         self.settings = settings
         self.timeout = settings.timeout if timeout is None else checked_seconds(timeout, "timeout")
         self.clock = asyncio.get_running_loop().time
         self.began = self.clock()
         self.deadline = self.began + self.timeout
+        self.key: str | None = None
+        self.decision_id: str | None = None
+        self.attempts = 0
+        self.reply: Reply | None = None
+        self.sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
+        self._unreported: Request | None = None  # The last request, until the hook hears of it.
+        self._error: DecisionsError | None = None  # What the last attempt gave.
+        self._last_error: DecisionsError | None = None  # The same, unless the deadline cut it.
+        self._resends = self._waits = self._polls = 0
+        self._has_renewed_token = False
 
     @property
     def elapsed(self) -> float:
@@ -124,7 +122,8 @@ class Call:
         self, request: Request, parse: Callable[[Any], T], key: str | None = None
     ) -> T | DecisionsError:
         """Make one attempt. After the call's first 401, make another with a new token."""
-        credential = self.settings.credential
+        settings = self.settings
+        credential = settings.credential
         self._unreported, self.reply, self._error = request, None, None
         self.attempts += 1
         token: str | DecisionsError | None = credential.fixed
@@ -133,10 +132,21 @@ class Call:
         if isinstance(token, DecisionsError):
             self._error = self._last_error = token
             return token
-        result = await self._send(request, parse, token, key)
+
+        headers = {**settings.headers, "Authorization": f"Bearer {token}"}
+        if key is not None:
+            headers["Idempotency-Key"] = key
+        seconds = min(settings.retry.attempt_timeout, request.max_seconds)
+        reply = await settings.transport.send(request, headers, seconds, self.deadline)
+        if isinstance(reply, Reply):
+            self.reply = reply
+            result = read(reply, parse, token)
+        else:
+            result = reply or self._silence(seconds)
         if not isinstance(result, DecisionsError):
             self._last_error = None
             return result
+
         self._error = self._last_error = result
         if result.status_code == 401 and not self._has_renewed_token and credential.discard(token):
             self._has_renewed_token = True
@@ -144,19 +154,8 @@ class Call:
             return await self.attempt(request, parse, key)
         return result
 
-    async def _send(
-        self, request: Request, parse: Callable[[Any], T], token: str, key: str | None
-    ) -> T | DecisionsError:
-        headers = {**self.settings.headers, "Authorization": f"Bearer {token}"}
-        if key is not None:
-            headers["Idempotency-Key"] = key
-        seconds = min(self.settings.retry.attempt_timeout, request.max_seconds)
-        reply = await self.settings.transport.send(request, headers, seconds, self.deadline)
-        if isinstance(reply, Reply):
-            self.reply = reply
-            return read(reply, parse, token)
-        if reply is not None:
-            return reply
+    def _silence(self, seconds: float) -> DecisionsError:
+        """The error for an attempt that ran out of time. Raise if the whole call has."""
         if self.remaining < _TIMER_PRECISION:
             raise self.timed_out()
         return no_reply_within(seconds)

@@ -20,12 +20,11 @@ class Feedback:
         refusals: How many bare 503s and resets it has met.
     """
 
-    ticket: Ticket | None = None
-    has_gone_wrong = False
-    refusals = 0
-    _refused_at = math.inf
-
     def __init__(self, call: Call, queue: SendQueue) -> None:
+        self.ticket: Ticket | None = None
+        self.has_gone_wrong = False
+        self.refusals = 0
+        self._refused_at = math.inf
         self._call, self._queue = call, queue
 
     def tell(self, signal: Signal, retry_after: float = 0) -> None:

@@ -54,23 +54,22 @@ class Operation:
         gave_up: Whether it ended because it was not allowed to go on.
     """
 
-    evaluations = 0
-    counts_replays = False
-    marker: Marker | None = None
-    known_failure: str | None = None
-    last_error: DecisionsError | None = None
-    gave_up = False
-
-    _reevaluations = _failures = 0
-    _has_asked_for_marker = False
-
     def __init__(
         self, call: Call, turns: Turns, questions: PreparedQuestions, body: bytes, link: Link
     ) -> None:
         assert call.key
         self.call, self.link = call, link
         self.feedback = Feedback(call, turns.queue)
-        self._key, self._turns, self._questions, self._body = call.key, turns, questions, body
+        self.evaluations = 0
+        self.counts_replays = False
+        self.marker: Marker | None = None
+        self.known_failure: str | None = None
+        self.last_error: DecisionsError | None = None
+        self.gave_up = False
+        self._key, self._turns = call.key, turns
+        self._questions, self._body = questions, body
+        self._reevaluations = self._failures = 0
+        self._has_asked_for_marker = False
         settings = call.settings
         if settings.retry.max_reevaluations == 0:
             link.number = 0
@@ -167,6 +166,10 @@ class Operation:
             link.may_be_ours = was_ours
         if kind is Kind.BAD_INPUT and result.decision_id not in (None, self.known_failure):
             self.evaluations += 1
+        elif result.status_code == 422 and result.decision_id is None:
+            link.may_be_ours = (
+                True  # Only an evaluation gives a 422, even one that names no record.
+            )
         if step is Step.RESEND:
             self.feedback.tell_error(result, has_record=False)
         return step, result

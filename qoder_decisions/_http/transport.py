@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import Protocol
 
 import aiohttp
+import anyio
 from attrs import frozen
 
 from .._errors import (
@@ -21,10 +22,11 @@ from .._errors import (
 from .._wire.replies import Reply, sanitize_for_error
 from .._wire.requests import Request
 from .endpoints import proxy_for
+from .timer import SharedTimer
 
 MAX_CONNECTIONS = 512
 _CONNECT_SECONDS = 10
-# The attempt's own limit is one asyncio timer, which costs less CPU than aiohttp's.
+# The attempt's own limit is kept by `SharedTimer`, which costs less CPU than aiohttp's.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS, ceil_threshold=math.inf)
 _JSON = "application/json"
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
@@ -59,7 +61,8 @@ class Transport(Protocol):
 @frozen
 class _Pool:
     session: aiohttp.ClientSession
-    slots: asyncio.Semaphore
+    slots: anyio.Semaphore
+    timer: SharedTimer
 
 
 _KeptPool = tuple[_Pool, AsyncGenerator[_Pool, None]]
@@ -95,53 +98,43 @@ class HttpTransport:
             )
         loop = asyncio.get_running_loop()
         pool, _ = self._pools.get(loop) or await self._open_pool(loop)
-        if not pool.slots.locked():
-            await pool.slots.acquire()
-        elif not await _acquire_before(deadline, pool.slots):
-            return None
         try:
-            async with asyncio.timeout_at(min(loop.time() + seconds, deadline)):
-                return await self._exchange(pool.session, request, headers)
-        except TimeoutError:
-            return None
-        finally:
-            pool.slots.release()
-
-    async def aclose(self) -> None:
-        self.closed = True
-        if entry := self._pools.get(asyncio.get_running_loop()):
-            await entry[1].aclose()
-
-    async def _exchange(
-        self, session: aiohttp.ClientSession, request: Request, headers: Mapping[str, str]
-    ) -> Reply | DecisionsError:
+            pool.slots.acquire_nowait()
+        except anyio.WouldBlock:
+            if not await _acquire_before(deadline, pool.slots):
+                return None
+        timeout = pool.timer.timeout_at(min(loop.time() + seconds, deadline))
         try:
-            async with session.request(
-                request.method,
-                self.base_url + request.path,
-                data=request.body and aiohttp.BytesPayload(request.body, content_type=_JSON),
-                headers=headers,
-                proxy=self._proxy,
-                timeout=_TIMEOUT,
-                allow_redirects=False,
-                raise_for_status=False,
-                auto_decompress=True,
-            ) as response:
-                chunks, size = [], 0
-                while not response.content.at_eof():
-                    chunks.append(await response.content.readany())
-                    size += len(chunks[-1])
-                    if size > request.max_reply_bytes:
-                        limit = request.max_reply_bytes >> 20
-                        return TransportError(f"The reply is larger than the limit of {limit} MiB.")
-                return Reply(response.status, response.headers, b"".join(chunks))
+            async with timeout:
+                response = await pool.session.request(
+                    request.method,
+                    self.base_url + request.path,
+                    data=request.body and aiohttp.BytesPayload(request.body, content_type=_JSON),
+                    headers=headers,
+                    proxy=self._proxy,
+                    timeout=_TIMEOUT,
+                    allow_redirects=False,
+                    raise_for_status=False,
+                    auto_decompress=True,
+                )
+                return await _read_reply(response, request.max_reply_bytes)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            if timeout.expired():
+                return None
             return self._explain(error, _describe(error, headers))
         except (RuntimeError, ValueError) as error:
             return ConfigurationError(
                 f"The HTTP session cannot be used: {_describe(error, headers)}. It must be open, "
                 "belong to this event loop, and add no credentials of its own."
             )
+        finally:
+            pool.timer.forget(timeout)
+            pool.slots.release()
+
+    async def aclose(self) -> None:
+        self.closed = True
+        if entry := self._pools.get(asyncio.get_running_loop()):
+            await entry[1].aclose()
 
     def _explain(self, error: Exception, problem: str) -> TransportError:
         """Say why no reply came, and whether the request can have reached the service."""
@@ -170,12 +163,12 @@ class HttpTransport:
                 )
         return TransportError(f"No connection to {self.base_url}: {problem}. {advice}", code=code)
 
-    async def _open_pool(self, loop: object) -> _KeptPool:
+    async def _open_pool(self, loop: asyncio.AbstractEventLoop) -> _KeptPool:
         keeper = self._keep_pool(loop)
         self._pools[loop] = await anext(keeper), keeper
         return self._pools[loop]
 
-    async def _keep_pool(self, loop: object) -> AsyncGenerator[_Pool, None]:
+    async def _keep_pool(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[_Pool, None]:
         # An event loop closes its generators as it ends, so a client that outlives
         # one `asyncio.run` leaves nothing open and starts afresh in the next.
         async with AsyncExitStack() as stack:
@@ -185,7 +178,7 @@ class HttpTransport:
                     connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
                 )
             )
-            yield _Pool(session, asyncio.Semaphore(self.max_connections))
+            yield _Pool(session, anyio.Semaphore(self.max_connections), SharedTimer(loop))
 
 
 def default_max_connections() -> int:
@@ -199,11 +192,29 @@ def default_max_connections() -> int:
     return MAX_CONNECTIONS
 
 
-async def _acquire_before(deadline: float, slots: asyncio.Semaphore) -> bool:
+async def _acquire_before(deadline: float, slots: anyio.Semaphore) -> bool:
     with suppress(TimeoutError):
         async with asyncio.timeout_at(deadline):
-            return await slots.acquire()
+            await slots.acquire()
+            return True
     return False
+
+
+async def _read_reply(response: aiohttp.ClientResponse, max_bytes: int) -> Reply | TransportError:
+    """Read a response to its end, which frees its connection. Otherwise, close that."""
+    content, chunks, size = response.content, [], 0
+    try:
+        while not content.at_eof():
+            chunks.append(await content.readany())
+            size += len(chunks[-1])
+            if size > max_bytes:
+                return TransportError(
+                    f"The reply is larger than the limit of {max_bytes >> 20} MiB."
+                )
+    finally:
+        if not response.closed:
+            response.close()
+    return Reply(response.status, response.headers, b"".join(chunks))
 
 
 def _describe(error: Exception, headers: Mapping[str, str]) -> str:

@@ -18,6 +18,7 @@ MAX_PAGE_SIZE = 100
 
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _OPTIONS_KEY = {"choice": "choices", "score": "levels"}
+_USUAL_ID = re.compile(r"[A-Za-z0-9_-]{1,256}")
 _NOT_IN_IDS = re.compile(r"[/\\?#]")
 
 
@@ -37,6 +38,8 @@ def check_questions(questions: list[Any]) -> None:
 
 def checked_id(value: object, path: str) -> str:
     """Return an id that the service takes and that is safe in a URL."""
+    if type(value) is str and _USUAL_ID.fullmatch(value):
+        return value
     text = checked_line(value, path, 256)
     if text != text.strip():
         raise invalid(path, "starts or ends with white space")

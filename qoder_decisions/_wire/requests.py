@@ -102,13 +102,9 @@ def encode_subject(
     if validate:
         if not data.startswith(b'{"'):
             raise invalid("state", "must be an object with at least one field, as in {'text': …}")
-        if _may_hold_reserved_key(state) and "session_context" in orjson.loads(data):
+        if b'"session_context":' in data and "session_context" in orjson.loads(data):
             raise invalid("state.session_context", "is reserved by the service; rename it")
     return b'"state":' + data
-
-
-def _may_hold_reserved_key(state: object) -> bool:
-    return type(state) is not dict or "session_context" in state or {*map(type, state)} != {str}
 
 
 @lru_cache(maxsize=128)

@@ -218,7 +218,7 @@ class OutageDetector:
 
     def __init__(self) -> None:
         self._marks = bytearray()
-        self._answered_at = array("d")  # When the POST of each answered item was sent.
+        self._answered_at = array("d")  # For each answer: its evaluation began no earlier.
         self._failures: list[FailedTry] = []
         self._alone_before: dict[int, Kind] = {}  # Both by the item's number.
         self._failed_at: dict[int, float] = {}
@@ -233,10 +233,11 @@ class OutageDetector:
         self._marks.append(_Mark.UNDER_WAY)
         return len(self._marks) - 1
 
-    def answered(self, order: int, last_post: float) -> None:
+    def answered(self, order: int, not_before: float) -> None:
+        """Note an answer, whose evaluation began at the time `not_before` or later."""
         self._marks[order] = _Mark.ANSWERED
-        self._answered_at.append(last_post)
-        self._latest_answer = max(self._latest_answer, last_post)
+        self._answered_at.append(not_before)
+        self._latest_answer = max(self._latest_answer, not_before)
 
     def skip(self, order: int) -> None:
         """Note a try that says nothing about the service."""
@@ -279,7 +280,9 @@ class OutageDetector:
             return Proof.ALONE | Proof.ALONE_TWICE
         length, is_followed_by_answer = self._streak_around(failure.order)
         is_short_streak = length < MAX_CONSECUTIVE_FAILURES and self.has_answers
-        failure.is_alone = is_short_streak and is_followed_by_answer
+        # An answer from before an outage began says nothing of the failures in that outage.
+        has_worked_since = self._latest_answer >= failure.first_post
+        failure.is_alone = is_short_streak and is_followed_by_answer and has_worked_since
         if failure.was_cut_short:
             return proofs
         if is_short_streak:

@@ -86,6 +86,30 @@ async def test_an_outage_that_lasts_for_nights_fails_nothing(wire, run, fault):
         assert 100 <= now() - began < 165
 
 
+@virtual
+async def test_answers_from_before_an_outage_fail_no_item(wire, job):
+    client = wire.client(retry=qd.RetryPolicy(initial_wait=2))
+    wire.service.inject("lose_request")  # The first item is sent again after the others.
+    status, _ = await asyncio.gather(
+        bulk.run_job(client, items(4), questions=[DONE], job=job),
+        outage(wire.service, 502, 0.9, 240),
+    )
+    assert counts(status) == (3, 0, 1)
+
+
+@virtual
+async def test_a_replay_in_an_outage_fails_no_item(wire, run, job):
+    wire.service.date_header = False
+    await run(items(4)[3:], run_id="build 7")
+    job.unlink()
+    wire.service.inject(503, on="read")  # So nothing shows that the replay is old.
+    status, _ = await asyncio.gather(
+        run(items(4), run_id="build 7"),
+        outage(wire.service, "decision_upstream_unavailable", 0, 60),
+    )
+    assert counts(status) == (4, 0, 0)
+
+
 @pytest.mark.parametrize(("fault", "good"), [("decision_upstream_error", 500), (502, 100)])
 @virtual
 async def test_500_bad_rows_at_the_head_block_no_others(wire, run, fault, good):
@@ -267,6 +291,13 @@ async def test_max_evaluations_counts_repeats_and_requests_in_flight(wire, run, 
     wire.service.rate_limit, wire.service.fault_rates = 5, {"decision_timeout": 0.3}
     status = await run(items(100), max_evaluations=most)
     assert (status.evaluations, wire.service.evaluations, status.pending > 0) == (most, most, True)
+
+
+@virtual
+async def test_max_evaluations_counts_a_422_that_names_no_record(wire, run):
+    wire.service.inject("decision_context_too_large", times=3, named=False)
+    status = await run(items(20), max_evaluations=5)
+    assert (counts(status), wire.service.evaluations) == ((2, 3, 15), 5)
 
 
 @virtual

@@ -216,10 +216,10 @@ class Run:
     ) -> ItemUpdate:
         if not operation.evaluations:  # A replay does not show that the judge works.
             self._detector.skip(order)
-        elif operation.call.attempts == 1:
-            self._detector.answered(order, tried.last_post)
-        else:  # It is unknown which of its POSTs started the evaluation.
-            self._detector.answered(order, -math.inf)
+        elif item.may_have_completed or not (operation.link.is_unused or self._marker):
+            self._detector.answered(order, -math.inf)  # An earlier try may have started it.
+        else:
+            self._detector.answered(order, tried.last_fresh_post)
         self._open.pop(item.number, None)
         self._trial_is_over.set()
         self._note_progress()

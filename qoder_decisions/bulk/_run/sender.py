@@ -53,11 +53,13 @@ class Try(NamedTuple):
     Attributes:
         last_post: When its last POST went out.
         first_post: When the first went out, of its last POSTs that all met the same error.
+        last_fresh_post: When the last went out whose key had no evaluation from this operation.
     """
 
     result: Decision | DecisionsError
     first_post: float
     last_post: float
+    last_fresh_post: float = -math.inf
 
 
 @define
@@ -66,6 +68,7 @@ class _Posts:
 
     first: float = math.inf
     last: float = math.inf
+    last_fresh: float = -math.inf
     code: str | None = None
 
     def note_result(self, error: DecisionsError | None) -> None:
@@ -195,12 +198,12 @@ class Sender:
             result = error.with_traceback(None)  # The traceback would keep the body alive.
         finally:
             del self._posts[operation]
-            del operation.call.sleep  # It refers back to the operation.
+            operation.call.sleep = asyncio.sleep  # Ours refers back to the operation.
             self.budget.settle(operation)
         if isinstance(result, NotFoundError) and session_id:
             result = await confirm_missing(result, session_id, self.settings)
         posts.note_result(result if isinstance(result, DecisionsError) else None)
-        return Try(result, posts.first, posts.last)
+        return Try(result, posts.first, posts.last, posts.last_fresh)
 
     async def take(self, operation: Operation) -> Ticket | None:
         """Wait for an operation's turn. Its deadline does not run meanwhile."""
@@ -218,6 +221,8 @@ class Sender:
             posts = self._posts[operation]
             posts.note_result(operation.last_error)
             posts.last = ticket.sent_at
+            if not operation.link.may_have_completed:
+                posts.last_fresh = ticket.sent_at
         return ticket
 
     def _should_set_aside(self, operation: Operation) -> bool:
