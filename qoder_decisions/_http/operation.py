@@ -168,7 +168,7 @@ class Operation:
             self.evaluations += 1
         elif result.status_code == 422 and result.decision_id is None:
             link.may_be_ours = (
-                True  # Only an evaluation gives a 422, even one that names no record.
+                True  # Only an evaluation gives a 422, even with no record named.
             )
         if step is Step.RESEND:
             self.feedback.tell_error(result, has_record=False)

@@ -218,26 +218,25 @@ class OutageDetector:
 
     def __init__(self) -> None:
         self._marks = bytearray()
-        self._answered_at = array("d")  # For each answer: its evaluation began no earlier.
+        self._answered_at = array("d")  # When each answered evaluation began, if that is known.
         self._failures: list[FailedTry] = []
         self._alone_before: dict[int, Kind] = {}  # Both by the item's number.
         self._failed_at: dict[int, float] = {}
         self._latest_answer = -math.inf
-
-    @property
-    def has_answers(self) -> bool:
-        return bool(self._answered_at)
+        self.has_answers = False
 
     def start(self) -> int:
         """Note that a try begins, and return its place in the order."""
         self._marks.append(_Mark.UNDER_WAY)
         return len(self._marks) - 1
 
-    def answered(self, order: int, not_before: float) -> None:
-        """Note an answer, whose evaluation began at the time `not_before` or later."""
+    def answered(self, order: int, earliest: float, latest: float) -> None:
+        """Note an answer, whose evaluation began between the times `earliest` and `latest`."""
         self._marks[order] = _Mark.ANSWERED
-        self._answered_at.append(not_before)
-        self._latest_answer = max(self._latest_answer, not_before)
+        self.has_answers = True
+        self._latest_answer = max(self._latest_answer, earliest)
+        if earliest == latest:
+            self._answered_at.append(earliest)
 
     def skip(self, order: int) -> None:
         """Note a try that says nothing about the service."""

@@ -217,9 +217,10 @@ class Run:
         if not operation.evaluations:  # A replay does not show that the judge works.
             self._detector.skip(order)
         elif item.may_have_completed or not (operation.link.is_unused or self._marker):
-            self._detector.answered(order, -math.inf)  # An earlier try may have started it.
+            # An earlier try may have started the evaluation.
+            self._detector.answered(order, -math.inf, tried.last_post)
         else:
-            self._detector.answered(order, tried.last_fresh_post)
+            self._detector.answered(order, tried.last_fresh_post, tried.last_post)
         self._open.pop(item.number, None)
         self._trial_is_over.set()
         self._note_progress()

@@ -69,12 +69,12 @@ class _Posts:
     first: float = math.inf
     last: float = math.inf
     last_fresh: float = -math.inf
-    code: str | None = None
+    outcome: tuple[str, int | None] | None = None
 
     def note_result(self, error: DecisionsError | None) -> None:
-        code = code_of(error) if error else None
-        if code != self.code or code is None:
-            self.first, self.code = self.last, code
+        outcome = (code_of(error), error.status_code) if error else None
+        if outcome != self.outcome or outcome is None:
+            self.first, self.outcome = self.last, outcome
 
 
 class Sender:
