@@ -7,7 +7,7 @@ DecisionsError
 ├── AuthenticationError       fix the token
 ├── PermissionDeniedError     get access
 ├── NotFoundError             fix the id
-├── QuotaExhaustedError       top up
+├── QuotaExhaustedError       add quota
 ├── ContextTooLargeError      shrink the context
 ├── ContextUnavailableError   wait until the Session has something to judge
 ├── UnexpectedReplyError      the service broke its contract; repeating will not help
@@ -175,7 +175,7 @@ _BY_CODE: dict[str | None, tuple[type[DecisionsError], str]] = {
 }
 _BY_STATUS: dict[int, tuple[type[DecisionsError], str]] = {
     401: (AuthenticationError, "Check that the token is current and belongs to this region."),
-    402: (QuotaExhaustedError, "Top up the quota, then try again."),
+    402: (QuotaExhaustedError, "Add to the account's quota, then try again."),
     403: (PermissionDeniedError, "Check the token's permissions and the Workspace's settings."),
     404: (
         NotFoundError,

@@ -74,7 +74,7 @@ class Failure:
 class _Field(Generic[T]):
     """A field that is read from `raw` on first use, since most never are.
 
-    A record parses in 6.8 µs this way, against 26 µs if every field were read at once.
+    Reading every field at once would take about four times as long for each record.
     A field that has drifted to another shape counts as missing, and costs no one the record.
     """
 

@@ -16,6 +16,8 @@ from .support import NOWHERE
 
 EPOCH = 1_800_000_000.0
 
+_deliveries = set()  # A request may outlive its Wire, and asyncio would let its task be collected.
+
 
 class _Clockwork(selectors.SelectSelector):
     now = 0.0
@@ -79,7 +81,6 @@ class Wire:
 
     def __init__(self, service, delay=lambda: 0.01):
         self.service, self.delay, self.log = service, delay, []
-        self._tasks = set()
 
     def client(self, **options):
         return AsyncClient(**{"token": "token", **options}, base_url=NOWHERE, _transport=self)
@@ -112,8 +113,8 @@ class Wire:
         )
         arrived = asyncio.Event()
         task = asyncio.create_task(self._deliver(incoming, arrived))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        _deliveries.add(task)
+        task.add_done_callback(_deliveries.discard)
         try:
             async with asyncio.timeout_at(min(now() + seconds, deadline)):
                 outgoing = await asyncio.shield(task)

@@ -167,9 +167,7 @@ class Operation:
         if kind is Kind.BAD_INPUT and result.decision_id not in (None, self.known_failure):
             self.evaluations += 1
         elif result.status_code == 422 and result.decision_id is None:
-            link.may_be_ours = (
-                True  # Only an evaluation gives a 422, even with no record named.
-            )
+            link.may_be_ours = True  # Only an evaluation gives a 422, even with no record named.
         if step is Step.RESEND:
             self.feedback.tell_error(result, has_record=False)
         return step, result

@@ -71,7 +71,7 @@ def conversation_state(
     return state | fields
 
 
-def as_state(value: object, history_key: str, max_bytes: int) -> dict[str, Any]:
+def as_state(value: object, history_key: str, max_bytes: int, *, strict: bool) -> dict[str, Any]:
     """Shape whatever a framework calls its state. Only a history is ever shortened."""
     if isinstance(value, str):
         extra: dict[str, object] = {"text": value}
@@ -82,9 +82,9 @@ def as_state(value: object, history_key: str, max_bytes: int) -> dict[str, Any]:
     history = extra.get(history_key)
     name_is_taken = history_key != "messages" and "messages" in extra
     if not isinstance(history, list) or not history or name_is_taken:
-        return conversation_state((), extra=extra, max_bytes=max_bytes, strict=True)
+        return conversation_state((), extra=extra, max_bytes=max_bytes, strict=strict)
     del extra[history_key]
-    return conversation_state(history, extra=extra, max_bytes=max_bytes, strict=True)
+    return conversation_state(history, extra=extra, max_bytes=max_bytes, strict=strict)
 
 
 def _newest_that_fit(history: list[object], required: set[int], room: int) -> dict[int, object]:

@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from .._blocking import async_side
 from .._client import AsyncClient
-from .._errors import ConfigurationError, DecisionsError, code_of, kind_of
+from .._errors import ConfigurationError, DecisionsError, code_of, invalid, kind_of
 from .._questions import Question
 from .._records import Decision
 from .._rubric import Rubric, prepare_questions
@@ -35,6 +35,8 @@ class Judge:
     _logged_codes: set[str] = field(factory=set)
 
     def __attrs_post_init__(self) -> None:
+        if isinstance(self.client, str | Question | type | None):
+            raise ConfigurationError("The first argument must be an AsyncClient or a Client.")
         if self.timeout is not None:
             checked_seconds(self.timeout, "timeout")
         if not isinstance(self.max_bytes, int | float) or not self.max_bytes > 0:
@@ -66,12 +68,14 @@ class Judge:
             log.info("%s: %s", consequence, error)
         else:
             self._logged_codes.add(code_of(error))
-            log.error("%s, and waiting will not help: %s", consequence, error)
+            log.error("%s. Trying again will not help: %s", consequence, error)
         await _notify(self.on_failure, error, "on_failure")
 
 
 def questions_in(asked: Question[Any] | type[Any]) -> Sequence[Question[Any]]:
     """The checked questions of a rubric, or the one question."""
+    if isinstance(asked, str):
+        raise invalid("question", "must be a question such as yes_no('…'), or a Rubric, not text")
     questions: Sequence[Any] = [asked]
     if isinstance(asked, type) and issubclass(asked, Rubric):
         questions = asked.questions

@@ -69,7 +69,7 @@ def _since_request() -> list[object]:
     return []
 
 
-def state_from(value: object, max_bytes: int) -> dict[str, Any]:
+def state_from(value: object, max_bytes: int, *, strict: bool) -> dict[str, Any]:
     """Shape a graph's state, a list of messages or one message."""
     if isinstance(value, BaseMessage):
         value = [value]
@@ -79,7 +79,7 @@ def state_from(value: object, max_bytes: int) -> dict[str, Any]:
         plain = _plain(value)
     except RecursionError:
         raise invalid("state", "is nested too deeply, or contains itself") from None
-    return as_state(plain, "messages", max_bytes)
+    return as_state(plain, "messages", max_bytes, strict=strict)
 
 
 def _plain(value: object) -> object:

@@ -20,7 +20,7 @@ from .._questions import Question
 from .._records import Decision
 from ._classifier import classify, fallback_answers, model_name
 from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES
-from ._judge import Judge, answer_to, call, check_function, name_of, questions_in
+from ._judge import Judge, answer_to, call, check_function, log, name_of, questions_in
 from ._langchain_state import current_step, state_from, with_request
 
 with needs_extra("langchain"):
@@ -35,6 +35,7 @@ __all__ = ["QoderDecisionModel", "router", "router_node"]
 T = TypeVar("T")
 
 _TIMEOUT = 10.0
+_MODEL_ROUTER_QUESTION = "model_route"
 
 
 class QoderDecisionModel(decisions.BaseDecisionModel):
@@ -100,7 +101,9 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
             if isinstance(question, decisions.Box):
                 raise invalid(f"questions.{name}", "is a Box, which Qoder cannot answer")
         judge = evolve(self._judge, timeout=self.timeout)  # The field can be set at any time.
-        sent = await _state_to_send(with_request(state), self._pick_state, self.max_bytes)
+        may_be_guard = list(questions) != [_MODEL_ROUTER_QUESTION]
+        picked = await _pick(with_request(state), self._pick_state)
+        sent = state_from(picked, self.max_bytes, strict=may_be_guard)
         fallback = fallback_answers(questions, self.fallback)
         try:
             decision, answers = await classify(judge, questions, sent, current_step())
@@ -161,7 +164,7 @@ def router(
         question: One question, or a Rubric, whose questions go in one request.
         route: A function of the answer or the verdict that says where to go. A Rubric needs it.
         fallback: Where to go when there is no answer, for any reason. With None, the error
-            is raised. Without `route`, it must be one of the question's answers, or `END`.
+            is raised. Without `route`, a warning is logged unless it is an answer, or `END`.
         state: A function that gets the graph's state, and returns the part to send.
         timeout: The deadline for the answer, in seconds.
         max_bytes: The largest state to send. Older messages are left out to fit.
@@ -175,12 +178,12 @@ def router(
     questions = questions_in(question)
     check_function(state, "state", "the graph's state")
     check_function(route, "route", "the answer")
-    if route is None:
-        _check_fallback(question, fallback)
+    if route is None and (problem := _problem_with_fallback(question, fallback)):
+        log.warning("%s", problem)  # It may be a node that the edge knows.
 
     async def choose(graph_state: Any) -> Any:
         try:
-            sent = await _state_to_send(graph_state, state, max_bytes)
+            sent = state_from(await _pick(graph_state, state), max_bytes, strict=False)
             decision = await judge.ask(questions, sent, current_step())
         except DecisionsError as error:
             if fallback is None:
@@ -216,16 +219,20 @@ def router_node(
         route: A function of the answer or the verdict. It returns what `goto` takes, or a
             whole `Command`, which can update the state too.
         fallback: Where to go when there is no answer. With None, the error is raised.
+            Without `route`, it must be one of the question's answers, or `END`.
         **options: `state`, `timeout`, `max_bytes`, `on_decision` and `on_failure`, as for
             `router`.
 
     Raises:
         ConfigurationError: A setting could never work.
     """
-    path = router(client, question, route=route, fallback=fallback, **options)
-    if route is None and not all(isinstance(_node_name(a), str) for a in _answers(question)):
-        raise ConfigurationError("The answers are not names of nodes. Say where to go with route=.")
-    return path | _command
+    questions_in(question)
+    if route is None:
+        if not all(isinstance(_node_name(answer), str) for answer in _answers(question)):
+            raise ConfigurationError("The answers are not names of nodes. Pass route= too.")
+        if problem := _problem_with_fallback(question, fallback):
+            raise ConfigurationError(problem)
+    return router(client, question, route=route, fallback=fallback, **options) | _command
 
 
 def _command(target: Any) -> Command[Any]:
@@ -247,18 +254,17 @@ def _answers(question: Question[Any] | type[Any]) -> list[Any]:
     return list(question._members or question.values)
 
 
-def _check_fallback(question: Question[Any] | type[Any], fallback: object) -> None:
+def _problem_with_fallback(question: Question[Any] | type[Any], fallback: object) -> str | None:
     answers = _answers(question)
-    if fallback not in (None, END, *answers, *map(_node_name, answers)):
-        raise ConfigurationError(
-            f"fallback must be one of the answers {answers}, not {fallback!r}. "
-            "To fall back to another node, also pass route=lambda answer: answer."
-        )
+    if fallback in (None, END, *answers, *map(_node_name, answers)):
+        return None
+    return (
+        f"The fallback {fallback!r} is not one of the answers {answers}. "
+        "If it names another node, also pass route=lambda answer: answer."
+    )
 
 
-async def _state_to_send(
-    state: object, pick: Callable[[Any], object] | None, max_bytes: int
-) -> dict[str, Any]:
-    if pick is not None:
-        state = await call(pick, state)
-    return state_from(state, max_bytes)
+async def _pick(state: object, pick: Callable[[Any], object] | None) -> object:
+    if pick is None:
+        return state
+    return await call(pick, state)

@@ -114,7 +114,8 @@ def input_guardrail(
             the question must be a `yes_no`, and a yes blocks.
 
     Keyword Args:
-        on_error (str): "block" (the default) or "allow": what to do when the service fails.
+        on_error (str): "block" (the default) or "allow": what to do when there is no answer,
+            even if the cause is a missing or wrong token.
         on_failure (Callable): Called with each error that comes instead of an answer.
         timeout (float): The deadline for the answer, in seconds. The default is 5.
         max_bytes (int): The largest state to send. Older messages are left out to fit.
@@ -252,7 +253,8 @@ class _Guard(Generic[T]):
         except DecisionsError as error:
             blocked = isinstance(error, BAD_INPUT_ERRORS) or self._on_error == "block"
             action = "blocks" if blocked else "allows"
-            await self._judge.report(error, f"{self.name} {action}")
+            consequence = f"The guardrail {self.name!r} got no answer, so it {action} the step"
+            await self._judge.report(error, consequence)
             return Verdict(blocked, error=error)
         blocked = await call(self._block_if, answer_to(self._asked, decision))
         return Verdict(bool(blocked), decision, omitted_messages=state.get("omitted_messages", 0))

@@ -136,7 +136,7 @@ class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
         try:
             client = self._decisions.with_options(headers=model_settings.get("extra_headers"))
             judge = Judge(client, timeout)
-            state = as_state(request.state, "history", self._max_bytes)
+            state = as_state(request.state, "history", self._max_bytes, strict=True)
             record, answers = await classify(judge, request.questions, state, _step(request))
         except ours.DecisionsError as error:
             raise _model_error(error, self.model_name) from error

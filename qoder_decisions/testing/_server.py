@@ -36,7 +36,7 @@ class Emulator(Service):
         fault_rates: `{fault: share of requests}`, drawn at random. See `inject`.
         seed: The seed of those draws.
         rate_limit: A limit in evaluations a second.
-        burst: How many of those can be saved up. By default one second's worth; 1 is no burst.
+        burst: How many of those may come at once. By default one second's worth; 1 is no burst.
         per_minute: A limit in evaluations for each minute of the clock.
         max_in_flight: A limit on the evaluations that run at once.
         refuse_with: How a limit refuses: with 429, with a bare 503, or with a "reset".

@@ -10,6 +10,11 @@ from ..job_simulation import check
 pytestmark = pytest.mark.no_cover
 
 
+@pytest.mark.parametrize("seed", [2739, 3721, 3735, 3917, 4220])
+def test_an_outage_that_begins_between_two_posts_fails_no_item(seed):
+    check(seed)
+
+
 @pytest.mark.parametrize("first", range(0, 300, 100))
 def test_the_promises_hold_through_random_nights(first):
     for seed in range(first, first + 100):

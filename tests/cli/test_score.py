@@ -62,7 +62,7 @@ def test_exit_statuses_follow_the_items(service, cli):
     assert cli(f"{SCORE} --limit 1").code == 4
     service.quota = 1
     stopped = cli(f"{SCORE} --out out.csv")
-    assert (stopped.code, "Top up" in stopped.err, Path("out.csv").exists()) == (4, True, True)
+    assert (stopped.code, "quota, then" in stopped.err, Path("out.csv").exists()) == (4, True, True)
     service.quota = None
     failed = cli(SCORE)
     assert (failed.code, "Item 4: state.log holds" in failed.err) == (3, True)

@@ -59,6 +59,18 @@ async def test_the_answer_picks_the_model(service, client, invoke):
         assert result["messages"][-1].content == seen[0]["model_route"] == route
 
 
+async def test_a_model_is_picked_for_a_message_with_an_image(service, client, invoke):
+    middleware = ModelRouterMiddleware(
+        choices={n: ModelChoice(Chat(messages=iter([n])), n) for n in ("small", "large")},
+        instructions="Which model?",
+        classifier=QoderDecisionModel(client),
+    )
+    service.answers = {"model_route": "large"}
+    picture = HumanMessage(["What is this?", {"type": "image", "url": "a"}])
+    agent = create_agent(Chat(messages=iter([])), middleware=[middleware])
+    assert (await invoke(agent, {"messages": [picture]}))["messages"][-1].content == "large"
+
+
 def guarded_agent(classifier, deleted, **options):
     def delete(path: str):
         """Delete a file."""

@@ -156,7 +156,7 @@ def test_a_node_goes_to_its_fallback(service, impatient, options, reached):
     [
         (router, TEAM, {"timeout": 0}),
         (router, TEAM, {"max_bytes": "64kB"}),
-        (router, TEAM, {"fallback": "biling"}),
+        (router_node, TEAM, {"fallback": "biling"}),
         (router, TEAM, {"state": "messages"}),
         (router, TEAM, {"route": {}}),
         (router, TEAM, {"on_failure": "log"}),
@@ -169,16 +169,34 @@ def test_a_router_that_could_not_work_is_refused(impatient, build, question, opt
         build(impatient, question, **options)
 
 
+def test_the_wrong_kind_of_client_or_question_is_named(impatient):
+    with pytest.raises(qd.ConfigurationError, match="must be an AsyncClient"):
+        router("a token", TEAM)
+    with pytest.raises(qd.InvalidRequestError, match="not text"):
+        router_node(impatient, "Which team?")
+
+
+def test_an_edge_may_fall_back_to_another_node_with_a_warning(service, impatient, caplog):
+    path = router(impatient, TEAM, fallback="human")
+    assert "'human' is not one of the answers" in caplog.text
+    service.inject(503)
+    assert path.invoke(HELLO) == "human"
+
+
+def test_a_router_judges_the_text_beside_media_and_after_a_long_request(service, impatient):
+    picture = HumanMessage(["A billing question.", {"type": "image", "url": "a"}])
+    for messages in [picture], [HumanMessage("a" * 70_000), AIMessage("About billing?")]:
+        assert router(impatient, TEAM).invoke({"messages": messages}) is Team.BILLING
+    assert service.completed[1]["state"]["omitted_messages"] == 1
+
+
 def contains_itself():
     state = {}
     state["state"] = state
     return state
 
 
-@pytest.mark.parametrize(
-    "state",
-    [{"tags": {"a"}}, [HumanMessage([{"type": "video", "file_id": "1"}])], contains_itself()],
-)
+@pytest.mark.parametrize("state", [{"tags": {"a"}}, contains_itself()])
 def test_a_permanent_error_is_logged_once_until_a_success(service, impatient, caplog, state):
     failures = []
     options = {"route": str, "fallback": "human", "on_failure": failures.append}

@@ -30,7 +30,7 @@ async def test_the_tools(emulator, client):
 async def test_a_failure_gives_the_model_its_reason(emulator, client):
     emulator.quota = 0
     async with mcp.Client(create_server(client)) as session:
-        for arguments, said in (ASK, "Top up the quota"), (ASK | {"state": {}}, "state must be"):
+        for arguments, said in (ASK, "account's quota"), (ASK | {"state": {}}, "state must be"):
             result = await session.call_tool("decide", arguments)
             assert (result.is_error, said in result.content[0].text) == (True, True)
 

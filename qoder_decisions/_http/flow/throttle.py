@@ -218,16 +218,16 @@ class Throttle:
 
     def _react(self, ticket: Ticket, now: float, retry_after: float) -> None:
         """Pause, set the cap or cut the rate, whichever fits what went wrong."""
-        whole_row = self._row_around(ticket)
-        row = [other for other in whole_row if other.is_news]
-        if len(whole_row) == 1:
+        whole_streak = self._streak_around(ticket)
+        streak = [other for other in whole_streak if other.is_news]
+        if len(whole_streak) == 1:
             self._pace_before_trouble = copy(self._pace)
             self._signals_before_trouble = set(self._limit_signals)
         if not ticket.was_refused:
-            if len(row) >= self._failures_to_pause:
-                self._start_pause(row, ticket, now, retry_after)
-        elif len(row) >= self._refusals_to_pause(ticket):
-            self._start_pause(row, ticket, now, retry_after)
+            if len(streak) >= self._failures_to_pause:
+                self._start_pause(streak, ticket, now, retry_after)
+        elif len(streak) >= self._refusals_to_pause(ticket):
+            self._start_pause(streak, ticket, now, retry_after)
         elif ticket.signal not in self._limit_signals:
             return  # A stray 429 can be random, and a stray 503 or reset a fault.
         elif self._cap.explains(ticket, list(islice(self._before(ticket), _CAP_EVIDENCE))):
@@ -241,12 +241,14 @@ class Throttle:
             return _IN_A_ROW_TO_PAUSE
         return 2 * _IN_A_ROW_TO_PAUSE
 
-    def _start_pause(self, row: list[Ticket], last: Ticket, now: float, retry_after: float) -> None:
+    def _start_pause(
+        self, streak: list[Ticket], last: Ticket, now: float, retry_after: float
+    ) -> None:
         # 503s look like an outage the first time. If they come again soon, they are a limit.
         came_again = self._has_resumed and now - self._resumed_at < _LONGEST_WINDOW
         is_limit = last.signal is Signal.LIMITED or (last.was_refused and came_again)
-        reasons = sum(map(_concerns_plain_calls, row))
-        self.pause = Pause(row[0], now, now + retry_after, is_limit, plain_reasons=reasons)
+        reasons = sum(map(_concerns_plain_calls, streak))
+        self.pause = Pause(streak[0], now, now + retry_after, is_limit, plain_reasons=reasons)
 
     def _add_to_score(self, ticket: Ticket) -> None:
         assert ticket.signal
@@ -313,7 +315,7 @@ class Throttle:
         """The requests that were sent before this one, newest first."""
         return islice(reversed(self._log), self._count - ticket.number, None)
 
-    def _row_around(self, ticket: Ticket) -> list[Ticket]:
+    def _streak_around(self, ticket: Ticket) -> list[Ticket]:
         """This request and its neighbours that went wrong too, in the order of sending."""
         later = list(islice(reversed(self._log), self._count - ticket.number - 1))
         before = _went_wrong_in_a_row(self._before(ticket))
