@@ -179,7 +179,8 @@ _BY_STATUS: dict[int, tuple[type[DecisionsError], str]] = {
     403: (PermissionDeniedError, "Check the token's permissions and the Workspace's settings."),
     404: (
         NotFoundError,
-        "Check the id and the base URL; it may be archived, expired or out of this token's scope.",
+        "Check the id: it may be archived, expired or out of this token's scope. "
+        "Check that the base URL ends in /api/v1/forward.",
     ),
     407: (InvalidRequestError, "The proxy wants a login. Check HTTP_PROXY and ALL_PROXY."),
     408: _TRY_LATER,

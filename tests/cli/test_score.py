@@ -123,7 +123,7 @@ def test_an_export_never_replaces_the_input(service, cli):
 
 def test_a_run_too_small_to_stop_still_says_why_nothing_completed(service, cli):
     result = cli(f"{SCORE} --base-url {service.base_url}/wrong")
-    assert (result.code, "Check the id and the base URL" in result.err) == (4, True)
+    assert (result.code, "Check that the base URL" in result.err) == (4, True)
 
 
 def test_a_listing_that_matches_nothing_says_so(service, cli):

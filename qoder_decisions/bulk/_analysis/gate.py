@@ -164,7 +164,7 @@ def _find_figure(written: str, summary: Summary, rule: str) -> _Figure:
 
     names = [name for name in summary.questions if written.startswith(f"{name}.")]
     if not names:
-        raise _bad_rule(rule, f"names no question's figure. The questions are: {known}")
+        raise _bad_rule(rule, f"needs a figure such as QUESTION.mean. The questions are: {known}")
     # Names and values may hold dots, so the longest name that fits is meant.
     name = max(names, key=len)
     answer = _find_answer(summary.questions[name], written.removeprefix(f"{name}."), rule)

@@ -59,7 +59,7 @@ from .._sample import FAULTS, add_sample_sessions
 @click.option("--store-refusals", is_flag=True, help="Store a 429 or 402 under its key.")
 @click.option("--cancel-on-disconnect", is_flag=True, help="Cancel a run when its caller leaves.")
 def emulate(fault_rate: float, **settings: Any) -> None:
-    """Run the emulator on this machine. It takes any token, and has sample Sessions."""
+    """Run the emulator on this machine. It has sample Sessions, and takes any token or id."""
     emulator = Emulator(fault_rates=dict.fromkeys(FAULTS, fault_rate / len(FAULTS)), **settings)
     add_sample_sessions(emulator)
 
