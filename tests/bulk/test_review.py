@@ -4,7 +4,6 @@ import asyncio
 import json
 
 import pytest
-import xlsxwriter
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
@@ -87,25 +86,10 @@ async def test_nobodys_work_is_replaced(run, sheet, review, text):
     assert sheet.read_bytes() == text.encode()
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
-async def test_an_untouched_sheet_is_replaced(run, job, sheet, suffix):
+async def test_an_untouched_sheet_is_replaced(run, job, sheet):
     await run([Item(name, state={"text": "=a\nb"}) for name in ("007", "=1", "'=2", "total")])
     for size in 2, 4, 1, 3:
-        assert bulk.review(job, sheet.with_suffix(suffix), size=size) == size
-
-
-async def test_labels_on_a_second_tab_are_not_replaced(run, job, sheet):
-    await run(items(1))
-    path = sheet.with_suffix(".xlsx")
-    with xlsxwriter.Workbook(path) as workbook:
-        for name, label in ("Labels", ""), ("Anna", "true"):
-            tab = workbook.add_worksheet(name)
-            tab.write_row(0, 0, ["id", "n", "resolved", "completion"])
-            tab.write_row(1, 0, ["i0", "0", label, ""])
-    before = path.read_bytes()
-    with pytest.raises(bulk.JobError, match="has labels"):
-        bulk.review(job, path)
-    assert path.read_bytes() == before
+        assert bulk.review(job, sheet, size=size) == size
 
 
 async def test_what_cannot_be_drawn(run, job, sheet, review):

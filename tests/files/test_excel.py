@@ -174,3 +174,19 @@ async def test_a_full_disk_leaves_no_file(run, job, monkeypatch):
     with pytest.raises(JobError, match="No space left"):
         bulk.export(job, job.with_name("out.xlsx"))
     assert list(job.parent.glob("*out*")) == []
+
+
+async def test_an_untouched_review_sheet_is_replaced(run, job):
+    await run([Item(name, state={"text": "=a\nb"}) for name in ("007", "=1", "'=2", "total")])
+    for size in 2, 4, 1, 3:
+        assert bulk.review(job, job.with_name("sheet.xlsx"), size=size) == size
+
+
+async def test_labels_on_a_second_tab_are_not_replaced(run, job, workbook):
+    await run([Item("a", state={"text": "late"})])
+    header = ["id", "n", "resolved", "completion"]
+    path = workbook(Labels=[header, ["a", "0", "", ""]], Second=[header, ["a", "0", "true", ""]])
+    before = path.read_bytes()
+    with pytest.raises(JobError, match="has labels"):
+        bulk.review(job, path)
+    assert path.read_bytes() == before
