@@ -64,6 +64,7 @@ class Paginator(Generic[T]):
         async for page in self.pages():
             for record in page.data:
                 yield record
+            del page  # As in `pages`.
 
     async def pages(self) -> AsyncGenerator[Page[T], None]:
         """Yield each page. Raises `UnexpectedReplyError` if the cursor stalls or circles."""
@@ -88,6 +89,7 @@ class Paginator(Generic[T]):
                 return
             if cursor is None:
                 raise UnexpectedReplyError("The listing has more records, but no cursor for them.")
+            del page  # The next page is read faster if this one's memory is free.
 
     def _nearest(self, page: Page[T], count: int) -> Page[T]:
         """A page cut to the records that are nearest to its cursor."""

@@ -63,8 +63,7 @@ def read(reply: Reply, parse: Callable[[Any], T], secret: str) -> T | DecisionsE
         return _error(reply, secret)
     try:
         data = orjson.loads(reply.body)
-        if secret.encode() in reply.body:
-            _scrub_failures(data, secret)
+        _scrub_failures(data, secret)
         return parse(data)
     except KeyError as error:
         problem = f"it lacks {error}"
@@ -80,11 +79,12 @@ def read(reply: Reply, parse: Callable[[Any], T], secret: str) -> T | DecisionsE
 
 def _scrub_failures(data: object, secret: str) -> None:
     """Take the token out of what a failed record says, alone or in a page."""
-    match data:
-        case {"data": list(records)}:
-            for record in records:
-                _scrub_failures(record, secret)
-        case {"error": dict(error)}:
+    records = _as_object(data).get("data")
+    if not isinstance(records, list):
+        records = [data]
+    for record in records:
+        if isinstance(record, dict) and record.get("error"):
+            error = _as_object(record["error"])
             for name, value in error.items():
                 if isinstance(value, str):
                     error[name] = _without_secret(value, secret)

@@ -240,6 +240,13 @@ async def test_a_failed_record_that_echoes_the_token_is_scrubbed(mocked, client)
     assert [decision.error.message async for decision in client.list()] == ["Bad [token]."]
 
 
+async def test_a_token_that_the_json_escapes_is_scrubbed_too(mocked, client):
+    failed = record(status="failed", error={"code": "c", "message": f"Bad {TOKEN}."})
+    escaped = f"\\u{ord(TOKEN[0]):04x}{TOKEN[1:]}"
+    mocked.get(f"{URL}?limit=100", body=json.dumps(page([failed])).replace(TOKEN, escaped))
+    assert [decision.error.message async for decision in client.list()] == ["Bad [token]."]
+
+
 def test_from_dict_undoes_to_dict_and_shares_nothing():
     data = record()
     decision = qd.Decision.from_dict(data)
