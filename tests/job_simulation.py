@@ -108,6 +108,7 @@ class _Schedule:
         service.fault_rates = dict.fromkeys(ON_THE_WIRE, random.choice([0, 0.05]))
         if not options["retry_failed"]:  # That flag may change a key in doubt after these.
             service.fault_rates |= dict.fromkeys([402, 429], random.choice([0, 0.25]))
+        service.inject(503, on="read", times=random.choice([0, 0, 0, 3, 1000]))
         before = service.evaluations
         outage = asyncio.create_task(self._outage())
         job = asyncio.create_task(self._run(**options))

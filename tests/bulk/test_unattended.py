@@ -14,7 +14,7 @@ from qoder_decisions.testing._faults import Fault
 
 from ..scenarios import seeded, wire_to
 from ..support import DONE, items, record
-from ..virtual import now, virtual
+from ..virtual import Wire, now, service_of, virtual
 from .test_job import counts, each_once, results
 
 
@@ -273,6 +273,45 @@ async def test_replays_are_not_evaluations(wire, run, clock):
     await asyncio.wait([killed])
     status = await run(items(30))
     assert (status.evaluations, status.replays, wire.service.evaluations) == (10, 20, 30)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 8])
+@pytest.mark.parametrize(("cap", "evaluations"), [(None, 32), (32, 32), (20, 20)])
+@virtual
+async def test_replies_that_are_found_in_a_later_round_are_counted(job, seed, cap, evaluations):
+    with seeded(seed) as random:
+        wire = Wire(service_of(latency=0.05), lambda: 0.002 * random.random())
+        for fault in "disconnect", "cut_reply", "decision_upstream_error":
+            wire.service.inject(fault, times=2)
+        status = await bulk.run_job(
+            wire.client(), items(30), questions=[DONE], job=job, max_evaluations=cap
+        )
+    assert (status.evaluations, wire.service.evaluations) == (evaluations, evaluations)
+    assert (status.completed, status.replays) == (evaluations - 2, 0)
+
+
+def block_reads(service, seconds):
+    service.inject(503, on="read", times=math.inf)
+    asyncio.get_running_loop().call_later(seconds, service.clear_faults)
+
+
+@pytest.mark.parametrize("cap", [None, 21])
+@virtual
+async def test_an_answer_that_is_read_in_a_later_round_is_no_replay(wire, run, cap):
+    wire.service.latency = 5
+    wire.service.inject("disconnect", times=20)
+    block_reads(wire.service, 300)
+    status = await run(items(20), max_evaluations=cap, patience=1000)
+    assert (status.completed, status.evaluations, status.replays) == (20, 20, 0)
+
+
+@virtual
+async def test_a_failure_that_is_read_in_a_later_round_counts_against_the_cap(wire, run):
+    wire.service.latency = 5
+    wire.service.inject("decision_upstream_error", times=20)
+    block_reads(wire.service, 300)
+    status = await run(items(20), max_evaluations=25, patience=1000)
+    assert (wire.service.evaluations, status.evaluations) == (25, 25)
 
 
 @virtual

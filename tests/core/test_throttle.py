@@ -7,6 +7,8 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
+from qoder_decisions._http.flow.throttle import Throttle
+from qoder_decisions._http.flow.ticket import Signal
 
 from ..scenarios import LIMITS, SITUATIONS, Calls, run_calls_in, run_job_on, seeded
 from ..support import ASK, DONE, items
@@ -40,6 +42,17 @@ async def test_before_any_refusal_no_call_waits():
     wire = Wire(service_of(latency=1))
     await flood(wire.client(), 300)
     assert {post.sent for post in wire.posts} == {0}
+
+
+def test_resets_of_the_very_first_requests_set_no_rate():
+    throttle = Throttle(0)
+    tickets = [throttle.send(number / 100, is_bulk=True) for number in range(9)]
+    throttle.learn(tickets[8], Signal.WORKING, 0.1)
+    for ticket in tickets[:6]:
+        throttle.learn(ticket, Signal.REFUSED, 0.1)
+    assert throttle.pause
+    throttle.learn(tickets[6], Signal.WORKING, 0.2)
+    assert throttle.next_turn(qd.RetryPolicy(), is_bulk=True) < 0.3
 
 
 @virtual

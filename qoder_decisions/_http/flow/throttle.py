@@ -275,7 +275,9 @@ class Throttle:
     def _resume(self, pause: Pause, probe: Ticket, now: float) -> None:
         length = probe.sent_at - pause.first.sent_at
         if pause.first.was_refused and length < _BRIEF:
-            if pause.first.signal not in self._limit_signals and self._answered > 1:
+            # If the very first requests were refused, there is no rate to measure.
+            can_measure = self._answered > 1 and pause.first.number > 0
+            if can_measure and pause.first.signal not in self._limit_signals:
                 self._limit_signals.add(pause.first.signal)
                 self._slow_down(pause.first, now, 0)
         elif pause.is_limit and length < _LONGEST_WINDOW and self._has_seen_a_cycle():

@@ -29,7 +29,7 @@ class Budget:
         if _key_of(operation) in self._in_doubt:  # One key can be evaluated only once.
             self._in_doubt.remove(_key_of(operation))
             self._reserved[operation] = self._reserved.get(operation, 0) + 1
-            operation.link.may_be_ours = True
+            operation.link.may_be_ours = operation.link.is_charged = True
         needed = operation.evaluations + 1
         more = needed - self._reserved.get(operation, 0)
         if more > self._left:
@@ -41,6 +41,9 @@ class Budget:
     def settle(self, operation: Operation) -> None:
         """Take back what an operation that has ended cannot have used."""
         self.evaluations += operation.evaluations
+        if operation.evaluations and _key_of(operation) in self._in_doubt:
+            self._in_doubt.remove(_key_of(operation))  # Its record was read, with no new POST.
+            self._left += 1
         at_most = operation.evaluations
         if operation.link.may_be_ours:
             at_most += 1

@@ -117,11 +117,13 @@ class Run:
 
     async def _fetch_marker(self) -> None:
         """With the newest record from before the run, replays can be told from evaluations."""
-        if await self._disk.in_store_thread(self._store.any_due_may_be_replayed):
-            call = Call(self._sender.settings, None)
-            with suppress(DeadlineExceededError):
-                self._marker = await Marker.fetch(call)
-                call.report("return")
+        if not await self._disk.in_store_thread(self._store.any_due_was_sent):
+            self._marker = Marker(None)  # None of these keys has a record from before the run.
+            return
+        call = Call(self._sender.settings, None)
+        with suppress(DeadlineExceededError):
+            self._marker = await Marker.fetch(call)
+            call.report("return")
 
     async def _run_rounds(self) -> None:
         idle_rounds = 0

@@ -146,10 +146,11 @@ class Store:
         )
         self._db.execute("DELETE FROM due WHERE turn <= ?", (last,))
 
-    def any_due_may_be_replayed(self) -> bool:
-        """Whether an item in the line may have been paid for already."""
-        in_doubt = f"SELECT * FROM due CROSS JOIN {ITEMS} WHERE position = place AND in_doubt"
-        return bool(self._value(f"SELECT EXISTS ({in_doubt})"))
+    def any_due_was_sent(self) -> bool:
+        """Whether an earlier run has sent an item in the line, or may have."""
+        sent = f"""SELECT * FROM due CROSS JOIN {ITEMS}
+            WHERE position = place AND (tried OR in_doubt)"""
+        return bool(self._value(f"SELECT EXISTS ({sent})"))
 
     def due(self, after: int) -> list[ItemToSend]:
         """The next batch to send, from just after a turn."""
