@@ -27,7 +27,7 @@ def check(seed):
     """Play one schedule. An AssertionError names the promise that it broke."""
     with seeded(seed) as random, TemporaryDirectory() as folder:
         try:
-            run(_Schedule(random, Path(folder, "a.job")).play())
+            run(_Schedule(random, Path(folder, "a.job"), blocks_reads=seed % 4 == 2).play())
         except AssertionError as error:
             error.add_note(f"seed {seed}")
             raise
@@ -53,8 +53,8 @@ class _Service(Service):
 
 
 class _Schedule:
-    def __init__(self, random, job):
-        self.random, self.job = random, job
+    def __init__(self, random, job, blocks_reads):
+        self.random, self.job, self.blocks_reads = random, job, blocks_reads
         self.service = _Service(
             clock=lambda: EPOCH + now(),
             latency=lambda: random.choice([0.1, 1, 1, 8]) * random.random(),
@@ -108,7 +108,8 @@ class _Schedule:
         service.fault_rates = dict.fromkeys(ON_THE_WIRE, random.choice([0, 0.05]))
         if not options["retry_failed"]:  # That flag may change a key in doubt after these.
             service.fault_rates |= dict.fromkeys([402, 429], random.choice([0, 0.25]))
-        service.inject(503, on="read", times=random.choice([0, 0, 0, 3, 1000]))
+        if self.blocks_reads:
+            service.inject(503, on="read", times=random.choice([0, 3, 3000]))
         before = service.evaluations
         outage = asyncio.create_task(self._outage())
         job = asyncio.create_task(self._run(**options))

@@ -121,4 +121,4 @@ async def test_a_402_that_names_its_record_keeps_the_items_key(emulator, job):
         for completed in 0, 1:
             status = await bulk.run_job(client, items(1), questions=Review, job=job)
             assert status.completed == completed
-    assert len({attempt.idempotency_key for attempt in attempts}) == 1
+    assert len({attempt.idempotency_key for attempt in attempts if attempt.method == "POST"}) == 1

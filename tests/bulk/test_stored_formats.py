@@ -77,7 +77,7 @@ async def test_a_version_1_job_opens_and_resumes_with_its_own_keys(mocked, tmp_p
     async with qd.AsyncClient(token="t") as client:
         status = await bulk.run_job(client, [*rows, session], questions=ASKED, job=job)
     assert (status.completed, status.failed, status.pending, status.earlier) == (4, 1, 0, 0)
-    [calls] = mocked.requests.values()
+    [calls] = [calls for (method, _), calls in mocked.requests.items() if method == "POST"]
     assert [call.kwargs["headers"]["Idempotency-Key"] for call in calls] == [
         "d3ac43e033ef0f76865f016b3d6c9ade26360200e2bc71771659e0a8cf8c697b",
         "081e18eb649a21abcc180a8863b609793e9809d141f5ae87830b7692aff4c66a",
