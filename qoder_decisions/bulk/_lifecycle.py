@@ -27,6 +27,7 @@ from .._errors import DecisionsError, Kind, NotFoundError, UnexpectedReplyError,
 from .._http.link import Link
 
 Status = Literal["completed", "failed", "pending"]
+_Symptom = tuple[Kind, int | None]
 
 MAX_CONSECUTIVE_FAILURES = 5
 """So many items that fail one after another show a fault of the service."""
@@ -202,6 +203,11 @@ class FailedTry:
     def kind(self) -> Kind:
         return kind_of(self.error)
 
+    @property
+    def symptom(self) -> _Symptom:
+        """What two failures must share to count as the same one."""
+        return self.kind, self.error.status_code
+
 
 class _Mark(IntEnum):
     UNDER_WAY = 0
@@ -220,7 +226,7 @@ class OutageDetector:
         self._marks = bytearray()
         self._answered_at = array("d")  # When each answered evaluation began, if that is known.
         self._failures: list[FailedTry] = []
-        self._alone_before: dict[int, Kind] = {}  # Both by the item's number.
+        self._alone_before: dict[int, _Symptom] = {}  # Both by the item's number.
         self._failed_at: dict[int, float] = {}
         self._latest_answer = -math.inf
         self.has_answers = False
@@ -255,7 +261,7 @@ class OutageDetector:
         self._failures.append(failure)
         if Proof.THREE_RUNS in failure.proof:
             self._failed_at.setdefault(failure.item.number, failure.last_post)
-        if self._alone_before.get(failure.item.number) is failure.kind:
+        if self._alone_before.get(failure.item.number) == failure.symptom:
             self.skip(failure.order)
             return False
         self._marks[failure.order] = _Mark.FAILED
@@ -269,12 +275,12 @@ class OutageDetector:
         for failure in failures:
             failure.is_own = bool(failure.proof & self._proofs_of(failure, answered_at))
             if failure.is_alone:
-                self._alone_before[failure.item.number] = failure.kind
+                self._alone_before[failure.item.number] = failure.symptom
         return failures
 
     def _proofs_of(self, failure: FailedTry, answered_at: list[float]) -> Proof:
         proofs = Proof.NONE
-        if self._alone_before.get(failure.item.number) is failure.kind:
+        if self._alone_before.get(failure.item.number) == failure.symptom:
             failure.is_alone = True
             return Proof.ALONE | Proof.ALONE_TWICE
         length, is_followed_by_answer = self._streak_around(failure.order)

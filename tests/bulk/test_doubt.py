@@ -2,12 +2,14 @@
 
 import asyncio
 import math
+from functools import partial
 
 import pytest
 
 from qoder_decisions import RetryPolicy, bulk
 
-from ..support import DONE, Review, completions, items, until
+from ..support import DONE, Review, items, until
+from ..virtual import Wire, service_of, virtual
 
 pytestmark = pytest.mark.usefixtures("unpaced")
 
@@ -64,16 +66,17 @@ async def test_retry_failed_frees_a_doubted_item_from_a_stored_refusal(emulator,
     assert (await run(items(1), retry_failed=True)).completed == 1
 
 
-async def test_a_record_that_could_not_be_read_has_not_failed(emulator, run):
+@virtual
+async def test_a_record_that_could_not_be_read_has_not_failed(job):
     latencies = [0, 0, 1]
-    emulator.latency = latencies.pop
-    emulator.inject("disconnect")
-    emulator.inject(503, on="read", times=math.inf, retry_after=119.999)
-    status = await run(items(3), concurrency=1)
+    service = service_of(latency=latencies.pop)
+    run = partial(bulk.run_job, Wire(service).client(), items(3), questions=Review, job=job)
+    service.inject("disconnect")
+    service.inject(503, on="read", times=math.inf, retry_after=119.999)
+    status = await run(concurrency=1)
     assert (status.completed, status.failed, status.pending) == (2, 0, 1)
-    emulator.clear_faults()
-    await run(items(3), retry_failed=True)
-    assert list(completions(emulator).values()) == [1, 1, 1]
+    service.clear_faults()
+    assert ((await run(retry_failed=True)).completed, service.evaluations) == (3, 3)
 
 
 async def test_an_item_stopped_on_a_stored_429_without_doubt_gets_a_new_key(emulator, run, job):

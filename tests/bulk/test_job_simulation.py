@@ -15,6 +15,10 @@ def test_an_outage_that_begins_between_two_posts_fails_no_item(seed):
     check(seed)
 
 
+def test_a_stray_fault_and_then_an_outage_fail_no_item():
+    check(8306)
+
+
 @pytest.mark.parametrize("first", range(0, 300, 100))
 def test_the_promises_hold_through_random_nights(first):
     for seed in range(first, first + 100):
