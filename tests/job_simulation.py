@@ -25,9 +25,10 @@ OTHER_OUTAGES = [503, "decision_upstream_unavailable", 404]
 
 def check(seed):
     """Play one schedule. An AssertionError names the promise that it broke."""
+    blocks_reads = seed % 4 == 2  # Not a random draw, which would change every pinned schedule.
     with seeded(seed) as random, TemporaryDirectory() as folder:
         try:
-            run(_Schedule(random, Path(folder, "a.job"), blocks_reads=seed % 4 == 2).play())
+            run(_Schedule(random, Path(folder, "a.job"), blocks_reads).play())
         except AssertionError as error:
             error.add_note(f"seed {seed}")
             raise

@@ -16,7 +16,7 @@ class Link:
         has_failed: Whether its record was read as failed.
         may_have_completed: Whether a POST may have run, and was not read as failed.
         may_be_ours: Whether a POST of this call may have started its evaluation.
-        is_charged: Whether an earlier call of the same run was charged for it, unseen.
+        is_charged: Whether the run's budget has counted it for an earlier call that saw no result.
         last_post_error: What its last POST gave, unless that was a record.
     """
 

@@ -87,7 +87,8 @@ class Operation:
         queue.calls += 1
         try:
             if earlier_record and (decision := await self._read_earlier(earlier_record)):
-                self.link.may_be_ours = self.marker is not None  # Which tells whose it is.
+                # This run may have started that evaluation. Only a marker can tell.
+                self.link.may_be_ours = self.marker is not None
                 return await self._finish(decision)
             step = Step.RESEND
             while True:
@@ -201,7 +202,7 @@ class Operation:
             # Then the links before it were old too, unless another caller is just ahead of
             # us. So they leave the count, but the cap gives no re-evaluation back.
             self.evaluations = 0
-            if is_evaluation and link.is_charged:  # Older than the call, but not than the run.
+            if is_evaluation and link.is_charged:  # An earlier call of this run started it.
                 self.evaluations = 1
         elif age is not Age.LOOKS_OLD:
             self.feedback.tell_error(error, has_record=True)

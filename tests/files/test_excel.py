@@ -10,6 +10,7 @@ from qoder_decisions import bulk
 from qoder_decisions.bulk import InputError, Item, JobError
 
 from ..bulk.test_limits import refusal
+from ..support import items
 
 TABLE = [["id", "text"], [1, "late"], [2, "lost"]]
 ITEMS = [Item("1", state={"text": "late"}), Item("2", state={"text": "lost"})]
@@ -183,9 +184,9 @@ async def test_an_untouched_review_sheet_is_replaced(run, job):
 
 
 async def test_labels_on_a_second_tab_are_not_replaced(run, job, workbook):
-    await run([Item("a", state={"text": "late"})])
+    await run(items(1))
     header = ["id", "n", "resolved", "completion"]
-    path = workbook(Labels=[header, ["a", "0", "", ""]], Second=[header, ["a", "0", "true", ""]])
+    path = workbook(Labels=[header, ["i0", "0", "", ""]], Second=[header, ["i0", "0", "true", ""]])
     before = path.read_bytes()
     with pytest.raises(JobError, match="has labels"):
         bulk.review(job, path)

@@ -29,7 +29,8 @@ class Budget:
         if _key_of(operation) in self._in_doubt:  # One key can be evaluated only once.
             self._in_doubt.remove(_key_of(operation))
             self._reserved[operation] = self._reserved.get(operation, 0) + 1
-            operation.link.may_be_ours = operation.link.is_charged = True
+            operation.link.may_be_ours = True
+            operation.link.is_charged = True
         needed = operation.evaluations + 1
         more = needed - self._reserved.get(operation, 0)
         if more > self._left:
