@@ -1,4 +1,4 @@
-"""Values that release 0.1 pickled still load, whole."""
+"""Values that releases 0.1 and 0.2 pickled still load, whole."""
 
 import pickle
 
@@ -49,7 +49,9 @@ def test_a_guardrails_verdict():
     assert (verdict.blocked, verdict.decision[DONE], verdict.omitted_messages) == (True, True, 2)
 
 
-def test_fields_that_came_later_have_their_defaults(values):
+@pytest.mark.parametrize("name", ["v1.pickle", "v2.pickle"])
+def test_fields_that_came_later_have_their_defaults(name):
+    values = load(name)
     for value in filter(lambda value: attrs.has(type(value)), values.values()):
         assert attrs.asdict(value).keys() == attrs.fields_dict(type(value)).keys()
         assert repr(pickle.loads(pickle.dumps(value))) == repr(value)
@@ -67,3 +69,15 @@ def test_fields_that_came_later_have_their_defaults(values):
 def test_a_function_is_found_under_its_former_module(module, function):
     reference = f"cqoder_decisions.{module}\n{function.__name__}\n."
     assert pickle.loads(reference.encode()) is function
+
+
+def test_the_values_of_release_0_2():
+    values = load("v2.pickle")
+    assert values["verdict"].decision == values["finish"].decision
+    assert values["page"].data[0].template.version == 7
+    assert [message.text for message in values["messages"]] == ["Hello.", "Hi."]
+    assert values["status"].evaluations == 6
+    assert values["outcome"].status == "failed"
+    assert values["summary"].baseline.changes["completion"].flipped == 3
+    assert bulk.check(values["summary"], [c.rule for c in values["checks"]]) == values["checks"]
+    assert bulk.review in values["functions"]
