@@ -5,6 +5,24 @@ import math
 from ._settings import Settings
 
 
+class Bucket:
+    """A token bucket. It counts use, so that its rate may change."""
+
+    def __init__(self) -> None:
+        self._used = self._checked_at = 0.0
+
+    def is_empty(self, now: float, rate: float, burst: float | None = None) -> bool:
+        """Whether one more request is too many. The default burst is one second's worth."""
+        burst = burst or max(rate, 1)
+        refilled = (now - self._checked_at) * rate
+        self._used = min(max(self._used - refilled, 0), burst)
+        self._checked_at = now
+        return self._used + 1 > burst + 1e-9
+
+    def take(self) -> None:
+        self._used += 1
+
+
 class Limits:
     """What has been used of each limit. It counts use, so that the settings may change.
 
@@ -15,7 +33,7 @@ class Limits:
     def __init__(self, settings: Settings) -> None:
         self.in_flight = 0
         self._settings = settings
-        self._from_bucket = self._bucket_checked_at = 0.0
+        self._creates, self._reads = Bucket(), Bucket()
         self._minute = self._in_this_minute = 0
 
     def seconds_to_wait(self, now: float) -> float | None:
@@ -27,18 +45,20 @@ class Limits:
             return math.ceil(60 - now % 60)
         if settings.max_in_flight is not None and self.in_flight >= settings.max_in_flight:
             return 1
-        if settings.rate_limit is not None and self._is_bucket_empty(now, settings.rate_limit):
+        rate = settings.rate_limit
+        if rate is not None and self._creates.is_empty(now, rate, settings.burst):
             return 1
         return None
 
     def take(self) -> None:
-        """Count a request that was let in."""
-        self._from_bucket += 1
+        """Count a create that was let in."""
+        self._creates.take()
         self._in_this_minute += 1
 
-    def _is_bucket_empty(self, now: float, rate: float) -> bool:
-        burst = self._settings.burst or max(rate, 1)
-        refilled = (now - self._bucket_checked_at) * rate
-        self._from_bucket = min(max(self._from_bucket - refilled, 0), burst)
-        self._bucket_checked_at = now
-        return self._from_bucket + 1 > burst + 1e-9
+    def admits_read(self, now: float) -> bool:
+        """Whether a read is let in. If it is, it is counted."""
+        rate = self._settings.read_limit
+        if rate is not None and self._reads.is_empty(now, rate):
+            return False
+        self._reads.take()
+        return True

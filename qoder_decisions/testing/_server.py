@@ -34,7 +34,9 @@ class Emulator(Service):
         cancel_on_disconnect: Whether hanging up cancels an evaluation.
         strict_sessions: Whether a Session must have been added in order to exist.
         fault_rates: `{fault: share of requests}`, drawn at random. See `inject`.
-        seed: The seed of those draws.
+        fault_for: A function of a create's body, which gives the fault that the request
+            meets, or None. It makes chosen items fail, as bad rows do.
+        seed: The seed of the random faults.
         rate_limit: A limit in evaluations a second.
         burst: How many of those may come at once. By default one second's worth; 1 is no burst.
         per_minute: A limit in evaluations for each minute of the clock.
@@ -44,8 +46,10 @@ class Emulator(Service):
             gives the rest of the minute for `per_minute`, and else 1.
         refusal_latency: The seconds that a refusal takes to arrive.
         store_refusals: Whether a 429 or 402 is stored under its key.
+        read_limit: A limit in reads a second. Reads above it get a 429.
         clock: Gives the service's time, in seconds since the epoch.
-        clock_offset: The seconds by which records' times are ahead of the `Date` header.
+        clock_offset: The seconds by which records' times are ahead of the `Date` header,
+            or a function that draws them.
         whole_seconds: Whether records' times are rounded down to a second.
         date_header: Whether replies give the time in a `Date` header.
         key_lifetime: The seconds after which a key is forgotten, so that it starts anew.

@@ -76,8 +76,8 @@ class Service(Settings):
             self._faults.scripts[on].append(Fault(fault, times, stored, named, retry_after))
 
     def clear_faults(self) -> None:
-        """End all faults, queued and random."""
-        self.fault_rates = {}
+        """End all faults: queued, random and chosen."""
+        self.fault_rates, self.fault_for = {}, None
         for script in self._faults.scripts.values():
             script.clear()
 
@@ -158,6 +158,9 @@ class Service(Settings):
         route = _route_of(request)
         self.creates += route == "create"
         fault = self._faults.draw(route, self.fault_rates, stored=False)
+        if route == "create" and self.fault_for:
+            with suppress(Refusal):
+                fault = fault or self._chosen_fault(read_create(request), stored=False)
         kind = fault and fault.kind
         headers = {"Content-Type": "application/json", "X-Request-Id": new_id("req")}
         try:
@@ -203,6 +206,8 @@ class Service(Settings):
         scope.expire(
             now - (self.key_lifetime or math.inf), now - (self.record_lifetime or math.inf)
         )
+        if request.method == "GET" and not self._limits.admits_read(now):
+            raise Refusal(429, "Too many reads.", retry_after=1)
         under_base = request.path.startswith(f"{BASE_PATH}/")
         match request.method, request.path.split("/")[4:] if under_base else None:
             case "POST", ["decisions"]:
@@ -275,6 +280,7 @@ class Service(Settings):
         if not callable(self.answers):
             self._unused_answers.update(self.answers)
         failure = self._faults.draw("create", self.fault_rates, stored=True)
+        failure = failure or self._chosen_fault(body, stored=True)
         if size > self.context_limit:
             failure = Fault("decision_context_too_large")
         elif "session_id" in body and not context["messages"]:
@@ -295,6 +301,13 @@ class Service(Settings):
                 timer.cancel()
                 self._limits.in_flight -= 1
                 self._end(run, Fault("decision_cancelled"))
+
+    def _chosen_fault(self, body: Json, *, stored: bool) -> Fault | None:
+        """What `fault_for` gives: a stored fault as an evaluation starts, any other on arrival."""
+        kind = self.fault_for and self.fault_for(body)
+        if kind and Fault(kind).stored == stored:
+            return Fault(kind)
+        return None
 
     def _answer(self, run: StoredRun, body: Json, context: Json) -> Fault | None:
         try:
@@ -371,7 +384,8 @@ class Service(Settings):
         raise Refusal(400, "The grant is invalid.")
 
     def _record_time(self) -> str:
-        seconds = self._now() + self.clock_offset
+        offset = self.clock_offset() if callable(self.clock_offset) else self.clock_offset
+        seconds = self._now() + offset
         if self.whole_seconds:
             return timestamp(math.floor(seconds)).replace(".000000", "")
         return timestamp(seconds)

@@ -7,6 +7,7 @@ from typing import Literal
 from attrs import define, field, validators
 
 from ._judge import Script
+from ._messages import Json
 
 
 @define(kw_only=True, slots=False, eq=False, repr=False)
@@ -18,6 +19,7 @@ class Settings:
     cancel_on_disconnect: bool = False
     strict_sessions: bool = False
     fault_rates: Mapping[str | int, float] = field(factory=dict)
+    fault_for: Callable[[Json], str | int | None] | None = None
     seed: int = 0
 
     rate_limit: float | None = None
@@ -30,9 +32,10 @@ class Settings:
     retry_after: float | Literal["auto"] | None = "auto"
     refusal_latency: float = 0
     store_refusals: bool = False
+    read_limit: float | None = None
 
     clock: Callable[[], float] = time.time
-    clock_offset: float = 0
+    clock_offset: float | Callable[[], float] = 0
     whole_seconds: bool = False
     date_header: bool = True
     key_lifetime: float | None = None

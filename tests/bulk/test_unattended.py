@@ -1,7 +1,6 @@
 """Jobs that nobody watches, on a virtual clock."""
 
 import asyncio
-import json
 import math
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,7 +9,6 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions.testing._faults import Fault
 
 from ..scenarios import seeded, wire_to
 from ..support import DONE, items, record
@@ -34,20 +32,7 @@ def run(wire, job):
 
 def break_rows(service, is_bad, fault):
     """Make some rows always meet a fault: an error code, a bare status or a dropped connection."""
-    respond, answer = service._respond, service._answer
-
-    async def at_the_gateway(request):
-        if request.method == "POST" and is_bad(json.loads(request.body)["state"]["n"]):
-            service.inject(fault)
-        return await respond(request)
-
-    def at_the_judge(run, body, context):
-        return Fault(fault) if is_bad(context["n"]) else answer(run, body, context)
-
-    if str(fault).startswith("decision_"):
-        service._answer = at_the_judge
-    else:
-        service._respond = at_the_gateway
+    service.fault_for = lambda body: fault if is_bad(body["state"]["n"]) else None
 
 
 async def outage(service, fault, start, end):
@@ -173,7 +158,7 @@ async def test_bad_rows_that_are_all_that_is_due_fail_after_three_runs(wire, run
     break_rows(wire.service, lambda n: True, fault)
     assert [counts(await run(items(2))) for _ in range(3)] == [(0, 0, 2), (0, 0, 2), (0, 2, 0)]
     assert now() < 150
-    del wire.service.__dict__["_answer" if "decision" in str(fault) else "_respond"]
+    wire.service.clear_faults()
     assert counts(await run(items(2), retry_failed=True)) == (2, 0, 0)
     assert each_once(wire.service, 2)
 

@@ -188,3 +188,22 @@ async def test_keys_and_records_expire(emulator, client):
 async def test_records_may_have_a_clock_of_their_own(emulator, client):
     emulator.clock, emulator.clock_offset, emulator.whole_seconds = lambda: 0.5, 3600, True
     assert (await client.create(**ASK)).raw["created_at"] == "1970-01-01T01:00:00Z"
+
+
+@pytest.mark.parametrize(("fault", "evaluations"), [("decision_timeout", 1 + 3), (502, 1)])
+async def test_a_chosen_item_fails(emulator, client, fault, evaluations):
+    emulator.fault_for = lambda body: fault if body["state"] == {"n": 1} else None
+    await client.create(questions=[DONE], state={"n": 0})
+    with pytest.raises(qd.ServiceError):
+        await client.create(questions=[DONE], state={"n": 1})
+    assert emulator.evaluations == evaluations
+
+
+async def test_reads_have_a_limit_of_their_own(emulator, client):
+    emulator.read_limit, emulator.clock = 2, lambda: 1_800_000_000
+    decision = await client.create(**ASK)
+    for _ in range(2):
+        await client.retrieve(decision.id)
+    with pytest.raises(qd.RateLimitError):
+        await client.retrieve(decision.id, timeout=0.5)
+    await client.create(**ASK)
