@@ -432,3 +432,12 @@ async def test_a_revision_that_a_job_cannot_hold(run, revision):
     with pytest.raises(qd.InvalidRequestError, match="revision must be text"):
         await run([bulk.Item("a", state={"n": 1}, revision=revision)])
     assert (await run([bulk.Item("a", state={"n": 1}, revision=2)])).completed == 1
+
+
+@pytest.mark.parametrize("run_id", [None, "nightly"])
+@virtual
+async def test_bad_rows_fail_in_the_first_run_with_or_without_a_run_id(wire, run, run_id):
+    break_rows(wire.service, lambda n: n % 10 == 5, "decision_upstream_error")
+    status = await run(items(200), run_id=run_id, patience=600)
+    assert counts(status) == (180, 20, 0)
+    assert wire.service.evaluations <= 180 + 20 * 6

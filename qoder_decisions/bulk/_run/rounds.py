@@ -218,7 +218,9 @@ class Run:
     ) -> ItemUpdate:
         if not operation.evaluations:  # A replay does not show that the judge works.
             self._detector.skip(order)
-        elif item.may_have_completed or not (operation.link.is_unused or self._marker):
+        elif (self._round and item.may_have_completed) or not (
+            operation.link.is_unused or self._marker
+        ):
             # An earlier try may have started the evaluation.
             self._detector.answered(order, -math.inf, tried.last_post)
         else:
