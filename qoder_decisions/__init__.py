@@ -2,6 +2,8 @@
 
 from . import _pickles
 from ._blocking import BlockingPaginator, Client
+from ._calls.hooks import Attempt, Finish
+from ._calls.paging import Paginator
 from ._client import AsyncClient
 from ._errors import (
     AuthenticationError,
@@ -22,8 +24,6 @@ from ._errors import (
     UnexpectedReplyError,
 )
 from ._http.auth import ServiceAccount, TokenProvider
-from ._http.hooks import Attempt, Finish
-from ._http.paging import Paginator
 from ._questions import Choice, Level, Question, choice, score, yes_no
 from ._records import Answer, Context, Decision, Failure, Message, Page, Session, Template
 from ._retry import RetryPolicy

@@ -5,11 +5,11 @@ from copy import copy
 from functools import partial, wraps
 from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 
+from ._calls.hooks import Attempt, Finish
+from ._calls.paging import Paginator
 from ._client import TIMEOUT, AsyncClient
 from ._http.auth import TokenProvider
 from ._http.endpoints import Region
-from ._http.hooks import Attempt, Finish
-from ._http.paging import Paginator
 from ._portal import Portal
 from ._records import Page
 from ._retry import RetryPolicy

@@ -14,23 +14,23 @@ from urllib.parse import quote
 from aiohttp import ClientSession
 from attrs import evolve
 
+from ._calls.call import Call, Settings
+from ._calls.follow import Follower
+from ._calls.hooks import Attempt, Finish
+from ._calls.link import Link
+from ._calls.memory import Memory
+from ._calls.operation import Operation, run_and_report
+from ._calls.paging import Listing, Paginator
+from ._calls.plain_turns import PlainTurns
 from ._errors import ConfigurationError, invalid, misconfigured
 from ._http.auth import Credential, TokenProvider, token_from_environment
-from ._http.call import Call, Settings
 from ._http.endpoints import Region, base_url_for
-from ._http.flow.send_queue import SendQueues
-from ._http.follow import Follower
-from ._http.hooks import Attempt, Finish
-from ._http.link import Link
-from ._http.memory import Memory
-from ._http.operation import Operation, run_and_report
-from ._http.paging import Listing, Paginator
-from ._http.plain_turns import PlainTurns
 from ._http.transport import HttpTransport, Transport, default_max_connections
 from ._portal import Portal
 from ._records import Decision, Message, Page, Session
 from ._retry import RetryPolicy
 from ._rubric import Questions, Rubric, prepare_questions
+from ._throttle.send_queue import SendQueues
 from ._version import __version__
 from ._wire.events import EVENT_QUERY, read_messages
 from ._wire.limits import (

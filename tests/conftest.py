@@ -108,4 +108,4 @@ def mocked(monkeypatch):
 @pytest.fixture
 def unpaced(monkeypatch):
     """Skip the first second, in which a job feels its way up to speed."""
-    monkeypatch.setattr("qoder_decisions._http.flow.pace._FIRST_RATE", 2000.0)
+    monkeypatch.setattr("qoder_decisions._throttle.pace._FIRST_RATE", 2000.0)

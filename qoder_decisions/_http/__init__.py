@@ -1,1 +1,1 @@
-"""Everything that reaches the service: connections, tokens, flow control and calls."""
+"""What reaches the service: its addresses, connections and tokens."""

@@ -23,9 +23,9 @@ from ._errors import InputError, JobError
 from ._export import export
 from ._input.files import InputFile, read_items
 from ._items import Item, Outcome
+from ._review.sheet import review
 from ._run.frames import score_frame
 from ._run.job import run_job
-from ._run.review import review
 from ._run.status import JobStatus
 from ._run.stream import stream
 from ._store.reader import Result, read_results
@@ -72,6 +72,7 @@ _pickles.publish(
         "_inputs",
         "_job",
         "_results",
+        "_run.review",
         "_stats",
         "_stream",
         "_summary",

@@ -23,8 +23,8 @@ from typing import Literal, NamedTuple
 
 from attrs import define
 
+from .._calls.link import Link
 from .._errors import DecisionsError, Kind, NotFoundError, UnexpectedReplyError, code_of, kind_of
-from .._http.link import Link
 
 Status = Literal["completed", "failed", "pending"]
 _Symptom = tuple[Kind, int | None]

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 import qoder_decisions as qd
-from qoder_decisions._http import memory
+from qoder_decisions._calls import memory
 from qoder_decisions.testing._messages import Refusal
 
 from ..support import ASK, DONE

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 import qoder_decisions as qd
-from qoder_decisions._http.call import Call
-from qoder_decisions._http.link import Link
-from qoder_decisions._http.operation import Operation
-from qoder_decisions._http.plain_turns import PlainTurns
+from qoder_decisions._calls.call import Call
+from qoder_decisions._calls.link import Link
+from qoder_decisions._calls.operation import Operation
+from qoder_decisions._calls.plain_turns import PlainTurns
 from qoder_decisions._wire.requests import PreparedQuestions, encode_subject
 
 from ..support import ASK

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from qoder_decisions import TransportError, _retry
-from qoder_decisions._http import call, operation
+from qoder_decisions._calls import call, operation
 from qoder_decisions._retry import Age
 
 from ..simulation import check

@@ -7,8 +7,8 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions._http.flow.throttle import Throttle
-from qoder_decisions._http.flow.ticket import Signal
+from qoder_decisions._throttle.throttle import Throttle
+from qoder_decisions._throttle.ticket import Signal
 
 from ..scenarios import LIMITS, SITUATIONS, Calls, run_calls_in, run_job_on, seeded
 from ..support import ASK, DONE, items

@@ -2,7 +2,7 @@
 
 import math
 
-from ..._http.operation import Operation
+from ..._calls.operation import Operation
 
 
 class Budget:

@@ -10,10 +10,10 @@ from typing import Any
 from attrs import evolve
 
 from ..._blocking import Client
+from ..._calls.hooks import Attempt, log
+from ..._calls.paging import Listing, Paginator
 from ..._client import AsyncClient
 from ..._errors import ServiceError
-from ..._http.hooks import Attempt, log
-from ..._http.paging import Listing, Paginator
 from ..._records import Session
 from ..._rubric import Questions, named_questions, prepare_questions
 from ..._wire.limits import check_whole, checked_line, checked_seconds

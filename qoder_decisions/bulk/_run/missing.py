@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
+from ..._calls.call import Call, Settings
+from ..._calls.marker import list_once
 from ..._errors import DeadlineExceededError, DecisionsError, MissingSessionError, NotFoundError
-from ..._http.call import Call, Settings
-from ..._http.marker import list_once
 from ..._records import Decision, Page
 
 _CHECKS = 3  # A gateway's 404s can come and go.

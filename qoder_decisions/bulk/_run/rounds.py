@@ -12,6 +12,11 @@ from functools import partial
 import orjson
 from attrs import asdict
 
+from ..._calls.call import Call
+from ..._calls.feedback import TELLING_REFUSALS
+from ..._calls.link import Link
+from ..._calls.marker import Marker
+from ..._calls.operation import Operation
 from ..._errors import (
     DeadlineExceededError,
     DecisionsError,
@@ -20,11 +25,6 @@ from ..._errors import (
     code_of,
     kind_of,
 )
-from ..._http.call import Call
-from ..._http.feedback import TELLING_REFUSALS
-from ..._http.link import Link
-from ..._http.marker import Marker
-from ..._http.operation import Operation
 from ..._records import Context, Decision
 from ..._retry import is_too_long, longest_wait
 from .._errors import JobError
@@ -45,7 +45,8 @@ from .._lifecycle import (
     with_new_key,
 )
 from .._store.background import BackgroundStore
-from .sender import Sender, Try, Work, task_group
+from .._tasks import task_group
+from .sender import Sender, Try, Work
 from .status import Progress
 
 # So many items go out before the first try has ended, in case all answers are unusable.

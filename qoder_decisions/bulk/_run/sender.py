@@ -2,27 +2,27 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
 import anyio
-from anyio.abc import TaskGroup
 from attrs import define
 
 from ..._blocking import Client, async_side
+from ..._calls.call import Call
+from ..._calls.link import Link
+from ..._calls.operation import Operation, run_and_report
 from ..._client import AsyncClient
 from ..._errors import DecisionsError, NotFoundError, code_of, misconfigured
-from ..._http.call import Call
-from ..._http.flow.send_queue import SendQueue
-from ..._http.flow.ticket import Ticket
-from ..._http.link import Link
-from ..._http.operation import Operation, run_and_report
 from ..._records import Decision
 from ..._retry import is_too_long
+from ..._throttle.send_queue import SendQueue
+from ..._throttle.ticket import Ticket
 from ..._wire.limits import check_whole
 from ..._wire.requests import PreparedQuestions
+from .._tasks import task_group
 from .budget import Budget
 from .missing import confirm_missing
 
@@ -278,16 +278,3 @@ class Sender:
                 yield
             finally:
                 self._waits.remove(wait)
-
-
-@asynccontextmanager
-async def task_group() -> AsyncGenerator[TaskGroup, None]:
-    """A task group that raises its first error as it is, not in an ExceptionGroup."""
-    try:
-        async with anyio.create_task_group() as group:
-            yield group
-    except BaseExceptionGroup as errors:
-        first = errors.exceptions[0]
-    else:
-        return
-    raise first

@@ -8,14 +8,15 @@ from functools import partial
 import anyio
 
 from ..._blocking import Client
+from ..._calls.link import Link
 from ..._client import AsyncClient
 from ..._errors import DecisionsError
-from ..._http.link import Link
 from ..._records import Decision
 from ..._rubric import Questions, prepare_questions
 from .._items import Item, Outcome, Sources, as_item, iterate
 from .._keys import id_of, key_of, subject_of
-from .sender import CONCURRENCY, Sender, Work, task_group
+from .._tasks import task_group
+from .sender import CONCURRENCY, Sender, Work
 
 
 @asynccontextmanager

@@ -7,7 +7,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from ..._http.paging import Listing, Paginator
+from ..._calls.paging import Listing, Paginator
 from ..._records import Session
 from ..._wire.session_filters import SESSIONS_PATH
 from .._errors import JobError

@@ -10,7 +10,7 @@ import click
 from attrs import evolve
 
 from ... import bulk
-from ..._http.hooks import Attempt
+from ..._calls.hooks import Attempt
 from ..._report.html import write_html
 from ..._report.layout import lay_out
 from ..._rubric import Rubric

@@ -10,7 +10,7 @@ from ... import bulk
 from ..._client import AsyncClient
 from ..._report.words import count
 from ...bulk._analysis.answers import describe_answers
-from ...bulk._run.review import SIZE
+from ...bulk._review.sheet import SIZE
 from ...bulk._store.reader import snapshot
 from .._connect import with_optional_client
 from .._output import FILE, print_line

@@ -10,8 +10,8 @@ import click
 from click.core import ParameterSource
 
 from ... import bulk
+from ..._calls.paging import Paginator
 from ..._client import AsyncClient
-from ..._http.paging import Paginator
 from ..._records import Session
 from ..._report.words import count
 from ..._rubric import Rubric

@@ -16,12 +16,12 @@ from .._errors import (
 )
 from .._records import Decision, read_decision
 from .._retry import Age, Step, after_failure, after_post, after_read, link_key, may_leave_key
+from .._throttle.send_queue import SendQueue
+from .._throttle.ticket import Signal, Ticket
 from .._wire.replies import failure_of, retrieve_request, usable_id
 from .._wire.requests import PreparedQuestions, Request
 from .call import Call
 from .feedback import Feedback
-from .flow.send_queue import SendQueue
-from .flow.ticket import Signal, Ticket
 from .hooks import Finish, call_hook
 from .link import Link
 from .marker import Marker, age_by_clock

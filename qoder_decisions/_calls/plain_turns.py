@@ -1,8 +1,8 @@
 """When a plain call may send, and when it gives up instead."""
 
 from .._retry import is_too_long
-from .flow.send_queue import SendQueue
-from .flow.ticket import Ticket
+from .._throttle.send_queue import SendQueue
+from .._throttle.ticket import Ticket
 from .operation import Operation
 
 _MARGIN = 1.1  # A call needs so many times the slowest recent evaluation,

@@ -22,7 +22,7 @@ from .._export.csv_file import write_csv
 from .._input.formats import read_table
 from .._safe_write import check_output_path
 from .._store.reader import Result, Snapshot, snapshot
-from .review_messages import JudgedSession, read_transcripts
+from .messages import JudgedSession, read_transcripts
 
 SIZE = 100
 
@@ -137,7 +137,7 @@ def _write_sheet(
     label_columns = [column_for(name) for name in questions]
     header, rows = _table(shown, order, label_columns)
     if path.suffix.lower() == ".xlsx":
-        from .review_excel import write_excel  # It needs an extra.
+        from .excel import write_excel  # It needs an extra.
 
         write_excel(path, header, rows, questions)
     else:

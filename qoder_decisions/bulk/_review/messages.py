@@ -8,7 +8,7 @@ from ..._client import AsyncClient
 from ..._errors import ConfigurationError, NotFoundError
 from ..._records import Context, Message
 from ..._wire.events import read_events
-from .sender import task_group
+from .._tasks import task_group
 
 _READERS = 4
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from attrs import frozen
 
-from ..._retry import RetryPolicy
+from .._retry import RetryPolicy
 from .throttle import Throttle
 from .ticket import Signal, Ticket
 

@@ -18,7 +18,7 @@ from itertools import islice, takewhile
 
 from attrs import define
 
-from ..._retry import RetryPolicy, longest_wait
+from .._retry import RetryPolicy, longest_wait
 from .pace import Cap, Pace
 from .ticket import Signal, Ticket
 

@@ -3,9 +3,9 @@
 import math
 
 from .._errors import DecisionsError, Kind, kind_of
+from .._throttle.send_queue import SendQueue
+from .._throttle.ticket import Signal, Ticket
 from .call import Call
-from .flow.send_queue import SendQueue
-from .flow.ticket import Signal, Ticket
 
 TELLING_REFUSALS = 2
 """After so many bare 503s or resets, the input itself may be their cause."""

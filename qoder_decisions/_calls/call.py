@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 from attrs import field, frozen
 
 from .._errors import DeadlineExceededError, DecisionsError, Kind, kind_of, no_reply_within
+from .._http.auth import Credential
+from .._http.transport import Transport
 from .._records import Decision
 from .._retry import RetryPolicy, backoff, is_too_long, poll_gap
+from .._throttle.send_queue import SendQueues
 from .._wire.limits import checked_seconds
 from .._wire.replies import Reply, failure_of, read, retrieve_request
 from .._wire.requests import Request
-from .auth import Credential
-from .flow.send_queue import SendQueues
 from .hooks import Attempt, Finish, Next, call_hook, log, log_attempt
 from .memory import Memory
-from .transport import Transport
 
 T = TypeVar("T")
 

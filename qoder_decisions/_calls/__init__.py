@@ -1,0 +1,1 @@
+"""The calls of a client: their deadlines, retries, keys and costs."""
