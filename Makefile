@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .venv/uv/bin/uv
 DEV := .venv/dev/bin
 EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
-RULES := */_retry.py,*/_lifecycle.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
+RULES := */_retry.py,*/_tries.py,*/_blame.py,*/ledger.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
 .PHONY: demo test lint docs browser test-core simulate bench
 

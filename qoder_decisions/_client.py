@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import AsyncGenerator, Callable, Mapping
 from copy import copy
-from functools import partial
 from operator import attrgetter
 from typing import Any, Self, TypeVar, Unpack
 from urllib.parse import quote
@@ -15,14 +14,15 @@ from aiohttp import ClientSession
 from attrs import evolve
 
 from ._calls.call import Call, Settings
+from ._calls.facts import NEW_KEY, NOTHING_KNOWN, Order
 from ._calls.follow import Follower
-from ._calls.hooks import Attempt, Finish
-from ._calls.link import Link
-from ._calls.memory import Memory
-from ._calls.operation import Operation, run_and_report
+from ._calls.hooks import Attempt, Finish, report_finish
+from ._calls.ledger import Ledger
+from ._calls.operation import create
 from ._calls.paging import Listing, Paginator
-from ._calls.plain_turns import PlainTurns
-from ._errors import ConfigurationError, invalid, misconfigured
+from ._calls.recent_keys import RecentKeys
+from ._calls.turns import PlainTurns
+from ._errors import ConfigurationError, DecisionsError, invalid, misconfigured
 from ._http.auth import Credential, TokenProvider, token_from_environment
 from ._http.endpoints import Region, base_url_for
 from ._http.transport import HttpTransport, Transport, default_max_connections
@@ -113,11 +113,11 @@ class AsyncClient:
             credential=Credential(token, url),
             headers={"User-Agent": f"qoder-decisions/{__version__}"} | _checked_headers(headers),
             timeout=checked_seconds(timeout, "timeout"),
-            retry=_checked_policy(retry or RetryPolicy()),
+            retry=_checked_policy(RetryPolicy() if retry is None else retry),
             on_attempt=_checked_hook(on_attempt, "on_attempt"),
             on_finish=_checked_hook(on_finish, "on_finish"),
             queues=SendQueues(transport.max_connections),
-            memory=Memory(),
+            recent_keys=RecentKeys(),
         )
 
     @property
@@ -182,33 +182,25 @@ class AsyncClient:
             TemporaryError: No answer came in time. Repeat the call with the error's key.
             DecisionsError: Any other reason. Its class says what to do.
         """
-        arguments = questions, state, session_id, idempotency_key, timeout, validate
-        hook = self._settings.on_finish
-        if hook is None:
-            return await self._prepare(*arguments).run()
-        return await run_and_report(hook, partial(self._prepare, *arguments))
-
-    def _prepare(
-        self,
-        questions: Questions,
-        state: object,
-        session_id: str | None,
-        key: str | None,
-        timeout: float | None,
-        validate: bool,
-    ) -> Operation:
-        """Check the arguments of a create, and fix its body and its key."""
         settings = self._settings
-        prepared = prepare_questions(questions, validate=validate)
-        subject = encode_subject(state, session_id, validate=validate)
-        body = prepared.body(subject, validate=validate)
-        call = Call(settings, timeout)
-        if key is None:
-            call.key = os.urandom(16).hex()
-        else:
-            call.key = checked_key(key)
-        turns = PlainTurns(settings.queues.of(settings.credential.identity))
-        return Operation(call, turns, prepared, body, Link(is_unused=key is None))
+        try:
+            prepared = prepare_questions(questions, validate=validate)
+            subject = encode_subject(state, session_id, validate=validate)
+            body = prepared.body(subject, validate=validate)
+            if timeout is not None:
+                checked_seconds(timeout, "timeout")
+            if idempotency_key is None:
+                key, earlier = os.urandom(16).hex(), NEW_KEY
+            else:
+                key, earlier = checked_key(idempotency_key), NOTHING_KNOWN
+        except Exception as error:
+            report_finish(settings.on_finish, error)
+            raise
+        order, turns = Order(prepared, body, key, timeout), PlainTurns(settings)
+        ending = await create(settings, order, turns=turns, ledger=Ledger(), earlier=earlier)
+        if isinstance(ending.result, DecisionsError):
+            raise ending.result
+        return ending.result
 
     async def decide(
         self,

@@ -7,6 +7,7 @@ DecisionsError
 ├── AuthenticationError       fix the token
 ├── PermissionDeniedError     get access
 ├── NotFoundError             fix the id
+│   └── MissingSessionError   leave this Session out
 ├── QuotaExhaustedError       add quota
 ├── ContextTooLargeError      shrink the context
 ├── ContextUnavailableError   wait until the Session has something to judge
@@ -98,7 +99,7 @@ class NotFoundError(DecisionsError):
 
 
 class MissingSessionError(NotFoundError):
-    """A 404 that was checked: the service works, and does not have this Session."""
+    """The service works, and does not have this Session. Jobs and streams check a 404 for that."""
 
 
 class QuotaExhaustedError(DecisionsError):
@@ -245,6 +246,11 @@ class Kind(Enum):
     def is_temporary(self) -> bool:
         """Whether the same request may work if it is repeated."""
         return self in _TEMPORARY
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it is a refusal that starts no evaluation, even if it has a record."""
+        return self in (Kind.QUOTA, Kind.RATE_LIMIT)
 
     @property
     def stops_the_run(self) -> bool:

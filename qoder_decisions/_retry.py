@@ -1,7 +1,7 @@
 """What to do after each reply, and how long to wait first. Nothing here does any I/O.
 
 The service replays a stored failure for ever under its key. So a request owns a chain of
-keys: link 0 is the caller's key, and link n is a fixed hash of it. A link is left only
+keys: number 0 is the caller's key, and retry key n is a fixed hash of it. A key is left only
 after its record was read as failed. Every process that repeats the request therefore
 arrives at the same Decision.
 """
@@ -64,8 +64,8 @@ class Step(Enum):
 class Age(Enum):
     """Whether a failed record was there before this call sent its key."""
 
-    OLD = auto()  # This is proven.
-    LOOKS_OLD = auto()  # Only the clock says so.
+    OLD = auto()  # This is proven by its id.
+    LOOKS_OLD = auto()  # Only its times say so.
     UNKNOWN = auto()
     NEW = auto()
 
@@ -148,6 +148,8 @@ def poll_gap(policy: RetryPolicy, polls: int, remaining: float) -> float:
     return min(gap, max(remaining / 2, policy.initial_wait)) * _random.uniform(0.75, 1)
 
 
-def link_key(key: str, link: int) -> str:
-    """The key of a chain's link. A stored format: it must never change."""
-    return key if link == 0 else sha256(f"qoder-decisions/link/{link}/{key}".encode()).hexdigest()
+def retry_key(key: str, number: int) -> str:
+    """One key of a chain. A stored format: it must never change."""
+    if number == 0:
+        return key
+    return sha256(f"qoder-decisions/link/{number}/{key}".encode()).hexdigest()

@@ -75,10 +75,23 @@ class _CountingService(Service):
         await super()._evaluate(run, *arguments)
 
 
+def draw_clock(random):
+    """How far records' times are off: by a fixed time, stepping back, or by each server's own."""
+    step, gap = random.choice([0.5, 60]), random.choice([0.3, 3, 30])
+
+    def stepping_back():
+        return -step * (now() // gap)
+
+    def of_any_server():
+        return random.choice([0, step, -step])
+
+    return random.choice([0, 0, -7, -8 * 3600, 8 * 3600, stepping_back, of_any_server])
+
+
 def _faulty_service(random):
     service = _CountingService(
         clock=lambda: EPOCH + now(),
-        clock_offset=random.choice([0, 0, -7, -8 * 3600, 8 * 3600]),
+        clock_offset=draw_clock(random),
         whole_seconds=random.random() < 0.3,
         date_header=random.random() < 0.8,
         store_refusals=random.random() < 0.5,
@@ -158,7 +171,8 @@ def _may_skip_wait(service, entry):
     if not run:
         return False
     is_replay = run not in _runs_of_this_call.get()
-    return is_replay or service.clock_offset < 0 or entry.reply.status == 402
+    may_look_old = callable(service.clock_offset) or service.clock_offset < 0
+    return is_replay or may_look_old or entry.reply.status == 402
 
 
 def play(check, count):

@@ -18,7 +18,7 @@ from .._wire.limits import checked_seconds
 from .._wire.replies import Reply, failure_of, read, retrieve_request
 from .._wire.requests import Request
 from .hooks import Attempt, Finish, Next, call_hook, log, log_attempt
-from .memory import Memory
+from .recent_keys import RecentKeys
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Settings:
     on_attempt: Callable[[Attempt], object] | None
     on_finish: Callable[[Finish], object] | None
     queues: SendQueues
-    memory: Memory
+    recent_keys: RecentKeys
 
 
 class Call:
@@ -49,20 +49,26 @@ class Call:
         deadline: When it must end, in the event loop's time.
         attempts: How many requests it has made.
         reply: The reply to the last of them, if one came.
-        sleep: What waits between attempts. A job puts in one that a stop can end.
     """
 
-    def __init__(self, settings: Settings, timeout: float | None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        timeout: float | None,
+        *,
+        key: str | None = None,
+        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
         self.settings = settings
         self.timeout = settings.timeout if timeout is None else checked_seconds(timeout, "timeout")
         self.clock = asyncio.get_running_loop().time
         self.began = self.clock()
         self.deadline = self.began + self.timeout
-        self.key: str | None = None
+        self.key = key
         self.decision_id: str | None = None
         self.attempts = 0
         self.reply: Reply | None = None
-        self.sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
+        self._sleep = sleep
         self._unreported: Request | None = None  # The last request, until the hook hears of it.
         self._error: DecisionsError | None = None  # What the last attempt gave.
         self._last_error: DecisionsError | None = None  # The same, unless the deadline cut it.
@@ -195,7 +201,7 @@ class Call:
 
     async def _wait(self, step: Next, seconds: float) -> None:
         self.report(step, seconds)
-        await self.within_deadline(self.sleep(seconds))
+        await self.within_deadline(self._sleep(seconds))
 
     def _retry_after(self, error: DecisionsError) -> float:
         """The longer Retry-After: that of the error, or of a read that came after it."""

@@ -20,10 +20,10 @@ class Feedback:
         refusals: How many bare 503s and resets it has met.
     """
 
-    def __init__(self, call: Call, queue: SendQueue) -> None:
+    def __init__(self, call: Call, queue: SendQueue, *, is_suspect: bool) -> None:
         self.ticket: Ticket | None = None
-        self.has_gone_wrong = False
-        self.refusals = 0
+        self.has_gone_wrong = is_suspect
+        self.refusals = TELLING_REFUSALS if is_suspect else 0
         self._refused_at = math.inf
         self._call, self._queue = call, queue
 

@@ -74,6 +74,26 @@ def call_hook(name: str, hook: Callable[[T], object], value: T) -> None:
         log.exception("%s raised", name)
 
 
+def report_finish(
+    hook: Callable[[Finish], object] | None,
+    result: Decision | BaseException,
+    seconds: float = 0.0,
+    attempts: int = 0,
+    evaluations: int = 0,
+) -> None:
+    """Tell `on_finish`, if there is one, how a create ended."""
+    if hook is None:
+        return
+    finish = Finish(
+        seconds=seconds,
+        attempts=attempts,
+        evaluations=evaluations,
+        decision=result if isinstance(result, Decision) else None,
+        error=None if isinstance(result, Decision) else result,
+    )
+    call_hook("on_finish", hook, finish)
+
+
 def log_attempt(level: int, attempt: Attempt) -> None:
     outcome = f"{attempt.status_code or 'no reply'} {attempt.code or ''}".rstrip()
     plan: str = attempt.next

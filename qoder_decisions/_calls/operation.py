@@ -1,9 +1,6 @@
-"""One create, walked along its chain of keys. `_retry` chooses each step; this takes it."""
+"""One create, walked along its retry keys. `_retry` chooses each step; this takes it."""
 
-import asyncio
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Protocol
+from attrs import define
 
 from .._errors import (
     NOT_SENT,
@@ -15,81 +12,99 @@ from .._errors import (
     kind_of,
 )
 from .._records import Decision, read_decision
-from .._retry import Age, Step, after_failure, after_post, after_read, link_key, may_leave_key
-from .._throttle.send_queue import SendQueue
-from .._throttle.ticket import Signal, Ticket
+from .._retry import Age, Step, after_failure, after_post, after_read, may_leave_key, retry_key
+from .._throttle.ticket import Signal
 from .._wire.replies import failure_of, retrieve_request, usable_id
-from .._wire.requests import PreparedQuestions, Request
-from .call import Call
+from .._wire.requests import Request
+from .call import Call, Settings
+from .facts import Earlier, Ending, Order
 from .feedback import Feedback
-from .hooks import Finish, call_hook
-from .link import Link
-from .marker import Marker, age_by_clock
+from .hooks import report_finish
+from .ledger import Ledger
+from .replays import guess_age, list_records
+from .turns import StoppedError, Turns
 
 _Result = Decision | DecisionsError
 
 
-class Turns(Protocol):
-    """Where an operation gets the throttle's permission for each POST."""
+async def create(
+    settings: Settings, order: Order, *, turns: Turns, ledger: Ledger, earlier: Earlier
+) -> Ending:
+    """Get a Decision, and tell `on_finish` how that ended. The service's errors are returned."""
+    operation = _Operation(settings, order, turns, ledger, earlier)
+    call = operation.call
+    result: Decision | BaseException
+    try:
+        result = await operation.run()
+    except DecisionsError as error:
+        result = error.with_traceback(None)  # The traceback would keep the body alive.
+    except BaseException as error:
+        report_finish(settings.on_finish, error, call.elapsed, call.attempts, operation.evaluations)
+        raise
+    report_finish(settings.on_finish, result, call.elapsed, call.attempts, operation.evaluations)
+    return operation.ending(result)
 
-    @property
-    def queue(self) -> SendQueue: ...
 
-    async def take(self, operation: "Operation") -> Ticket | None:
-        """Wait for a turn. Return None if the operation should give up instead."""
-
-
-class Operation:
-    """A create. It holds its call and its current key, and asks `turns` before each POST.
+@define
+class _RetryKey:
+    """One key of the chain, and what this create has learnt of it.
 
     Attributes:
-        call: Its deadline and attempts.
-        link: Its current key.
-        feedback: What tells the throttle about each POST.
-        evaluations: How many evaluations it is known to have started.
-        counts_replays: Whether `evaluations` must leave out a completed record that is replayed.
-        marker: What proves a record old. Without one, it is fetched after the first failure.
-        known_failure: The id of a record that was seen to fail before this call.
-        last_error: The latest error that it has met.
-        gave_up: Whether it ended because it was not allowed to go on.
+        number: Its place in the chain. 0 is the caller's own key.
+        text: What is sent.
+        record: Its record, once a reply has named one.
+        sent_at: When it was first sent.
+        may_have_completed: Whether a POST may have run, and was not read as failed.
+        post_error: What its last POST gave, unless that was a record.
     """
 
+    number: int
+    text: str
+    record: str | None = None
+    sent_at: float | None = None
+    may_have_completed: bool = False
+    post_error: DecisionsError | None = None
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether its last POST got a 402 or 429 that named no record."""
+        if self.post_error is None or self.record:
+            return False
+        return kind_of(self.post_error).is_free
+
+
+class _Operation:
+    """The state of one create."""
+
     def __init__(
-        self, call: Call, turns: Turns, questions: PreparedQuestions, body: bytes, link: Link
+        self, settings: Settings, order: Order, turns: Turns, ledger: Ledger, earlier: Earlier
     ) -> None:
-        assert call.key
-        self.call, self.link = call, link
-        self.feedback = Feedback(call, turns.queue)
+        self.call = Call(settings, order.timeout, key=order.key, sleep=turns.sleep)
         self.evaluations = 0
-        self.counts_replays = False
-        self.marker: Marker | None = None
-        self.known_failure: str | None = None
-        self.last_error: DecisionsError | None = None
-        self.gave_up = False
-        self._key, self._turns = call.key, turns
-        self._questions, self._body = questions, body
+        self._order, self._turns, self._ledger, self._earlier = order, turns, ledger, earlier
+        self._feedback = Feedback(self.call, turns.queue, is_suspect=earlier.is_suspect)
+        self._knows_all_records = earlier.has_no_unseen_record
+        self._may_list, self._has_listed = True, False
         self._reevaluations = self._failures = 0
-        self._has_asked_for_marker = False
-        settings = call.settings
+        self._last_error: DecisionsError | None = None
+        self._failed_record: str | None = None
+        self._sent_at: float | None = None
+        self._gave_up = False
+        number = earlier.key_number
         if settings.retry.max_reevaluations == 0:
-            link.number = 0
-        elif not link.is_unused:
+            number = 0
+        elif not earlier.has_no_unseen_record:
             owner = settings.credential.identity
-            remembered = settings.memory.first_link(owner, call.key, body, call.began)
-            link.number = max(link.number, remembered)
+            number = max(number, settings.recent_keys.key_number(owner, order, self.call.began))
+        self._key = _RetryKey(number, retry_key(order.key, number))
 
-    async def run(self, earlier_record: str | None = None) -> Decision:
-        """Return the completed Decision, or raise why there is none.
-
-        An `earlier_record` of this request is read first, since its key may have expired.
-        """
+    async def run(self) -> Decision:
+        """Return the completed Decision, or raise why there is none."""
         queue = self._turns.queue
         queue.calls += 1
         try:
-            if earlier_record and (decision := await self._read_earlier(earlier_record)):
-                # This run may have started that evaluation. Only a marker can tell.
-                self.link.may_be_ours = self.marker is not None
-                return await self._finish(decision)
+            if self._earlier.record and (decision := await self._read_earlier()):
+                return self._finish(decision)
             step = Step.RESEND
             while True:
                 if step is Step.READ or step is Step.POLL:
@@ -98,150 +113,187 @@ class Operation:
                     step, result = await self._send()
                 if step is Step.RETURN:
                     assert isinstance(result, Decision)
-                    return await self._finish(result)
-                await self._perform_step(step, result)
+                    return self._finish(result)
+                await self._perform(step, result)
+        except StoppedError:
+            raise self._give_up() from None
         except DeadlineExceededError:
-            self.feedback.tell_timeout()
+            self._feedback.tell_timeout()
             raise
         finally:
-            self.feedback.tell(Signal.NOTHING)
+            self._feedback.tell(Signal.NOTHING)
             queue.calls -= 1
 
-    def give_up(self) -> DecisionsError:
-        """The error for an operation that may not go on: its last one, if it has had any."""
-        self.gave_up = True
-        if self.last_error:
-            return self.call.final_error(self.last_error)
-        if self.call.attempts:
-            return self.call.final_error(ServiceError("The evaluation has not ended yet."))
-        message = (
-            "Nothing was sent: the service is limiting or failing requests, and this one "
-            "could not have been answered in time. Try again later, or allow a longer timeout."
+    def ending(self, result: _Result) -> Ending:
+        key = self._key
+        if isinstance(result, Decision):
+            return Ending(result, key.number, self.evaluations, self._sent_at)
+        kind = kind_of(result)
+        has_failed_record = result.decision_id is not None and (
+            result.decision_id == self._failed_record and key.record in (None, self._failed_record)
         )
-        return self.call.final_error(RateLimitError(message, code=NOT_SENT))
+        # A 5xx with no code may be a gateway's, in front of a key that has completed.
+        is_stored = result is key.post_error and bool(result.code or key.record)
+        return Ending(
+            result,
+            key.number,
+            self.evaluations,
+            self._sent_at,
+            gave_up=self._gave_up,
+            may_have_completed=key.may_have_completed or kind is Kind.UNUSABLE,
+            has_failed_record=has_failed_record,
+            was_refused=key.was_refused,
+            may_repeat_for_ever=(
+                kind in (Kind.BAD_INPUT, Kind.UNUSABLE)
+                or (is_stored and kind in (Kind.FAULT, Kind.UNAVAILABLE))
+                or (has_failed_record and key.record is not None)
+            ),
+        )
 
-    async def _read_earlier(self, decision_id: str) -> Decision | None:
-        """Wait for a record to end, and return it if it completed."""
-        self.call.decision_id = decision_id
-        while True:
-            result = await self.call.attempt(*retrieve_request(decision_id))
+    async def _read_earlier(self) -> Decision | None:
+        """Wait for the record of an earlier try to end, and return it if it completed."""
+        record = self._earlier.record
+        assert record
+        self._ledger.see([record])
+        while self._earlier.may_have_completed:
+            self.call.decision_id = record
+            result = await self.call.attempt(*retrieve_request(record))
             step = after_read(result)
             if step is Step.RETURN:
                 assert isinstance(result, Decision)
                 return result
             if step not in (Step.POLL, Step.RAISE):
-                # Which link it belongs to is unknown, so the chain is not moved on.
-                self.known_failure = decision_id if step is Step.FAILED else None
+                # Which retry key it belongs to is unknown, so the chain is not moved on.
                 self.call.report("resend")
-                return None
-            await self._perform_step(step, result)
+                break
+            await self._perform(step, result)
+        return None
 
     async def _send(self) -> tuple[Step, _Result]:
-        link, call = self.link, self.call
-        self.feedback.tell(Signal.NOTHING)
-        self.feedback.ticket = await self._turns.take(self)
-        if self.feedback.ticket is None:
-            raise self.give_up()
-        had_doubt, was_ours = link.may_have_completed, link.may_be_ours
-        link.may_have_completed = link.may_be_ours = True
-        link.last_post_error = None
-        if link.decision_id is None and self._failures:
-            call.decision_id = None  # It was the record of the link before.
+        key, call = self._key, self.call
+        was_open, had_doubt = self._ledger.is_open(key.text), key.may_have_completed
+        if not (self._ledger.open(key.text) and await self._take_turn()):
+            if not was_open:
+                self._ledger.release(key.text)
+            raise StoppedError
+        key.may_have_completed, key.post_error = True, None
+        if key.record is None and self._failures:
+            call.decision_id = None  # It was the record of the key before.
         try:
-            request = Request("POST", "/decisions", self._body)
-            result = await call.attempt(request, read_decision, link_key(self._key, link.number))
+            request = Request("POST", "/decisions", self._order.body)
+            result = await call.attempt(request, read_decision, key.text)
         finally:
             self._turns.queue.release()
         step = after_post(result)
         if isinstance(result, Decision):
-            link.decision_id = call.decision_id = usable_id(result.id)
-            self.last_error = None
+            key.record = call.decision_id = usable_id(result.id)
+            self._last_error = None
             return step, result
 
-        link.last_post_error = self.last_error = result
-        link.decision_id = result.decision_id or link.decision_id
-        call.decision_id = link.decision_id or call.decision_id
+        key.post_error = self._last_error = result
+        key.record = result.decision_id or key.record
+        call.decision_id = key.record or call.decision_id
         kind = kind_of(result)
-        if step is Step.RAISE or link.refused_without_record or kind is Kind.NO_CONNECTION:
-            link.may_have_completed, link.may_be_ours = had_doubt, was_ours
-        elif kind is Kind.IN_PROGRESS:
-            link.may_be_ours = was_ours
-        if kind is Kind.BAD_INPUT and result.decision_id not in (None, self.known_failure):
-            self.evaluations += 1
-        elif result.status_code == 422 and result.decision_id is None:
-            link.may_be_ours = True  # Only an evaluation gives a 422, even with no record named.
+        ran_nothing = step is Step.RAISE or key.was_refused or kind is Kind.NO_CONNECTION
+        if ran_nothing:
+            key.may_have_completed = had_doubt
+        if kind is Kind.BAD_INPUT and (result.decision_id or result.status_code == 422):
+            self._count(result.decision_id, None)  # Only an evaluation gives these.
+        elif (ran_nothing or kind is Kind.IN_PROGRESS) and not was_open:
+            self._ledger.release(key.text)
+        if key.record:
+            self._ledger.see([key.record])
         if step is Step.RESEND:
-            self.feedback.tell_error(result, has_record=False)
+            self._feedback.tell_error(result, has_record=False)
         return step, result
 
+    async def _take_turn(self) -> bool:
+        call, key = self.call, self._key
+        self._feedback.tell(Signal.NOTHING)
+        began = call.clock()
+        ticket = await self._turns.take(
+            call.deadline, call.timeout, is_replay=key.may_have_completed
+        )
+        if ticket is None:
+            return False
+        if ticket.is_bulk:  # A bulk item's deadline does not run while it waits for its turn.
+            call.deadline += call.clock() - began
+        self._feedback.ticket, self._sent_at = ticket, ticket.sent_at
+        if key.sent_at is None:
+            key.sent_at = ticket.sent_at
+        return True
+
     async def _read(self) -> tuple[Step, _Result]:
-        link = self.link
-        assert link.decision_id
-        result = await self.call.attempt(*retrieve_request(link.decision_id))
+        key = self._key
+        assert key.record
+        result = await self.call.attempt(*retrieve_request(key.record))
         step = after_read(result)
         if step is Step.FAILED:
             assert isinstance(result, Decision)
             return await self._after_failure(result)
-        if step is Step.RESEND and link.last_post_error:
-            self.feedback.tell_error(link.last_post_error, has_record=True)
+        if step is Step.RESEND and key.post_error:
+            self._feedback.tell_error(key.post_error, has_record=True)
         return step, result
 
     async def _after_failure(self, record: Decision) -> tuple[Step, DecisionsError]:
         """Count a failed record, and choose the step that follows it."""
-        error = self.last_error = self._error_of(record)
-        kind, policy, link = kind_of(error), self.call.settings.retry, self.link
-        link.has_failed, link.may_have_completed = True, False
-        is_evaluation = link.may_be_ours and kind not in (Kind.QUOTA, Kind.RATE_LIMIT)
-        link.may_be_ours = False
-        self.evaluations += is_evaluation
-        if may_leave_key(kind, policy):
-            self._leave_link()
-        age = await self._age_of(record, may_fetch_marker=may_leave_key(kind, policy))
+        error = self._last_error = self._error_of(record)
+        kind, policy = kind_of(error), self.call.settings.retry
+        age = self._count(record.id, record, is_free=kind.is_free)
+        if age is Age.LOOKS_OLD and self._failures:
+            age = Age.UNKNOWN  # A wrong clock makes all look old, so it is believed only once.
         self._failures += 1
-        if age is Age.OLD:
-            # Then the links before it were old too, unless another caller is just ahead of
-            # us. So they leave the count, but the cap gives no re-evaluation back.
-            self.evaluations = 0
-            if is_evaluation and link.is_charged:  # An earlier call of this run started it.
-                self.evaluations = 1
-        elif age is not Age.LOOKS_OLD:
-            self.feedback.tell_error(error, has_record=True)
+        self._failed_record, self._key.may_have_completed = record.id, False
+        if age in (Age.NEW, Age.UNKNOWN):
+            self._feedback.tell_error(error, has_record=True)
+        if may_leave_key(kind, policy):
+            self._leave_key()
         step = after_failure(kind, age, self._reevaluations, policy)
         self._reevaluations += step is Step.REEVALUATE
+        if step is Step.REEVALUATE or (step is not Step.RAISE and not self._has_listed):
+            await self._list_records_after(record)
         if step is not Step.RAISE and (age is Age.LOOKS_OLD or kind is Kind.QUOTA):
             return Step.NEXT_KEY_NOW, error  # It is counted, but there is nothing to wait for.
         return step, error
 
-    def _leave_link(self) -> None:
-        settings = self.call.settings
-        self.link = Link(self.link.number + 1, is_unused=self.link.is_unused)
-        owner = settings.credential.identity
-        settings.memory.remember_link(
-            owner, self._key, self._body, self.link.number, self.call.began
-        )
+    def _count(
+        self, record_id: str | None, record: Decision | None, *, is_free: bool = False
+    ) -> Age:
+        """Close the key, whose record has ended, and say whether that record was there before."""
+        key, ledger = self._key.text, self._ledger
+        age = Age.OLD if ledger.existed_before(record_id, key) else self._guess_age(record)
+        if is_free or age is Age.OLD:
+            ledger.release(key)
+        else:
+            ledger.charge(key, looks_like_replay=age is Age.LOOKS_OLD)
+            self.evaluations += age is not Age.LOOKS_OLD
+        return age
 
-    async def _age_of(self, record: Decision, *, may_fetch_marker: bool) -> Age:
-        """Whether a failed record was there before this call sent its key."""
-        call = self.call
-        if record.id == self.known_failure:
-            return Age.OLD
-        hint = age_by_clock(record, call)
-        if not self.link.is_unused and self.marker and await self.marker.covers(record, call):
-            return Age.OLD
-        if self.link.is_unused or self.marker:
-            call.settings.memory.trusts_clock &= hint is not Age.LOOKS_OLD
+    def _guess_age(self, record: Decision | None) -> Age:
+        call, sent_at = self.call, self._key.sent_at
+        if record and not call.settings.recent_keys.is_first_sight(record.id):
+            return Age.LOOKS_OLD
+        if self._knows_all_records:
             return Age.NEW
-        is_new_402 = hint is Age.NEW and kind_of(failure_of(record)) is Kind.QUOTA
-        if may_fetch_marker and not is_new_402 and not self._has_asked_for_marker:
-            self._has_asked_for_marker = True
-            self.marker = await Marker.fetch(call)
-        if self.marker and self.marker.is_later_than(record, call.elapsed):
-            return Age.OLD
-        # A wrong clock makes every failure look old, so it is believed only once in a call.
-        return hint if self._failures == 0 else Age.UNKNOWN
+        if record is None or sent_at is None:
+            return Age.UNKNOWN
+        return guess_age(record, call.reply, call.clock() - sent_at)
+
+    async def _list_records_after(self, record: Decision) -> None:
+        """If others have been here, the records of the next retry keys follow this one."""
+        if self._may_list and not self._earlier.has_no_unseen_record:
+            is_whole = await list_records(self.call, self._ledger, newer_than=record.id)
+            self._may_list, self._has_listed = is_whole is not None, True
+            self._knows_all_records = bool(is_whole)
+
+    def _leave_key(self) -> None:
+        settings, number = self.call.settings, self._key.number + 1
+        self._key = _RetryKey(number, retry_key(self._order.key, number))
+        owner = settings.credential.identity
+        settings.recent_keys.remember(owner, self._order, number, self.call.began)
 
     def _error_of(self, record: Decision) -> DecisionsError:
-        error, reply = failure_of(record), self.link.last_post_error
+        error, reply = failure_of(record), self._key.post_error
         if reply and kind_of(reply) is not Kind.IN_PROGRESS:
             # The POST's reply knows what the record does not.
             error.status_code = error.status_code or reply.status_code
@@ -249,7 +301,7 @@ class Operation:
             error.retry_after = reply.retry_after
         return error
 
-    async def _perform_step(self, step: Step, result: _Result) -> None:
+    async def _perform(self, step: Step, result: _Result) -> None:
         call = self.call
         match step, result:
             case Step.RAISE, DecisionsError() as error:
@@ -261,66 +313,46 @@ class Operation:
             case Step.POLL, _:
                 await call.wait_to_poll()
             case Step.RESEND, _:
-                await call.wait_to_resend(self.link.last_post_error)
+                self._check_may_retry(self._key.post_error)
+                await call.wait_to_resend(self._key.post_error)
             case Step.NEXT_KEY_NOW, _:
                 call.report("next_key")
                 call.reset_counts()
             case _:
                 assert isinstance(result, DecisionsError)
+                self._check_may_retry(result)
                 await call.back_off("next_key", result)
                 call.reset_counts()
 
-    async def _finish(self, decision: Decision) -> Decision:
-        self.feedback.tell(Signal.WORKING)
-        if self.counts_replays and self.link.may_be_ours:
-            await self._count(decision)
-        if mismatch := self._questions.mismatch(decision):
+    def _check_may_retry(self, error: DecisionsError | None) -> None:
+        if error and not self._turns.may_retry(error):
+            raise self.call.final_error(error)
+
+    def _finish(self, decision: Decision) -> Decision:
+        self._feedback.tell(Signal.WORKING)
+        self._count(decision.id, decision)
+        if mismatch := self._order.questions.mismatch(decision):
             raise self.call.final_error(mismatch)
         self.call.report("return")
         if "questions" not in decision.raw:  # Unnamed answers are found through these.
-            vars(decision)["questions"] = self._questions.questions
+            vars(decision)["questions"] = self._order.questions.questions
         return decision
 
-    async def _count(self, decision: Decision) -> None:
-        """Count a completed record as an evaluation, unless it is a replay."""
-        is_new = self.call.settings.memory.is_first_sight(decision.id)
-        if self.link.is_unused:
-            is_new = True
-        elif self.marker:
-            with suppress(DeadlineExceededError):  # Counting must not cost the Decision.
-                is_new = not await self.marker.covers(decision, self.call)
-        else:
-            is_new = is_new and age_by_clock(decision, self.call) is not Age.LOOKS_OLD
-        self.evaluations += is_new
-        self.link.may_be_ours = not (is_new or self.marker)  # Without a marker, it is a guess.
-
-
-async def run_and_report(
-    hook: Callable[[Finish], object],
-    prepare: Callable[[], Operation],
-    earlier_record: str | None = None,
-) -> Decision:
-    """Prepare and run an operation, and tell `on_finish` how it ended, however that was."""
-    clock = asyncio.get_running_loop().time
-    began = clock()
-    operation = decision = failure = None
-    try:
-        operation = prepare()
-        operation.counts_replays = True
-        decision = await operation.run(earlier_record)
-        return decision
-    except BaseException as error:
-        failure = error
-        raise
-    finally:
-        finish = Finish(
-            seconds=clock() - began,
-            attempts=operation.call.attempts if operation else 0,
-            evaluations=operation.evaluations if operation else 0,
-            decision=decision,
-            error=failure,
-        )
-        call_hook("on_finish", hook, finish)
+    def _give_up(self) -> DecisionsError:
+        """The error for a create that may not go on: its last one, if it has had any."""
+        self._gave_up = True
+        error = self._last_error
+        if error is None and self.call.attempts:
+            error = ServiceError("The evaluation has not ended yet.")
+        elif error is None:
+            error = RateLimitError(
+                "Nothing was sent: the service is limiting or failing requests, and this one "
+                "could not have been answered in time. Try again later, or allow a longer timeout.",
+                code=NOT_SENT,
+            )
+        wait = self._turns.queue.throttle.retry_after(self.call.clock(), is_bulk=False)
+        error.retry_after = wait or error.retry_after
+        return self.call.final_error(error)
 
 
 def _asks_to_wait_for_record(error: DecisionsError) -> bool:

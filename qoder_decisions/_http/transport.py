@@ -22,11 +22,10 @@ from .._errors import (
 from .._wire.replies import Reply, sanitize_for_error
 from .._wire.requests import Request
 from .endpoints import proxy_for
-from .timer import SharedTimer
 
 MAX_CONNECTIONS = 512
 _CONNECT_SECONDS = 10
-# The attempt's own limit is kept by `SharedTimer`, which costs less CPU than aiohttp's.
+# The attempt's own limit is an asyncio timeout, which costs less CPU than aiohttp's.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS, ceil_threshold=math.inf)
 _JSON = "application/json"
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
@@ -62,7 +61,6 @@ class Transport(Protocol):
 class _Pool:
     session: aiohttp.ClientSession
     slots: anyio.Semaphore
-    timer: SharedTimer
 
 
 _KeptPool = tuple[_Pool, AsyncGenerator[_Pool, None]]
@@ -103,7 +101,7 @@ class HttpTransport:
         except anyio.WouldBlock:
             if not await _acquire_before(deadline, pool.slots):
                 return None
-        timeout = pool.timer.timeout_at(min(loop.time() + seconds, deadline))
+        timeout = asyncio.timeout_at(min(loop.time() + seconds, deadline))
         try:
             async with timeout:
                 response = await pool.session.request(
@@ -128,7 +126,6 @@ class HttpTransport:
                 "belong to this event loop, and add no credentials of its own."
             )
         finally:
-            pool.timer.forget(timeout)
             pool.slots.release()
 
     async def aclose(self) -> None:
@@ -178,7 +175,7 @@ class HttpTransport:
                     connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
                 )
             )
-            yield _Pool(session, anyio.Semaphore(self.max_connections), SharedTimer(loop))
+            yield _Pool(session, anyio.Semaphore(self.max_connections))
 
 
 def default_max_connections() -> int:

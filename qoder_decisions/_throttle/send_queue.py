@@ -31,6 +31,7 @@ class SendQueue:
     def __init__(self, loop: asyncio.AbstractEventLoop, max_connections: int) -> None:
         self.throttle = Throttle(loop.time())
         self.calls = 0
+        self.clock = loop.time
         self._loop = loop
         self._max_connections = max_connections
         self._plain: deque[_Waiter] = deque()

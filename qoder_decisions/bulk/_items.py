@@ -2,14 +2,14 @@
 
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from attrs import field, frozen
 
-from .._errors import DecisionsError, invalid
+from .._errors import DecisionsError, Kind, invalid, kind_of
 from .._records import Decision, Session, Template
-from ._lifecycle import Status, status_in_stream
 
+Status = Literal["completed", "failed", "pending"]
 Sources = Iterable[object] | AsyncIterable[object]
 
 
@@ -51,7 +51,11 @@ class Outcome:
     @property
     def status(self) -> Status:
         """It is "failed" if the item is at fault, and "pending" if another try may work."""
-        return status_in_stream(self.error)
+        if self.error is None:
+            return "completed"
+        if kind_of(self.error) in (Kind.BAD_INPUT, Kind.UNUSABLE):
+            return "failed"
+        return "pending"
 
 
 async def iterate(sources: Sources) -> AsyncGenerator[object, None]:

@@ -27,6 +27,11 @@ def content_id(content: bytes) -> str:
     return sha256(content).hexdigest()[:24]
 
 
+def content_hash(revision: str, subject: bytes) -> bytes:
+    """What two items share if they differ only in their ids."""
+    return digest([revision], subject)[:16]
+
+
 def key_of(salt: str, item_id: str, revision: str, generation: int, body: bytes) -> str:
     return digest([salt, item_id, revision, generation], body).hex()
 

@@ -1,5 +1,7 @@
 """Writing an output file without harm to any other."""
 
+import errno
+import glob
 import io
 import os
 import shutil
@@ -13,11 +15,12 @@ from types import FrameType
 from typing import BinaryIO, NoReturn, TextIO
 
 from .._extras import needs_extra
-from ._errors import JobError
+from ._errors import DISK_FULL, JobError
 
 EXPORT_SUFFIXES = (".csv", ".jsonl", ".xlsx", ".parquet")
 
 _EXTRA_AND_MODULE = {".xlsx": ("excel", "xlsxwriter"), ".parquet": ("parquet", "pyarrow")}
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
@@ -55,7 +58,8 @@ def atomic_write(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
 def atomic_write_bytes(path: Path) -> Iterator[BinaryIO]:
     """Write a binary file whole or not at all. A file that it replaces passes on its mode."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    with _exit_on_stop_signals():
+    _remove_dead_drafts(path)
+    with _exit_on_stop_signals(), explain_write_errors(path):
         try:
             with draft.open("wb") as file:
                 # The file may be new, and some file systems have no modes.
@@ -65,10 +69,41 @@ def atomic_write_bytes(path: Path) -> Iterator[BinaryIO]:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
-        except OSError as error:
-            raise JobError(f"{path} cannot be written: {error.strerror or error}.") from error
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def explain_write_errors(path: Path) -> Iterator[None]:
+    """Turn an `OSError` into a `JobError`, whose code tells a full disk."""
+    try:
+        yield
+    except OSError as error:
+        problem = f"{path} cannot be written: {error.strerror or error}."
+        if error.errno in _NO_SPACE:
+            raise JobError(f"{problem} Free some space.", code=DISK_FULL) from error
+        raise JobError(problem) from error
+
+
+def _remove_dead_drafts(path: Path) -> None:
+    """Remove the drafts of this file that killed processes have left."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*.tmp"):
+        process = draft.name.removeprefix(f".{path.name}.").removesuffix(".tmp")
+        if process.isdecimal() and not _is_running(int(process)):
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _is_running(process: int) -> bool:
+    if os.name != "posix":  # Windows itself refuses to remove a draft that is still open.
+        return False
+    try:
+        os.kill(process, 0)  # This sends no signal.
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:
+        pass  # It is another user's.
+    return True
 
 
 @contextmanager

@@ -57,6 +57,12 @@ def print_left_out(status: JobStatus) -> None:
         print_line(f"Counted once, as copies of an earlier row: {count(status.repeated, 'row')}.")
     if status.busy:
         print_line(f"Left for the next run, as still running: {count(status.busy, 'Session')}.")
+    if status.unknown_statuses:
+        print_warning(
+            "Warning: some have a status that this release does not know: "
+            f"{', '.join(status.unknown_statuses)}. "
+            "They are scored once they are idle or terminated."
+        )
     if status.outside_sample:
         print_line(f"Outside the sample: {count(status.outside_sample, 'item')}.")
     if status.earlier:

@@ -31,7 +31,7 @@ EXIT_HELP = """\b
 Exit status:
   0   Done.
   1   A --require rule failed.
-  2   Bad usage or input.
+  2   Bad usage or input, or the job is already being run.
   3   Finished, with failed items.
   4   Stopped early. Run it again.
   70  A bug in this program."""

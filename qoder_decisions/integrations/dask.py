@@ -10,7 +10,7 @@ from .._extras import needs_extra
 from .._rubric import Questions
 from ..bulk._columns import columns_named
 from ..bulk._run.frames import FrameScorer, missing_fields
-from ..bulk._run.sender import CONCURRENCY
+from ..bulk._run.pool import CONCURRENCY
 
 with needs_extra("dask"):
     import dask

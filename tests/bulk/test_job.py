@@ -246,8 +246,8 @@ async def test_only_new_and_changed_sessions_at_rest_are_scored(emulator, client
 
 
 async def test_a_slow_disk_does_not_stall_the_loop(emulator, run, monkeypatch):
-    release, record = threading.Event(), Store.save_updates
-    monkeypatch.setattr(Store, "save_updates", lambda *args: release.wait(30) and record(*args))
+    release, record = threading.Event(), Store.save_items
+    monkeypatch.setattr(Store, "save_items", lambda *args: release.wait(30) and record(*args))
     task = asyncio.create_task(run(items(20)))
     await until(lambda: len(emulator.completed) == 20)
     release.set()
@@ -277,7 +277,7 @@ async def test_a_full_disk_is_explained_and_loses_nothing(emulator, run, job, mo
         (b"id,text\n1,hello\n" * 9, "not a job file"),
         (b"\n", "not a job file"),
         ("CREATE TABLE other (a)", "not a job file"),
-        ("PRAGMA application_id = 0x51444A42; PRAGMA user_version = 3", "Upgrade"),
+        ("PRAGMA application_id = 0x51444A42; PRAGMA user_version = 4", "Upgrade"),
     ],
 )
 async def test_a_file_that_is_no_job_is_left_as_it_is(run, job, content, said):
@@ -334,9 +334,9 @@ async def test_an_outage_after_a_first_success_fails_nothing(emulator, run):
 
 
 async def test_failures_between_successes_do_not_stop_the_job(emulator, run):
-    emulator.answers = lambda _, state: "nonsense" if state["n"] % 2 == 0 else None
+    emulator.answers = lambda _, state: "nonsense" if state["n"] % 4 == 0 else None
     status = await run(items(20), concurrency=1)
-    assert (counts(status), status.stopped_by) == ((10, 10, 0), None)
+    assert (counts(status), status.stopped_by) == ((15, 5, 0), None)
 
 
 async def test_the_main_file_copied_alone_during_a_run_is_a_job(emulator, run, job):

@@ -134,7 +134,7 @@ async def test_a_second_sheet_extends_the_first(drawn, job, sheet):
 
 
 async def test_labels_of_items_with_no_answer_today_are_not_used(run, job, sheet):
-    await run(scored_items([1], "gone"))
+    await run(scored_items([0], "gone"))
     await run(scored_items([1, 1]), limit=1)
     rows = [{"id": name, "completion": 1} for name in ("gone0", "i0", "i1")]
     assert labels_of(job, sheet, rows).count == 1

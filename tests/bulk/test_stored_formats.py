@@ -14,7 +14,7 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions._retry import link_key
+from qoder_decisions._retry import retry_key
 
 from ..support import DONE, NOWHERE, ROOT, items, record
 from ..virtual import Wire, service_of, virtual
@@ -44,8 +44,8 @@ async def test_request_bytes(server):
 
 
 def test_the_keys_of_a_chain():
-    assert link_key("ticket-42", 0) == "ticket-42"
-    assert link_key("ticket-42", 2) == sha256(b"qoder-decisions/link/2/ticket-42").hexdigest()
+    assert retry_key("ticket-42", 0) == "ticket-42"
+    assert retry_key("ticket-42", 2) == sha256(b"qoder-decisions/link/2/ticket-42").hexdigest()
 
 
 async def test_the_key_of_an_item(server):
@@ -102,7 +102,7 @@ async def test_a_killed_version_1_job_resumes_with_the_keys_that_were_in_flight(
     for _ in range(2):
         status = await bulk.run_job(wire.client(), items(7), questions=[DONE], job=killed)
     in_flight = json.loads((DATA / "v1-killed-keys.json").read_text())
-    assert (status.completed, format_of(killed), len(set(wire.keys))) == (7, 2, 5)
+    assert (status.completed, format_of(killed), len(set(wire.keys))) == (7, 3, 5)
     assert set(in_flight) < set(wire.keys)
     assert list(bulk.read_results(killed))[:2] == before[:2]
 

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from qoder_decisions import bulk
-from qoder_decisions.bulk._run import windows
+from qoder_decisions.bulk._run import spans
 
 from ..support import block_until, completions, replying
 
@@ -237,9 +237,7 @@ def test_a_missed_night_is_named_until_it_is_caught_up(service, cli, monkeypatch
     for name, hours in ("before", 100), ("first", 60), ("missed", 36), ("last", 1):
         service.add_session(name, updated_at=now - timedelta(hours=hours))
     with monkeypatch.context() as two_nights_ago:
-        two_nights_ago.setattr(
-            windows, "time", SimpleNamespace(time=lambda: time.time() - 48 * 3600)
-        )
+        two_nights_ago.setattr(spans, "time", SimpleNamespace(time=lambda: time.time() - 48 * 3600))
         service.add_session("missed", archived=True)
         cli(f"{SESSIONS} --since 72h")
     service.add_session("missed", updated_at=now - timedelta(hours=36))
@@ -254,8 +252,8 @@ def test_a_missed_night_is_named_until_it_is_caught_up(service, cli, monkeypatch
 
 
 def test_a_wait_says_what_for_and_for_how_long(service, cli, monkeypatch):
-    monkeypatch.setattr("qoder_decisions.bulk._run.rounds._NOTICE_AFTER", 0)
-    monkeypatch.setattr("qoder_decisions.bulk._run.rounds._TICK", 0.05)
+    monkeypatch.setattr("qoder_decisions.bulk._run.rounds._NOTICE_AFTER_SECONDS", 0)
+    monkeypatch.setattr("qoder_decisions.bulk._run.rounds._TICK_SECONDS", 0.05)
     service.inject(503, times=math.inf)
     result = cli(f"{SCORE} --patience 0.6s")
     assert result.code == 4

@@ -3,11 +3,12 @@
 import asyncio
 import math
 from contextlib import suppress
+from random import Random
 
 import pytest
 
 import qoder_decisions as qd
-from qoder_decisions._calls import memory
+from qoder_decisions._calls import recent_keys
 from qoder_decisions.testing._messages import Refusal
 
 from ..support import ASK, DONE
@@ -21,6 +22,8 @@ CLOCKS = {
     "8 h ahead": {"clock_offset": 8 * 3600},
     "whole seconds": {"whole_seconds": True},
     "no Date": {"date_header": False},
+    "stepping back": {"clock_offset": lambda: -60 * (now() // 0.2)},
+    "other servers": {"clock_offset": lambda: Random(now()).choice([-60, 0, 0.5, 60])},
 }
 
 
@@ -102,21 +105,43 @@ async def test_stored_429s_that_look_old_are_still_waited_out():
     assert now() > 4 * 2
 
 
+@pytest.mark.parametrize("others", [0, 250])
 @virtual
-async def test_a_newer_record_proves_even_the_first_failure_old():
+async def test_old_failures_are_passed_with_one_wait_however_many_records_lie_between(others):
     wire = Wire(service_of(date_header=False))
-    wire.service.inject("decision_timeout", times=3)
-    await fail(wire.client())
-    await asyncio.sleep(60)
-    await wire.client().create(**ASK)
-    began = now()
+    for _ in range(3):
+        wire.service.fault_for = lambda body: body["state"] == ASK["state"] and "decision_timeout"
+        await fail(wire.client())
+        client = wire.client()
+        for number in range(others):
+            await client.create(questions=[DONE], state={"n": number})
+    wire.service.clear_faults()
+    attempts = []
+    await wire.client(on_attempt=attempts.append).create(**KEYED)
+    assert sum(attempt.wait > 0 for attempt in attempts) == 1
+
+
+@pytest.mark.parametrize("clock", [{}, {"date_header": False, "latency": 5}])
+@virtual
+async def test_another_clients_answer_is_known_as_a_replay_by_its_times(clock):
+    wire, heard = Wire(service_of(**clock)), []
     await wire.client().create(**KEYED)
-    assert now() - began < 0.25
+    await asyncio.sleep(60)
+    await wire.client(on_finish=heard.append).create(**KEYED)
+    assert heard[0].evaluations == 0
+
+
+@virtual
+async def test_an_evaluation_that_we_waited_for_counts_however_old_it_looks():
+    heard = []
+    wire = Wire(service_of(latency=1, clock_offset=-3600))
+    await wire.client(on_finish=heard.append).create(**KEYED)
+    assert heard[0].evaluations == 1
 
 
 @virtual
 async def test_what_a_client_remembers_is_for_one_body_and_token_and_is_bounded(monkeypatch):
-    monkeypatch.setattr(memory, "_MOST_KEYS", 2)
+    monkeypatch.setattr(recent_keys, "_MOST_KEYS", 2)
     wire = Wire(service_of())
     client = wire.client()
     wire.service.inject("decision_timeout", times=9)

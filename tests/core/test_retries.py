@@ -9,7 +9,7 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import RetryPolicy
-from qoder_decisions._retry import link_key
+from qoder_decisions._retry import retry_key
 
 from ..support import ASK, DONE, record
 from ..virtual import Wire, now, service_of, virtual
@@ -59,7 +59,7 @@ async def test_a_run_cancelled_by_the_disconnect_moves_to_the_next_key():
     wire = wire_with("disconnect", cancel_on_disconnect=True)
     await wire.client().create(**KEYED)
     assert wire.story == "POST lost, POST 499, GET 200, GET 200, POST 200"
-    assert wire.keys == ["k", "k", link_key("k", 1)]
+    assert wire.keys == ["k", "k", retry_key("k", 1)]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ async def test_reevaluations_are_capped(allowed):
     wire = wire_with(("decision_upstream_error", {"times": math.inf}))
     with pytest.raises(qd.ServiceError) as raised:
         await wire.client(retry=RetryPolicy(max_reevaluations=allowed)).create(**KEYED)
-    assert wire.keys == [link_key("k", link) for link in range(allowed + 1)]
+    assert wire.keys == [retry_key("k", link) for link in range(allowed + 1)]
     assert raised.value.idempotency_key == "k"
     assert raised.value.decision_id == wire.posts[-1].json["error"]["decision_id"]
     assert raised.value.request_id == wire.posts[-1].reply.request_id
@@ -320,7 +320,7 @@ async def test_eight_racers_across_a_stored_failure_share_one_decision(emulator,
 async def test_each_key_has_its_own_resends():
     wire = wire_with((502, {"times": 4}), "decision_timeout", (502, {"times": 4}))
     await wire.client().create(**KEYED)
-    assert wire.keys == ["k"] * 5 + [link_key("k", 1)] * 5
+    assert wire.keys == ["k"] * 5 + [retry_key("k", 1)] * 5
 
 
 async def test_a_record_that_failed_on_its_input_is_not_evaluated_again(server):

@@ -17,10 +17,10 @@ def test_the_promise_holds_through_random_faults(first):
         check(seed)
 
 
-async def new_key_after_a_lost_reply(self, send=operation.Operation._send):
+async def new_key_after_a_lost_reply(self, send=operation._Operation._send):
     step, result = await send(self)
     if isinstance(result, TransportError):
-        self._leave_link()
+        self._leave_key()
     return step, result
 
 
@@ -44,8 +44,8 @@ def stuck_on_a_failed_link(key, link):
     return key
 
 
-def with_a_late_deadline(self, settings, timeout, start=call.Call.__init__):
-    start(self, settings, timeout)
+def with_a_late_deadline(self, settings, timeout, start=call.Call.__init__, **options):
+    start(self, settings, timeout, **options)
     self.deadline += 5
 
 
@@ -56,9 +56,9 @@ def trusting_the_clock(kind, age, reevaluations, policy):
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "promise"),
     [
-        (operation.Operation, "_send", new_key_after_a_lost_reply, "two Decisions completed"),
-        (operation, "link_key", random_links, "two Decisions completed"),
-        (operation, "link_key", stuck_on_a_failed_link, "did not complete"),
+        (operation._Operation, "_send", new_key_after_a_lost_reply, "two Decisions completed"),
+        (operation, "retry_key", random_links, "two Decisions completed"),
+        (operation, "retry_key", stuck_on_a_failed_link, "did not complete"),
         (call, "backoff", deaf_to_retry_after, "Retry-After was undercut"),
         (call.Call, "__init__", with_a_late_deadline, "outlived its deadline"),
         (operation, "after_failure", trusting_the_clock, "too many evaluations"),

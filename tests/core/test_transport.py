@@ -226,6 +226,8 @@ def test_the_global_service_is_the_default(monkeypatch):
         ({"headers": {"idempotency-key": "k"}}, "set by the client"),
         ({"headers": {"X-Idempotency-Key": "k"}}, "set by the client"),
         ({"on_finish": hanging}, "not awaited"),
+        ({"retry": 0}, "must be a RetryPolicy"),
+        ({"retry": False}, "must be a RetryPolicy"),
     ],
 )
 def test_a_bad_setting_is_refused_at_once(options, said):

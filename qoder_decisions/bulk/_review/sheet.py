@@ -20,7 +20,7 @@ from .._columns import as_text, normalize_name
 from .._errors import InputError, JobError
 from .._export.csv_file import write_csv
 from .._input.formats import read_table
-from .._safe_write import check_output_path
+from .._safe_write import check_output_path, explain_write_errors
 from .._store.reader import Result, Snapshot, snapshot
 from .messages import JudgedSession, read_transcripts
 
@@ -93,7 +93,7 @@ def review(
     if old_items:
         # People's work can be anywhere in a file: in a new column, on a new tab, in a comment.
         # So the old sheet must be exactly what we would write for its items.
-        with TemporaryDirectory() as folder:
+        with explain_write_errors(path), TemporaryDirectory() as folder:
             untouched = Path(folder, path.name)
             write(untouched, old_items)
             if _content(path) != _content(untouched):

@@ -22,7 +22,7 @@ from .._columns import (
     with_nested_fields,
 )
 from .._items import Item, Outcome
-from .sender import CONCURRENCY
+from .pool import CONCURRENCY
 from .stream import stream
 
 if TYPE_CHECKING:

@@ -2,32 +2,32 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from attrs import evolve
 
-from ..._blocking import Client
-from ..._calls.hooks import Attempt, log
-from ..._calls.paging import Listing, Paginator
+from ..._blocking import Client, async_side
+from ..._calls.hooks import log
+from ..._calls.ledger import Ledger
+from ..._calls.paging import Paginator
 from ..._client import AsyncClient
-from ..._errors import ServiceError
-from ..._records import Session
 from ..._rubric import Questions, named_questions, prepare_questions
 from ..._wire.limits import check_whole, checked_line, checked_seconds
-from .._input.files import InputFile
-from .._items import Sources, iterate
+from .._blame import may_be_items_fault
+from .._items import Sources
 from .._store.background import BackgroundStore
-from .._store.roster import InputRow
-from .._store.writer import BATCH_BYTES, BATCH_ROWS
-from .budget import Budget
+from .loader import Loader
+from .pool import CONCURRENCY, Pool
 from .rounds import Run
-from .sender import CONCURRENCY, Sender
+from .sender import Sender
 from .status import JobStatus, Progress
-from .windows import window_of
+from .waiting import Patience, StopSwitch
 
+_ALL_NEW = (
+    "No row of this input has an answer in %s, so every row is paid for. "
+    "If these are the same rows as before, stop, and read them in the same way as before."
+)
 IGNORED_RUN_ID = (
     "%s was made without this run id, so the id has no effect. "
     "If the file is lost, its items are paid for again. To use the id, name a new job file."
@@ -69,6 +69,7 @@ async def run_job(
         max_rate: The most new evaluations to ask for in a second.
         stop: Once this is set, requests in flight finish and no others are sent.
         on_progress: Called after each item, and every second while the run waits.
+            If it raises, the run stops as with `stop`, and then that error is raised.
         patience: The seconds to wait with nothing completing, before the run stops.
             The default is the client's timeout.
         sample: Score only a random so many of `items`. A resume keeps the draw, and a
@@ -89,35 +90,58 @@ async def run_job(
     prepared = prepare_questions(questions)
     named_questions(prepared)
     _check_limits(limit, sample, max_evaluations, run_id)
-    sender = Sender(client, concurrency, max_rate)
-    sender.budget = Budget(max_evaluations)
-    if patience is not None:
-        sender.patience = checked_seconds(patience, "patience")
+    settings = async_side(client)._settings
+    seconds = settings.timeout if patience is None else checked_seconds(patience, "patience")
+    switch, pool = StopSwitch(), Pool(concurrency)
+    sender = Sender(
+        settings, max_rate, Ledger(max_evaluations), Patience(seconds), switch, may_be_items_fault
+    )
     if keep_earlier is None:
         keep_earlier = isinstance(items, Paginator)
 
-    disk, progress = BackgroundStore(Path(job)), Progress(on_progress)
-    store = disk.store
+    watcher = _Watcher(on_progress, switch)
+    progress = Progress(watcher.tell if on_progress else None)
+    store_thread = BackgroundStore(Path(job))
+    store, call = store_thread.store, store_thread.call
     try:
-        await disk.in_store_thread(store.open, prepared, client.base_url, run_id)
+        await call(store.open, prepared, client.base_url, run_id)
         if run_id is not None and run_id != store.salt:
             log.warning(IGNORED_RUN_ID, job)
-        await _load(disk, await _prepare_input(disk, items, sender, progress), progress)
-        if not keep_earlier:
-            await disk.in_store_thread(store.roster.drop_earlier)
-        await disk.in_store_thread(store.roster.draw_sample, sample, store.salt, keep_earlier)
-        progress.counts.update(await disk.in_store_thread(store.counts))
-        progress.counts["newly_failed"] = await disk.in_store_thread(
-            store.roster.count_newly_failed
-        )
-        progress.counts["due"] = await disk.in_store_thread(store.select_due, retry_failed, limit)
+        loader = Loader(store_thread, async_side(client), seconds, progress)
+        await loader.load(items, keep_earlier=keep_earlier)
+        await call(store.roster.draw_sample, sample, store.salt, keep_earlier)
+        progress = evolve(progress, **await call(store.counts))
+        progress.newly_failed = await call(store.roster.count_newly_failed)
+        progress.due = await call(store.select_due, retry_failed, limit)
+        if progress.due and not keep_earlier and await call(store.roster.has_lost_all_answers):
+            log.warning(_ALL_NEW, job)
         if dry_run:
-            return progress.status(await _first_request(disk))
-        await disk.in_store_thread(store.commit_input)
-        await Run(sender, disk, progress, retry_failed).send_all(stop or asyncio.Event())
-        return progress.status()
+            progress.first_request = await _first_request(store_thread)
+        else:
+            await call(store.commit_input)
+            run = Run(sender, pool, store_thread, progress, retry_failed)
+            await run.send_all(stop or asyncio.Event())
     finally:
-        await disk.close()
+        await store_thread.close()
+    if watcher.error:
+        raise watcher.error
+    return progress.status()
+
+
+class _Watcher:
+    """The user's `on_progress`. If it raises, the run stops gently, so nothing paid is lost."""
+
+    def __init__(self, hook: Callable[[JobStatus], object] | None, switch: StopSwitch) -> None:
+        self.error: Exception | None = None
+        self._hook, self._switch = hook, switch
+
+    def tell(self, status: JobStatus) -> None:
+        try:
+            if self._hook and not self.error:
+                self._hook(status)
+        except Exception as error:
+            self.error = error
+            self._switch.stop()
 
 
 def _check_limits(
@@ -133,61 +157,8 @@ def _check_limits(
         checked_line(run_id, "run_id", 256)
 
 
-async def _prepare_input(
-    disk: BackgroundStore, items: Sources, sender: Sender, progress: Progress
-) -> Sources:
-    """Note in the job where its input comes from, and return the input as the job reads it."""
-    store = disk.store
-    if isinstance(items, InputFile):
-        file = items._for_job(store.first_format)
-        await disk.in_store_thread(store.set_input_file, file._path, file._state_columns)
-        return file
-    if isinstance(items, Paginator):
-        if window := window_of(items._listing):
-            await disk.in_store_thread(store.add_window, *window)
-        return _with_patience(items._listing, sender.patience, progress)
-    return items
-
-
-def _with_patience(listing: Listing[Any], patience: float, progress: Progress) -> Paginator[Any]:
-    """The same listing, which waits out an outage as the rest of the run does."""
-    settings = listing.settings
-
-    def on_attempt(attempt: Attempt) -> None:
-        progress.stop_waiting()
-        if attempt.next == "resend":
-            reply = attempt.status_code or "no reply"
-            progress.delayed_by = ServiceError(f"The listing of Sessions gets {reply}.")
-            progress.seconds_waited = attempt.elapsed
-            progress.report()
-        if settings.on_attempt:
-            settings.on_attempt(attempt)
-
-    retry = evolve(settings.retry, max_resends=sys.maxsize)
-    patient = evolve(settings, retry=retry, timeout=patience, on_attempt=on_attempt)
-    return Paginator(evolve(listing, settings=patient))
-
-
-async def _load(disk: BackgroundStore, items: Sources, progress: Progress) -> None:
-    """Put the items into the job, a batch at a time."""
-    roster = disk.store.roster
-    batch: list[InputRow] = []
-    busy, size = [], 0
-    async for source in iterate(items):
-        if isinstance(source, Session) and not source.at_rest:
-            busy.append(source.id)
-            continue
-        batch.append(row := InputRow.of(source))
-        size += len(row.subject or b"") + len(row.columns)
-        if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
-            progress.counts["repeated"] += await disk.in_store_thread(roster.add, batch)
-            batch, size = [], 0
-    progress.counts["repeated"] += await disk.in_store_thread(roster.add, batch)
-    await disk.in_store_thread(roster.set_busy, busy)
-
-
-async def _first_request(disk: BackgroundStore) -> bytes | None:
-    due = await disk.in_store_thread(disk.store.due, 0)
+async def _first_request(store_thread: BackgroundStore) -> bytes | None:
+    due = await store_thread.call(store_thread.store.due, 0)
     if not due:
         return None
-    return disk.store.questions.body(due[0].subject, validate=False)
+    return store_thread.store.questions.body(due[0].subject, validate=False)

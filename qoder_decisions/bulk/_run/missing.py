@@ -1,36 +1,66 @@
 """Telling a missing Session from a wrong URL. Both give a 404 with no code."""
 
-from contextlib import suppress
+import asyncio
+import math
 
 from ..._calls.call import Call, Settings
-from ..._calls.marker import list_once
-from ..._errors import DeadlineExceededError, DecisionsError, MissingSessionError, NotFoundError
-from ..._records import Decision, Page
+from ..._calls.replays import listing_request
+from ..._errors import DecisionsError, MissingSessionError, NotFoundError, kind_of
+from ..._wire.replies import read_decisions
 
-_CHECKS = 3  # A gateway's 404s can come and go.
+_PROOF_GAP_SECONDS = 1.0  # One proof of the URL serves all the 404s of this time.
+_DISTRUST_SECONDS = 60.0  # A gateway's 404s come and go. After one, none is believed for so long.
+
+_MISSING = (
+    "The Session does not exist or is archived, its Identity is disabled or deleted, "
+    "or this token cannot see it."
+)
 
 
-async def confirm_missing(
-    error: NotFoundError, session_id: str, settings: Settings
-) -> NotFoundError:
-    """Return a `MissingSessionError` if listings show that the Session is at fault.
+class MissingSessions:
+    """Checks 404s, one at a time.
 
-    They do if Decisions can be listed, but not those of this Session.
+    A Session is missing if Decisions can be listed after its 404, but not its own.
     """
-    with suppress(DeadlineExceededError):
-        for _ in range(_CHECKS):
-            if isinstance(await _list(settings), DecisionsError):
-                return error
-            if not isinstance(await _list(settings, session_id=session_id), NotFoundError):
-                return error
-        missing = MissingSessionError("The Session is archived, or this token cannot see it.")
-        vars(missing).update(vars(error), message=missing.message)
-        return missing
-    return error
 
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._clock = asyncio.get_running_loop().time
+        self._lock = asyncio.Lock()
+        self._proven_at = self._distrust_until = -math.inf
 
-async def _list(settings: Settings, **filters: str) -> Page[Decision] | DecisionsError:
-    call = Call(settings, None)
-    result = await list_once(call, limit=1, **filters)
-    call.report("return")
-    return result
+    async def check(self, error: NotFoundError, session_id: str) -> DecisionsError:
+        """Return a `MissingSessionError`, the same error, or the fault that stopped the check."""
+        met_at = self._clock()
+        async with self._lock:
+            if self._clock() < self._distrust_until:
+                return error
+            problem = await self._prove_url(after=met_at)
+            if problem is None:
+                problem = await self._error_of_listing(session_id=session_id)
+                if isinstance(problem, NotFoundError):
+                    missing = MissingSessionError(_MISSING)
+                    vars(missing).update(vars(error), message=_MISSING)
+                    return missing
+            if problem and kind_of(problem).is_temporary:
+                return problem
+            self._distrust_until = self._clock() + _DISTRUST_SECONDS
+            return error
+
+    async def _prove_url(self, after: float) -> DecisionsError | None:
+        if self._proven_at >= after:
+            return None
+        await asyncio.sleep(max(self._proven_at + _PROOF_GAP_SECONDS - self._clock(), 0))
+        began = self._clock()
+        problem = await self._error_of_listing()
+        if problem is None:
+            self._proven_at = began
+        return problem
+
+    async def _error_of_listing(self, **filters: str) -> DecisionsError | None:
+        request = listing_request(limit=1, **filters)
+        try:
+            await Call(self._settings, None).fetch(request, read_decisions)
+        except DecisionsError as error:
+            return error
+        return None

@@ -1,22 +1,17 @@
-"""One run of a job. It sends what is due, then tries again what is worth it, round by round."""
+"""One run of a job. It sends what is due, with repeats in between, and then repeats in rounds."""
 
 import asyncio
-import json
-import math
 import time
+from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 
-import orjson
-from attrs import asdict
+import anyio
 
 from ..._calls.call import Call
-from ..._calls.feedback import TELLING_REFUSALS
-from ..._calls.link import Link
-from ..._calls.marker import Marker
-from ..._calls.operation import Operation
+from ..._calls.facts import Earlier, Ending, Order
+from ..._calls.replays import list_records, listing_request
 from ..._errors import (
     DeadlineExceededError,
     DecisionsError,
@@ -25,300 +20,263 @@ from ..._errors import (
     code_of,
     kind_of,
 )
-from ..._records import Context, Decision
-from ..._retry import is_too_long, longest_wait
+from ..._retry import is_too_long
+from ..._wire.limits import MAX_PAGE_SIZE
+from ..._wire.replies import read_decisions
+from .._blame import Blame, FailedTry, is_suspect
 from .._errors import JobError
 from .._keys import key_of
-from .._lifecycle import (
-    FEW_ITEMS,
-    RULES,
-    RUNS_TO_FAIL,
-    FailedTry,
-    ItemToSend,
-    ItemUpdate,
-    OutageDetector,
-    counts_as_failed_run,
-    needs_new_key,
-    proof_for,
-    status_after,
-    to_try_again,
-    with_new_key,
-)
 from .._store.background import BackgroundStore
+from .._store.writer import Due
 from .._tasks import task_group
-from .sender import Sender, Try, Work
+from .._tries import JobItem, after_try, is_stuck, key_for_next_try, with_new_key
+from .line import Line
+from .pool import Pool, Work
+from .sender import Sender
 from .status import Progress
 
 # So many items go out before the first try has ended, in case all answers are unusable.
 _TRIAL_ITEMS = 32
 _TRIAL_SECONDS = 10.0
 
-_TICK = 1.0
-_NOTICE_AFTER = 3.0  # The seconds with nothing completing that count as waiting.
+_LONGEST_PAUSE = 4  # Between two rounds, as a multiple of the policy's `max_wait`.
+_TICK_SECONDS = 1.0
+_NOTICE_AFTER_SECONDS = 3.0  # So long with nothing completing counts as waiting.
 
 
 class Run:
-    """Sends the items that the store has lined up, and applies their life-cycle."""
+    """Sends the items that the store has lined up, and saves what each try shows."""
 
     def __init__(
-        self, sender: Sender, disk: BackgroundStore, progress: Progress, retry_failed: bool
+        self,
+        sender: Sender,
+        pool: Pool,
+        store_thread: BackgroundStore,
+        progress: Progress,
+        retry_failed: bool,
     ) -> None:
-        self._sender, self._disk, self._progress = sender, disk, progress
-        self._store = disk.store
+        self._sender, self._pool, self._progress = sender, pool, progress
+        self._switch, self._patience = sender.switch, sender.patience
+        self._store_thread, self._store = store_thread, store_thread.store
         self._retry_failed = retry_failed
-        self._detector = OutageDetector()
-        self._marker: Marker | None = None
-        self._round = 0
-        self._last_progress = sender.clock()
+        self._line, self._blame = Line(store_thread), Blame()
+        self._unjudged: deque[FailedTry] = deque()
+        self._unsent: set[int] = set()  # The numbers of items whose first try sent nothing.
         self._trial_is_over = asyncio.Event()
-        self._should_scatter = False
-        self._open: dict[int, FailedTry] = {}  # By the item's number.
+        self._knows_all_records = self._has_answers = self._should_scatter = False
+        self._has_sent = self._has_learnt = False  # Both are about this round.
         self._disk_error: JobError | None = None
-        sender.sets_aside_in_outage = True
 
     async def send_all(self, stop: asyncio.Event) -> None:
         """Go on until nothing is left to try, or something stops the run."""
+        self._patience.renew()
         self._progress.report()
         async with task_group() as group:
             group.start_soon(self._relay, stop)
             group.start_soon(self._watch_patience)
-            await self._fetch_marker()
+            await self._list_earlier_records()
             await self._run_rounds()
             group.cancel_scope.cancel()
         if self._disk_error:
             raise self._disk_error
-        await self._count_failed_runs()
-        await self._disk.in_store_thread(self._store.finish)
+        await self._store_thread.call(self._store.finish)
         self._progress.stop_waiting()
 
     async def _relay(self, stop: asyncio.Event) -> None:
         await stop.wait()
-        self._sender.stop()
+        self._switch.stop()
 
     def _stop_for(self, error: DecisionsError) -> None:
         self._progress.stopped_by = self._progress.stopped_by or error
-        self._sender.stop()
-
-    @property
-    def _patience_left(self) -> float:
-        waited = self._sender.clock() - self._last_progress
-        return self._sender.patience + self._sender.gap - waited
+        self._switch.stop()
 
     async def _watch_patience(self) -> None:
-        sender, progress = self._sender, self._progress
-        while (left := self._patience_left) > 0:
-            await asyncio.sleep(min(left + 0.001, _TICK))
-            waited = sender.clock() - self._last_progress
-            if sender.last_error and waited >= _NOTICE_AFTER:
-                progress.delayed_by, progress.seconds_waited = sender.last_error, waited
+        patience, progress = self._patience, self._progress
+        while patience.left > 0:
+            await asyncio.sleep(min(patience.left + 0.001, _TICK_SECONDS))
+            if patience.last_error and patience.waited >= _NOTICE_AFTER_SECONDS:
+                progress.delayed_by, progress.seconds_waited = patience.last_error, patience.waited
                 progress.report()
-        if not sender.is_stopped:
-            silence = DeadlineExceededError(f"Nothing completed for {sender.patience:g} s.")
-            self._stop_for(sender.last_error or silence)
+        if not self._switch.is_stopped:
+            silence = DeadlineExceededError(f"Nothing completed for {patience.seconds:g} s.")
+            self._stop_for(patience.last_error or silence)
 
-    async def _fetch_marker(self) -> None:
-        """With the newest record from before the run, replays can be told from evaluations."""
-        if not await self._disk.in_store_thread(self._store.any_due_was_sent):
-            self._marker = Marker(None)  # None of these keys has a record from before the run.
-            return
-        call = Call(self._sender.settings, None)
-        with suppress(DeadlineExceededError):
-            self._marker = await Marker.fetch(call)
-            call.report("return")
+    async def _list_earlier_records(self) -> None:
+        """A record that is listed before the run is proven to be a replay."""
+        if sent := await self._store_thread.call(self._store.count_due_and_sent):
+            call, pages = Call(self._sender.settings, None), sent // MAX_PAGE_SIZE + 2
+            with suppress(DeadlineExceededError):
+                is_whole = await list_records(call, self._sender.ledger, pages=pages)
+                self._knows_all_records = bool(is_whole)
+                call.report("return")
 
     async def _run_rounds(self) -> None:
-        idle_rounds = 0
+        policy = self._sender.settings.retry
+        pause = policy.initial_wait
         while True:
-            completed = self._progress.counts["completed"]
-            await self._sender.run_all(self._work())
-            if self._disk_error:
+            self._has_sent = self._has_learnt = False
+            await self._pool.run_all(self._work())
+            await self._judge(len(self._unjudged))
+            now, repeat_at = self._sender.clock(), self._line.first_repeat_at
+            has_more = self._line.repeats or await self._may_start_new_item()
+            is_held_by_cap = self._sender.ledger.is_used_up and not self._has_sent
+            if self._switch.is_stopped or not has_more or (is_held_by_cap and repeat_at <= now):
                 return
-            is_idle = self._progress.counts["completed"] == completed
-            idle_rounds = idle_rounds + 1 if is_idle else 0
-            is_retry = self._round > 0
-            is_small = self._progress.counts["due"] < FEW_ITEMS
-            is_stalled = is_idle and (is_retry or is_small)
-            again = to_try_again(await self._settle(), is_stalled=is_stalled)
-            again = [f for f in again if not is_too_long(f.error.retry_after, self._patience_left)]
-            if not again or self._sender.is_stopped:
-                return
-            retry_after = max(failure.error.retry_after or 0 for failure in again)
-            wait = longest_wait(self._sender.settings.retry, idle_rounds)
-            await self._sender.sleep(max(wait, retry_after))
-            positions = [failure.item.position for failure in again]
-            await self._disk.in_store_thread(self._store.select_again, positions)
-            self._round += 1
+            if self._has_learnt:
+                pause = policy.initial_wait
+            await self._switch.sleep(max(pause, repeat_at - now))
+            pause = min(2 * pause, _LONGEST_PAUSE * policy.max_wait)
 
     async def _work(self) -> AsyncGenerator[Work, None]:
-        """The items in line. If the first ones all fail, the others are taken from all over."""
-        turn, started, is_scattered = 0, 0, False
-        while batch := await self._disk.in_store_thread(self._store.due, turn):
-            for item in batch:
-                if self._should_scatter and not is_scattered:
-                    await self._disk.in_store_thread(self._store.scatter, turn)
-                    is_scattered = True
-                    break
-                if started == _TRIAL_ITEMS and self._round == 0:
-                    await self._sender.wait_for(self._trial_is_over, _TRIAL_SECONDS)
-                turn, started = item.turn, started + 1
-                yield Work(partial(self._score, item), len(item.subject), is_retry=self._round > 0)
+        """New items, each followed by a repeat if there is one. Then the other repeats."""
+        while await self._may_start_new_item():
+            yield self._as_work(self._line.take_new(), is_first=True)
+            await self._judge(self._count_ready_failures())
+            if self._line.repeats and (due := await self._line.take_repeat(self._sender.clock())):
+                yield self._as_work(due, is_first=False)
+        for _ in range(self._line.repeats):
+            await self._sender.wait_for_line()
+            if self._switch.is_stopped:
+                return
+            if due := await self._line.take_repeat(self._sender.clock()):
+                yield self._as_work(due, is_first=False)
 
-    async def _score(self, item: ItemToSend) -> None:
-        order = self._detector.start()
-        operation, tried = await self._send(item)
-        if self._is_stuck(item, operation, tried):
-            await self._disk.in_store_thread(self._store.assign_new_key, item.number)
-            item = with_new_key(item)
-            operation, tried = await self._send(item)
-        self._progress.counts["evaluations"] = self._sender.budget.evaluations
-        if operation.gave_up and not operation.call.attempts:
-            self._detector.skip(order)
-            return
-        if isinstance(tried.result, Decision):
-            update = self._note_answer(item, order, operation, tried, tried.result)
-        else:
-            update = self._note_error(item, order, operation, tried, tried.result)
+    async def _may_start_new_item(self) -> bool:
+        ledger = self._sender.ledger
+        if self._blame.next_place == _TRIAL_ITEMS:
+            with self._switch.until_stopped(), anyio.move_on_after(_TRIAL_SECONDS):
+                await self._trial_is_over.wait()
+        await self._sender.wait_for_line()
+        await self._pool.wait_while(lambda: ledger.is_used_up)
+        if self._should_scatter:
+            await self._line.scatter()
+        if self._switch.is_stopped or ledger.is_used_up:
+            return False
+        return await self._line.has_new()
+
+    def _as_work(self, due: Due, *, is_first: bool) -> Work:
+        place = self._blame.next_place
+        if is_first:
+            self._blame.begin_first_try(due.item)
+            self._unsent.add(due.item.number)
+        return Work(partial(self._try, due.item, due.subject, place), len(due.subject))
+
+    async def _try(self, item: JobItem, subject: bytes, place: int) -> None:
+        is_first = item.number in self._unsent
         try:
-            await self._disk.save(update)
+            item = await self._change_key(item, key_for_next_try(item))
+            ending = await self._send(item, subject)
+            if self._retry_failed and is_first and is_stuck(item, ending):
+                item = await self._change_key(item, with_new_key(item))
+                ending = await self._send(item, subject)
+            self._blame.end_try(item, place, ending)
+            if ending.gave_up and ending.sent_at is None:
+                self._line.add_repeat(item)
+                return
+            updated = after_try(item, ending, time.time())
+            self._react_to(ending, item, updated, place)
+            await self._store_thread.save(updated)
         except JobError as error:
             self._disk_error = error
-            self._sender.stop()
-        self._progress.move(item.status, update.status)
-        if self._round == 0:
-            self._progress.counts["done"] += 1
+            self._switch.stop()
+            return
+        self._unsent.discard(item.number)
+        self._progress.count_try(item, updated, ending, is_first=is_first)
+        self._progress.evaluations = self._sender.ledger.evaluations
         self._progress.report()
 
-    async def _send(self, item: ItemToSend) -> tuple[Operation, Try]:
+    async def _change_key(self, old: JobItem, new: JobItem) -> JobItem:
+        """A new key is saved before it is sent, so that a crash cannot lose it."""
+        if new is not old:
+            await self._store_thread.save(new)
+        return new
+
+    async def _send(self, item: JobItem, subject: bytes) -> Ending:
         questions = self._store.questions
-        body = questions.body(item.subject, validate=False)
-        key = key_of(self._store.salt, item.id, item.revision, item.generation, body)
-        link = Link(item.link, is_unused=not (item.tried or item.may_have_completed))
-        operation = self._sender.operation(questions, body, key, link)
-        operation.marker = self._marker
-        operation.feedback.has_gone_wrong = self._detector.is_suspect(item)
-        if self._detector.has_failed_alone(item):
-            operation.feedback.refusals = TELLING_REFUSALS
         try:
-            questions.check_size(body)
+            body = questions.body(subject)
         except InvalidRequestError as error:
-            return operation, Try(error, math.inf, math.inf)
-        if item.may_have_completed:
-            return operation, await self._sender.send(operation, item.session_id, item.decision_id)
-        operation.known_failure = item.decision_id
-        return operation, await self._sender.send(operation, item.session_id)
-
-    def _is_stuck(self, item: ItemToSend, operation: Operation, tried: Try) -> bool:
-        """Whether `retry_failed` gives an item a new key, after this replay of its old one."""
-        if not self._retry_failed or self._round > 0 or operation.gave_up:
-            return False
-        error = tried.result
-        return isinstance(error, DecisionsError) and needs_new_key(item, error, operation.link)
-
-    def _note_answer(
-        self, item: ItemToSend, order: int, operation: Operation, tried: Try, decision: Decision
-    ) -> ItemUpdate:
-        if not operation.evaluations:  # A replay does not show that the judge works.
-            self._detector.skip(order)
-        elif (self._round and item.may_have_completed) or not (
-            operation.link.is_unused or self._marker
-        ):
-            # An earlier try may have started the evaluation.
-            self._detector.answered(order, -math.inf, tried.last_post)
-        else:
-            self._detector.answered(order, tried.last_fresh_post, tried.last_post)
-        self._open.pop(item.number, None)
-        self._trial_is_over.set()
-        self._note_progress()
-        if decision.emulated:
-            self._progress.counts["emulated"] += 1
-        if not operation.evaluations:
-            self._progress.counts["replays"] += 1
-        return ItemUpdate(
-            item.number,
-            "completed",
-            operation.link.number,
-            judged_at=(decision.completed_at or datetime.now(UTC)).timestamp(),
-            decision_id=decision.id,
-            answers=orjson.dumps({a.name: a.result for a in decision.answers}).decode(),
-            context=json.dumps(asdict(decision.context or Context())),
-            emulated=decision.emulated,
+            return Ending(error, item.key_number)
+        key = key_of(self._store.salt, item.key_id, item.revision, item.generation, body)
+        earlier = Earlier(
+            key_number=item.key_number,
+            has_no_unseen_record=item.is_new or self._knows_all_records,
+            record=item.decision_id,
+            may_have_completed=item.in_doubt and not item.has_failed_record,
+            is_suspect=self._blame.may_be_bad(item),
         )
+        return await self._sender.send(Order(questions, body, key), earlier, item.session_id)
 
-    def _note_error(
-        self, item: ItemToSend, order: int, operation: Operation, tried: Try, error: DecisionsError
-    ) -> ItemUpdate:
-        kind, link = kind_of(error), operation.link
+    def _react_to(self, ending: Ending, before: JobItem, after: JobItem, place: int) -> None:
+        """Note progress, or keep a failure to be judged. Stop if no item could do better."""
+        error, self._has_sent = ending.result, True
+        if not isinstance(error, DecisionsError) or kind_of(error) is Kind.BAD_INPUT:
+            self._has_answers |= after.status == "completed"
+            self._trial_is_over.set()
+            self._note_progress()
+            return
+        kind = kind_of(error)
+        self._patience.last_error = error
+        self._unjudged.append(FailedTry(after, place, error, ending))
         if kind is not Kind.UNUSABLE:
             self._trial_is_over.set()
-        if kind is Kind.BAD_INPUT:
-            self._detector.skip(order)
-            self._open.pop(item.number, None)
-            self._note_progress()
-            self._progress.counts["newly_failed"] += 1
-        else:
-            self._sender.last_error = error
-            failure = FailedTry(
-                item._replace(subject=b""),
-                order,
-                error,
-                proof_for(error, item.session_id),
-                tried.first_post,
-                tried.last_post,
-                was_cut_short=operation.gave_up,
-                is_stuck=link.has_failed,
-                is_suspect=self._detector.is_suspect(item),
-            )
-            self._react_to(failure, is_one_of_many=self._detector.failed(failure))
-        return ItemUpdate(
-            item.number,
-            status_after(item, error),
-            link.number,
-            judged_at=time.time(),
-            decision_id=link.decision_id or error.decision_id,
-            error_code=code_of(error),
-            error_message=error.message,
-            refused_without_record=link.refused_without_record,
-            may_have_completed=link.may_have_completed or kind is Kind.UNUSABLE,
+        # A firewall may forbid one row. That is likely if others pass, or if it did so before.
+        is_one_row = kind is Kind.FORBIDDEN and (
+            self._has_answers or before.error_code == code_of(error)
         )
-
-    def _react_to(self, failure: FailedTry, *, is_one_of_many: bool) -> None:
-        error, kind = failure.error, failure.kind
-        if failure.item.failed_runs and failure.item.error_code == code_of(error):
-            return  # It is a suspect, and its failing again says nothing about the others.
-        cannot_be_waited_out = is_one_of_many and not RULES[kind].waits_it_out
-        asks_too_much = is_too_long(error.retry_after, self._sender.patience)
-        if kind.stops_the_run or cannot_be_waited_out or asks_too_much:
+        is_one_of_many = self._blame.is_in_a_streak(place) and not is_suspect(before)
+        self._should_scatter |= is_one_of_many
+        if (
+            (kind.stops_the_run and not is_one_row)
+            or (is_one_of_many and not kind.is_temporary)
+            or is_too_long(error.retry_after, self._patience.seconds)
+        ):
             self._stop_for(error)
-        elif kind is Kind.FAULT and (is_one_of_many or self._sender.queue.throttle.pause):
-            self._should_scatter = True
 
     def _note_progress(self) -> None:
-        self._last_progress = self._sender.clock()
-        self._sender.last_error = None
+        self._has_learnt = True
+        self._patience.renew()
         self._progress.stop_waiting()
 
-    async def _settle(self) -> list[FailedTry]:
-        """Fail the items that this round has shown to be at fault, and return the others."""
-        failures = self._detector.settle()
-        self._open.update((failure.item.number, failure) for failure in failures)
-        await self._record_failures([failure for failure in failures if failure.is_own], counted=[])
-        return [failure for failure in failures if not failure.is_own]
+    def _count_ready_failures(self) -> int:
+        count = 0
+        for failure in self._unjudged:
+            if not self._blame.can_judge(failure):
+                break
+            count += 1
+        return count
 
-    async def _count_failed_runs(self) -> None:
-        due = self._progress.counts["due"]
-        counted = [f for f in self._open.values() if counts_as_failed_run(f, due)]
-        failed = [f for f in counted if f.item.failed_runs + 1 >= RUNS_TO_FAIL]
-        await self._record_failures(failed, counted)
-
-    async def _record_failures(self, failed: list[FailedTry], counted: list[FailedTry]) -> None:
-        if not failed and not counted:
+    async def _judge(self, count: int) -> None:
+        """Judge the oldest failed tries: fail their items, or line them up again."""
+        if not count or self._switch.is_stopped:
             return
-        numbers = [failure.item.number for failure in failed]
-        await self._disk.in_store_thread(
-            self._store.save_failures, numbers, [failure.item.number for failure in counted]
-        )
-        for failure in failed:
-            del self._open[failure.item.number]
-            self._progress.move(failure.item.status, "failed")
-            self._progress.counts["newly_failed"] += 1
-        self._progress.report()
+        failures = [self._unjudged.popleft() for _ in range(count)]
+        read_error = None
+        if not all(failure.ending.has_failed_record for failure in failures):
+            read_error = await self._try_a_read()
+        changed = []
+        for failure in failures:
+            item, try_again = self._blame.judge(failure, read_error)
+            if try_again:
+                wait = failure.error.retry_after or 0
+                self._line.add_repeat(item, self._sender.clock() + wait)
+            if item != failure.item:
+                changed.append(item)
+                self._has_learnt = True
+            if item.status != failure.item.status:
+                self._progress.move(failure.item.status, item.status)
+                self._progress.newly_failed += 1
+                self._note_progress()
+        if changed:
+            await self._store_thread.call(self._store.save_items, changed)
+            self._progress.report()
+
+    async def _try_a_read(self) -> DecisionsError | None:
+        """What a free read meets just now. It is not repeated."""
+        call = Call(self._sender.settings, None)
+        try:
+            result = await call.attempt(listing_request(limit=1), read_decisions)
+        except DeadlineExceededError as error:
+            return error
+        call.report("return")
+        return result if isinstance(result, DecisionsError) else None

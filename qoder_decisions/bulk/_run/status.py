@@ -1,13 +1,13 @@
 """Where a job stands."""
 
-from collections import Counter
 from collections.abc import Callable
 
-import attrs
-from attrs import field, frozen
+from attrs import define, field, fields_dict, frozen
 
-from ..._errors import DecisionsError
-from .._lifecycle import Status
+from ..._calls.facts import Ending
+from ..._errors import DecisionsError, Kind, kind_of
+from .._items import Status
+from .._tries import JobItem
 
 
 @frozen(kw_only=True)
@@ -32,6 +32,7 @@ class JobStatus:
         outside_sample: The rows of the input that `sample` leaves out.
         delayed_by: The error that makes the run wait just now.
         seconds_waited: How long nothing has completed, while `delayed_by` is set.
+        unknown_statuses: The statuses of `busy` Sessions that this release does not know.
     """
 
     completed: int
@@ -51,44 +52,60 @@ class JobStatus:
     outside_sample: int = 0
     delayed_by: DecisionsError | None = None
     seconds_waited: float = 0.0
+    unknown_statuses: tuple[str, ...] = ()
 
 
+@define
 class Progress:
-    """The running figures behind a `JobStatus`.
+    """The running figures behind a `JobStatus`, which says what each one means.
 
     Attributes:
-        counts: The numbers, under the names of JobStatus's fields.
+        on_report: Gets each status.
     """
 
-    def __init__(self, on_progress: Callable[[JobStatus], object] | None) -> None:
-        self.counts: Counter[str] = Counter()
-        self.stopped_by: DecisionsError | None = None
-        self.delayed_by: DecisionsError | None = None
-        self.seconds_waited = 0.0
-        self._on_progress = on_progress
+    on_report: Callable[[JobStatus], object] | None
+    completed: int = 0
+    failed: int = 0
+    pending: int = 0
+    due: int = 0
+    done: int = 0
+    evaluations: int = 0
+    busy: int = 0
+    repeated: int = 0
+    earlier: int = 0
+    emulated: bool = False
+    stopped_by: DecisionsError | None = None
+    first_request: bytes | None = None
+    replays: int = 0
+    newly_failed: int = 0
+    outside_sample: int = 0
+    delayed_by: DecisionsError | None = None
+    seconds_waited: float = 0.0
+    unknown_statuses: tuple[str, ...] = ()
+
+    def count_try(self, before: JobItem, after: JobItem, ending: Ending, *, is_first: bool) -> None:
+        """Count what one try has made of an item."""
+        self.move(before.status, after.status)
+        self.done += is_first
+        if isinstance(ending.result, DecisionsError):
+            self.newly_failed += kind_of(ending.result) is Kind.BAD_INPUT
+        else:
+            self.emulated |= after.emulated
+            self.replays += ending.evaluations == 0
 
     def move(self, was: Status, now: Status) -> None:
         """Count an item's change of status."""
-        self.counts[was] -= 1
-        self.counts[now] += 1
+        self.completed += (now == "completed") - (was == "completed")
+        self.failed += (now == "failed") - (was == "failed")
+        self.pending += (now == "pending") - (was == "pending")
 
     def stop_waiting(self) -> None:
         self.delayed_by = None
         self.seconds_waited = 0.0
 
-    def status(self, first_request: bytes | None = None) -> JobStatus:
-        return JobStatus(
-            **{name: self.counts[name] for name in _COUNTS},
-            emulated=self.counts["emulated"] > 0,
-            stopped_by=self.stopped_by,
-            first_request=first_request,
-            delayed_by=self.delayed_by,
-            seconds_waited=self.seconds_waited,
-        )
+    def status(self) -> JobStatus:
+        return JobStatus(**{name: getattr(self, name) for name in fields_dict(JobStatus)})
 
     def report(self) -> None:
-        if self._on_progress:
-            self._on_progress(self.status())
-
-
-_COUNTS = [field.name for field in attrs.fields(JobStatus) if field.type is int]
+        if self.on_report:
+            self.on_report(self.status())

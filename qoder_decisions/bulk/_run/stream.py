@@ -7,8 +7,10 @@ from functools import partial
 
 import anyio
 
-from ..._blocking import Client
-from ..._calls.link import Link
+from ..._blocking import Client, async_side
+from ..._calls.facts import NEW_KEY, NOTHING_KNOWN, Order
+from ..._calls.hooks import log
+from ..._calls.ledger import Ledger
 from ..._client import AsyncClient
 from ..._errors import DecisionsError
 from ..._records import Decision
@@ -16,7 +18,15 @@ from ..._rubric import Questions, prepare_questions
 from .._items import Item, Outcome, Sources, as_item, iterate
 from .._keys import id_of, key_of, subject_of
 from .._tasks import task_group
-from .sender import CONCURRENCY, Sender, Work
+from .pool import CONCURRENCY, Pool, Work
+from .sender import Sender
+from .waiting import Patience, StopSwitch
+
+_QUIET_SECONDS = 1.0  # Trouble from before so long with nothing to send is taken to be over.
+_EMPTY_RUN_ID = (
+    "The run id is empty, so this stream replays the Decisions of every other one with an "
+    "empty run id. For new evaluations, pass run_id=None."
+)
 
 
 @asynccontextmanager
@@ -43,17 +53,30 @@ async def stream(
         max_rate: The most new evaluations to ask for in a second.
     """
     prepared = prepare_questions(questions)
-    sender = Sender(client, concurrency, max_rate)
+    settings = async_side(client)._settings
+    pool, patience = Pool(concurrency), Patience(settings.timeout)
+    sender = Sender(settings, max_rate, Ledger(), patience, StopSwitch())
+    if run_id == "":
+        log.warning(_EMPTY_RUN_ID)
     salt = os.urandom(16).hex() if run_id is None else run_id
+    earlier = NEW_KEY if run_id is None else NOTHING_KNOWN
     writer, reader = anyio.create_memory_object_stream[Outcome | Exception]()
+    under_way, last_ended = 0, sender.clock()
 
     async def score(item: Item, body: bytes, key: str) -> None:
-        operation = sender.operation(prepared, body, key, Link(is_unused=run_id is None))
-        result = (await sender.send(operation, item.session_id)).result
+        nonlocal under_way, last_ended
+        if not under_way and sender.clock() - last_ended > _QUIET_SECONDS:
+            patience.renew()
+        under_way += 1
+        result = (await sender.send(Order(prepared, body, key), earlier, item.session_id)).result
+        under_way, last_ended = under_way - 1, sender.clock()
         if isinstance(result, Decision):
-            await writer.send(Outcome(item, result))
+            outcome = Outcome(item, result)
         else:
-            await writer.send(Outcome(item, error=result))
+            outcome = Outcome(item, error=result)
+        if outcome.status != "pending":
+            patience.renew()
+        await writer.send(outcome)
 
     async def work() -> AsyncGenerator[Work, None]:
         async for source in iterate(items):
@@ -66,11 +89,12 @@ async def stream(
                 yield Work(partial(writer.send, Outcome(item, error=error)), 0)
             else:
                 yield Work(partial(score, item, body, key), len(body))
+                await sender.wait_for_line()
 
     async def feed() -> None:
         with writer:
             try:
-                await sender.run_all(work())
+                await pool.run_all(work())
             except Exception as error:  # It follows the last outcome, which it must not cut off.
                 await writer.send(error)
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import anyio
 
-from .._lifecycle import ItemUpdate
+from .._tries import JobItem
 from .database import translate_sqlite_errors
 from .writer import Store
 
@@ -21,22 +21,22 @@ class BackgroundStore:
     def __init__(self, path: Path) -> None:
         self.store = Store(path)
         self._thread = ThreadPoolExecutor(1, "qoder-job")
-        self._unsaved: list[ItemUpdate] = []
+        self._unsaved: list[JobItem] = []
         self._saving = asyncio.Lock()
 
-    async def in_store_thread(self, function: Callable[..., T], *args: object) -> T:
+    async def call(self, function: Callable[..., T], *args: object) -> T:
         """Call one of the store's methods. SQLite's errors become a `JobError`."""
         with translate_sqlite_errors(self.store.path):
             return await asyncio.get_running_loop().run_in_executor(self._thread, function, *args)
 
-    async def save(self, update: ItemUpdate) -> None:
-        """Commit an update, together with all that gathered during the last write."""
+    async def save(self, item: JobItem) -> None:
+        """Commit an item, together with all that gathered during the last write."""
         batch = self._unsaved
-        batch.append(update)
+        batch.append(item)
         async with self._saving:
             if batch is self._unsaved:
                 self._unsaved = []
-                await self.in_store_thread(self.store.save_updates, batch)
+                await self.call(self.store.save_items, batch)
 
     async def close(self) -> None:
         """Close the file after the calls under way, even if this task is cancelled."""

@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..._records import Context, Failure
 from ..._rubric import named_questions
 from ..._wire.requests import PreparedQuestions
 from .._errors import JobError
-from .._lifecycle import Status
+from .._items import Status
 from .database import format_of, open_for_reading
 from .schema import CURRENT, IN_INPUT, ITEMS
 
@@ -159,7 +160,7 @@ class Snapshot:
             WHERE id = ? AND replaced.item != roster.item"""
         return self._db.execute(query, (item_id,)).fetchone() is not None
 
-    def windows(self, filters: str) -> list[tuple[float, float]]:
+    def listed_spans(self, filters: str) -> list[tuple[float, float]]:
         """The spans that were listed with these filters or with none, the earliest first."""
         if self._version == 1:
             return []
@@ -167,9 +168,10 @@ class Snapshot:
         return self._db.execute(query, (filters,)).fetchall()
 
     def _rows(self, fields: str) -> Iterator[Sequence[Any]]:
+        rows = self._db.execute(f"SELECT {fields} FROM {self._items} ORDER BY position")
         if self._with_replaced:
-            yield from self._db.execute(f"SELECT {fields} FROM {_STILL_UNANSWERED}")
-        yield from self._db.execute(f"SELECT {fields} FROM {self._items} ORDER BY position")
+            return chain(self._db.execute(f"SELECT {fields} FROM {_STILL_UNANSWERED}"), rows)
+        return rows
 
     def _row(self, fields: str, item_id: str) -> Any:
         query = f"SELECT {fields} FROM {self._items} AND id = ?"

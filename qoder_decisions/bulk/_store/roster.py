@@ -12,9 +12,8 @@ from typing import NamedTuple
 from ..._errors import InvalidRequestError, invalid
 from ..._records import Session
 from .._errors import InputError
-from .._items import Item, as_item
-from .._keys import content_id, digest, id_of, subject_of
-from .._lifecycle import Status
+from .._items import Item, Status, as_item
+from .._keys import content_hash, content_id, digest, id_of, subject_of
 from .schema import CURRENT, IN_INPUT, ITEMS
 
 
@@ -116,6 +115,47 @@ class Roster:
         """Make this run's rows the whole input."""
         self._db.execute("UPDATE job SET first_position = ?", (self.start,))
 
+    def pass_on_answers(self) -> None:
+        """Let each new row take over an item of the same content that has left the input.
+
+        The item keeps its answer or its key, so that a change of ids costs nothing.
+        """
+        if not self._last_old_item:
+            return
+        pairs = self._db.execute(
+            f"""WITH new AS (
+                SELECT position, number, fingerprint, content,
+                    row_number() OVER (PARTITION BY content ORDER BY position) AS rank
+                FROM {ITEMS} WHERE {IN_INPUT} AND number > :last
+            ), left_over AS (
+                SELECT number, content,
+                    row_number() OVER (PARTITION BY content ORDER BY answers IS NULL) AS rank
+                FROM items WHERE content IN (SELECT content FROM new) AND number <= :last
+                AND number NOT IN (SELECT item FROM roster WHERE {IN_INPUT})
+            )
+            SELECT position, new.number, fingerprint, left_over.number
+            FROM new JOIN left_over USING (content, rank) ORDER BY position""",
+            {"last": self._last_old_item},
+        )
+        for position, new, fingerprint, old in pairs.fetchall():
+            self._db.execute("DELETE FROM items WHERE number = ?", (new,))
+            self._db.execute("DELETE FROM subjects WHERE item = ?", (new,))
+            self._db.execute(
+                "UPDATE items SET fingerprint = ? WHERE number = ?", (fingerprint, old)
+            )
+            self._db.execute("UPDATE roster SET item = ? WHERE position = ?", (old, position))
+
+    def has_lost_all_answers(self) -> bool:
+        """Whether the job has answers, and none of them is for a row of its input."""
+        answers = "SELECT * FROM items WHERE status = 'completed'"
+        in_use = f"SELECT * FROM {ITEMS} WHERE {IN_INPUT} AND status = 'completed'"
+        query = f"SELECT EXISTS ({answers}) AND NOT EXISTS ({in_use})"
+        return bool(self._db.execute(query).fetchone()[0])
+
+    def busy(self) -> set[str]:
+        """The Sessions that were still running when they were last seen."""
+        return {session_id for (session_id,) in self._db.execute("SELECT id FROM busy")}
+
     def set_busy(self, ids: Iterable[str]) -> None:
         """Note the Sessions that are still running, and so are left for later."""
         self._db.execute("DELETE FROM busy")
@@ -172,10 +212,12 @@ class Roster:
         query = "SELECT number FROM items WHERE fingerprint = ?"
         if found := self._db.execute(query, (row.fingerprint,)).fetchone():
             return int(found[0])
+        content = row.subject and content_hash(str(row.revision), row.subject)
         number = self._db.execute(
-            "INSERT INTO items (fingerprint, revision, session_id, status, in_doubt)"
-            " VALUES (?, ?, ?, 'pending', ?)",
-            (row.fingerprint, row.revision, row.session_id, self.may_be_paid_for),
+            """INSERT INTO items
+            (fingerprint, key_id, revision, session_id, status, in_doubt, content)
+            VALUES (?, ?, ?, ?, 'pending', ?, ?)""",
+            (row.fingerprint, row.id, row.revision, row.session_id, self.may_be_paid_for, content),
         ).lastrowid
         assert number
         if row.error:

@@ -6,8 +6,10 @@ The SQL names are a stored format, and never change.
 
 import sqlite3
 
+from .._keys import content_hash
+
 APPLICATION_ID = 0x51444A42  # "QDJB"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _FORMAT_1 = (
     """CREATE TABLE job (
@@ -65,11 +67,25 @@ _FORMAT_2 = (
         item INTEGER NOT NULL,
         columns TEXT NOT NULL
     )""",
-    # The Sessions that the last listing found still running.
+    # The Sessions that were still running when they were last seen.
     "CREATE TABLE busy (id TEXT PRIMARY KEY)",
     # The spans of `updated_at` that were listed to their end, in seconds since the epoch.
     "CREATE TABLE windows (filters TEXT NOT NULL, since REAL NOT NULL, until REAL NOT NULL)",
     "PRAGMA user_version = 2",
+)
+
+_FORMAT_3 = (
+    # The chance that its failures were all bad luck. It takes the place of `failed_runs`.
+    "ALTER TABLE items ADD COLUMN chance REAL NOT NULL DEFAULT 1",
+    # The id that its keys follow from, which stays when another id takes the item over.
+    "ALTER TABLE items ADD COLUMN key_id TEXT",
+    "UPDATE items SET key_id = id FROM replaced WHERE item = number",
+    "UPDATE items SET key_id = id FROM roster WHERE item = number",
+    # A hash of its revision and what is judged, without its id.
+    "ALTER TABLE items ADD COLUMN content BLOB",
+    "UPDATE items SET content = content_hash(revision, subject) FROM subjects WHERE item = number",
+    "CREATE INDEX items_by_content ON items (content)",
+    "PRAGMA user_version = 3",
 )
 
 ITEMS = "roster CROSS JOIN items ON number = roster.item"
@@ -82,6 +98,7 @@ CURRENT = f"{IN_INPUT} AND NOT outside_sample"
 
 def migrate(db: sqlite3.Connection, version: int) -> None:
     """Bring a file to the current format, in the caller's transaction. 0 is a blank file."""
-    for step in (_FORMAT_1, _FORMAT_2)[version:]:
+    db.create_function("content_hash", 2, content_hash)
+    for step in (_FORMAT_1, _FORMAT_2, _FORMAT_3)[version:]:
         for statement in step:
             db.execute(statement)

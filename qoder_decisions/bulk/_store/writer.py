@@ -3,25 +3,36 @@
 import json
 import os
 import sqlite3
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._wire.requests import PreparedQuestions
 from .._errors import JobError
-from .._lifecycle import ItemToSend, ItemUpdate
+from .._tries import JobItem
 from .database import connect, format_of, locked
 from .roster import Roster
 from .schema import CURRENT, FORMAT_VERSION, IN_INPUT, ITEMS, migrate
 
 BATCH_ROWS, BATCH_BYTES = 256, 4 << 20
 
-# In the order of ItemToSend's fields.
-_TO_SEND = """turn, position, number, id, revision, session_id, generation, link, status, tried,
-    failed_runs, decision_id, error_code, turned_away, in_doubt, subject"""
-_NEW_KEY = "generation = generation + 1, link = 0, turned_away = 0, in_doubt = 0"
+_MOST_HELD_BACK, _LEAST_STEP = 50, 5
+
+# In the order of JobItem's fields.
+_ITEM = """number, ifnull(key_id, id), revision, session_id, generation, link, status, tried,
+    chance, decision_id, error_code, error_message, judged_at, turned_away, in_doubt,
+    NOT (tried OR in_doubt)"""
+# Steps of the golden ratio spread evenly over any length.
+_SCATTERED = "turn * 2654435761 % 4294967296"
+
+
+class Due(NamedTuple):
+    """An item in the line of a run, with what is judged."""
+
+    turn: int
+    subject: bytes
+    item: JobItem
 
 
 class Store:
@@ -46,6 +57,7 @@ class Store:
         self.path = path
         self._resources = ExitStack()
         self._is_provisional = False
+        self._last_in_order = 0  # The turns after this one are those that were held back.
 
     def open(self, questions: PreparedQuestions, base_url: str, run_id: str | None) -> None:
         """Open the job, or create it. Refuse one that has another rubric or service."""
@@ -91,7 +103,7 @@ class Store:
                 relative = os.path.relpath(path.resolve(), self.path.resolve().parent)
                 self._db.execute("UPDATE job SET input_path = ?", (relative,))
 
-    def add_window(self, filters: str, since: float, until: float) -> None:
+    def add_span(self, filters: str, since: float, until: float) -> None:
         """Note that the Sessions updated in this span were listed to the end."""
         self._db.execute("INSERT INTO windows VALUES (?, ?, ?)", (filters, since, until))
 
@@ -101,7 +113,7 @@ class Store:
         self._is_provisional = False
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def counts(self) -> Counter[str]:
+    def counts(self) -> dict[str, Any]:
         """The items by status, and the rows that are `earlier`, `outside_sample` or `busy`."""
         rows = self._db.execute(
             f"""SELECT status, count(*) FROM {ITEMS} WHERE {CURRENT} GROUP BY status
@@ -110,95 +122,83 @@ class Store:
                 WHERE {IN_INPUT} AND outside_sample
             UNION ALL SELECT 'busy', count(*) FROM busy"""
         )
-        return Counter(dict(rows))
+        return dict(rows)
 
     def select_due(self, retry_failed: bool, limit: int | None) -> int:
         """Line up the items that this run sends, and count them.
 
         Those tried least go first, so that bad items block no others. Then this run's
-        input goes before a backlog.
+        input goes before a backlog. A few from all over the line go last, so that bad items
+        at its end are followed by answers, and do not look like an outage.
         """
-        self._db.execute("CREATE TEMP TABLE due (turn INTEGER PRIMARY KEY AUTOINCREMENT, place)")
-        self._renew_refused()
-        return self._db.execute(
+        db = self._db
+        db.execute("CREATE TEMP TABLE due (turn INTEGER PRIMARY KEY AUTOINCREMENT, place)")
+        count = db.execute(
             f"""INSERT INTO due (place) SELECT position FROM {ITEMS}
             WHERE {CURRENT} AND (status = 'pending' OR status = 'failed' AND :retry_failed)
             AND number IN (SELECT item FROM subjects) AND id NOT IN busy
             ORDER BY tried, position < :start, position LIMIT ifnull(:limit, -1)""",
             {"retry_failed": retry_failed, "start": self.roster.start, "limit": limit},
         ).rowcount
-
-    def select_again(self, positions: Iterable[int]) -> None:
-        """Line up some items for another try, in place of all others."""
-        with self._transaction() as db:
-            db.execute("DELETE FROM due")
-            db.executemany("INSERT INTO due (place) VALUES (?)", zip(positions))
-            self._renew_refused()
+        self._last_in_order = count
+        held_back = f"FROM due WHERE turn <= {count} AND turn % ? = 0"
+        step = max(count // _MOST_HELD_BACK, _LEAST_STEP)
+        db.execute(
+            f"INSERT INTO due (place) SELECT place {held_back} ORDER BY {_SCATTERED}", (step,)
+        )
+        db.execute(f"DELETE {held_back}", (step,))
+        return count
 
     def scatter(self, after: int) -> None:
         """Line up the items after a turn anew, so that neighbours are far apart."""
         last = self._value("SELECT max(turn) FROM due")
-        # Steps of the golden ratio spread evenly over any length.
         self._db.execute(
-            f"""INSERT INTO due (place) SELECT place FROM due CROSS JOIN {ITEMS}
-            WHERE position = place AND turn > ? ORDER BY tried, turn * 2654435761 % 4294967296""",
-            (after,),
+            f"""INSERT INTO due (place) SELECT place FROM due WHERE turn > ?
+            ORDER BY turn > ?, {_SCATTERED}""",
+            (after, self._last_in_order),
         )
         self._db.execute("DELETE FROM due WHERE turn <= ?", (last,))
 
-    def any_due_was_sent(self) -> bool:
-        """Whether an earlier run has sent an item in the line, or may have."""
-        sent = f"""SELECT * FROM due CROSS JOIN {ITEMS}
+    def count_due_and_sent(self) -> int:
+        """How many items in the line an earlier run has sent, or may have."""
+        query = f"""SELECT count(*) FROM due CROSS JOIN {ITEMS}
             WHERE position = place AND (tried OR in_doubt)"""
-        return bool(self._value(f"SELECT EXISTS ({sent})"))
+        return int(self._value(query))
 
-    def due(self, after: int) -> list[ItemToSend]:
+    def due(self, after: int) -> list[Due]:
         """The next batch to send, from just after a turn."""
-        query = f"""SELECT {_TO_SEND} FROM due CROSS JOIN {ITEMS}
+        query = f"""SELECT turn, subject, {_ITEM} FROM due CROSS JOIN {ITEMS}
             CROSS JOIN subjects ON subjects.item = number
             WHERE position = place AND turn > ? ORDER BY turn"""
-        batch: list[ItemToSend] = []
+        batch: list[Due] = []
         size = 0
         with closing(self._db.execute(query, (after,))) as rows:
-            for row in rows:
-                batch.append(ItemToSend(*row))
-                size += len(batch[-1].subject)
+            for turn, subject, *fields in rows:
+                batch.append(Due(turn, subject, JobItem(*fields)))
+                size += len(subject)
                 if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
                     break
         return batch
 
-    def save_updates(self, updates: Iterable[ItemUpdate]) -> None:
-        """Commit what some tries have shown. Doubt lasts until the item gets a new key."""
+    def subject_of(self, number: int) -> bytes:
+        """What is judged of one item."""
+        return bytes(self._value("SELECT subject FROM subjects WHERE item = ?", number))
+
+    def save_items(self, items: Iterable[JobItem]) -> None:
+        """Commit some items as they now are."""
         with self._transaction() as db:
             db.executemany(
-                """UPDATE items SET status = :status, link = max(link, :link), tried = tried + 1,
-                judged_at = :judged_at, decision_id = ifnull(:decision_id, decision_id),
-                answers = :answers, context = :context, emulated = :emulated,
-                error_code = :error_code, error_message = :error_message,
-                turned_away = :refused_without_record, in_doubt = in_doubt OR :may_have_completed
-                WHERE number = :number""",
-                (update._asdict() for update in updates),
+                """UPDATE items SET generation = :generation, link = :key_number, status = :status,
+                tried = :tried, chance = :chance, judged_at = :judged_at,
+                decision_id = :decision_id, answers = :answers, context = :context,
+                emulated = :emulated, error_code = :error_code, error_message = :error_message,
+                turned_away = :was_refused, in_doubt = :in_doubt WHERE number = :number""",
+                (item._asdict() for item in items),
             )
-
-    def save_failures(self, failed: Iterable[int], counted: Iterable[int]) -> None:
-        """Mark some items as failed, and count a failed run against others."""
-        with self._transaction() as db:
-            db.executemany("UPDATE items SET status = 'failed' WHERE number = ?", zip(failed))
-            count = "UPDATE items SET failed_runs = failed_runs + 1 WHERE number = ?"
-            db.executemany(count, zip(counted))
-
-    def assign_new_key(self, number: int) -> None:
-        """Make an item a new request. This is committed before that is sent."""
-        query = f"UPDATE items SET {_NEW_KEY}, decision_id = NULL WHERE number = ?"
-        self._db.execute(query, (number,))
 
     def finish(self) -> None:
         """Note that every request of this run is accounted for."""
         self._db.execute("UPDATE job SET running = 0")
-
-    def _renew_refused(self) -> None:
-        # A refusal may be stored under the old key, with no record to show it.
-        self._db.execute(f"UPDATE items SET {_NEW_KEY} WHERE turned_away AND NOT in_doubt")
 
     def _bind_to(self, base_url: str) -> None:
         """A job belongs to the service that holds its first record."""
@@ -214,8 +214,8 @@ class Store:
             f"{self.path} was made with {difference}. Undo that, or name a new job file."
         )
 
-    def _value(self, query: str) -> Any:
-        return self._db.execute(query).fetchone()[0]
+    def _value(self, query: str, *values: object) -> Any:
+        return self._db.execute(query, values).fetchone()[0]
 
     def _drop_if_provisional(self) -> None:
         if self._is_provisional:

@@ -17,8 +17,8 @@ from ..._report.words import count
 from ..._rubric import Rubric
 from ...bulk._items import Sources
 from ...bulk._run.job import IGNORED_RUN_ID
-from ...bulk._run.sender import CONCURRENCY
-from ...bulk._run.windows import first_gap
+from ...bulk._run.pool import CONCURRENCY
+from ...bulk._run.spans import first_gap
 from ...bulk._safe_write import check_output_path
 from ...bulk._store.reader import snapshot
 from .._connect import run_with, with_client

@@ -37,7 +37,7 @@ class Gap(NamedTuple):
     catch_up_from: datetime
 
 
-def window_of(listing: Listing[Any]) -> ListedSpan | None:
+def span_of(listing: Listing[Any]) -> ListedSpan | None:
     """The span of a listing that begins now. None unless it is a whole one of Sessions."""
     is_partial = listing.after_id or listing.before_id or listing.max_items is not None
     if listing.path != SESSIONS_PATH or is_partial:
@@ -55,14 +55,14 @@ def window_of(listing: Listing[Any]) -> ListedSpan | None:
 
 def first_gap(job: str | os.PathLike[str], sessions: Paginator[Session]) -> Gap | None:
     """The earliest gap that a job would still have after this listing."""
-    window = window_of(sessions._listing)
-    assert window
+    span = span_of(sessions._listing)
+    assert span
     try:
         with snapshot(job) as view:
-            listed = view.windows(window.filters)
+            listed = view.listed_spans(span.filters)
     except JobError:  # It is a new job, or the runner will say what is wrong with it.
         return None
-    (start, complete_until), *later = sorted([*listed, (window.since, window.until)])
+    (start, complete_until), *later = sorted([*listed, (span.since, span.until)])
     for since, until in later:
         if since > complete_until:
             moments = complete_until, since, max(complete_until - _MARGIN_SECONDS, start)

@@ -1,0 +1,56 @@
+"""What a client remembers from one call to the next. Its size is bounded."""
+
+from collections import OrderedDict
+from collections.abc import Hashable
+from hashlib import sha256
+from typing import NamedTuple
+
+from .facts import Order
+
+_MOST_KEYS = 10_000
+# Once the service has forgotten a chain's first key, other callers start there again. So must we.
+_KEY_LIFETIME = 23 * 3600
+
+
+class _Chain(NamedTuple):
+    body_digest: bytes
+    key_number: int
+    began: float
+
+
+class RecentKeys:
+    """How far recent keys got along their retry keys, and which records they led to."""
+
+    def __init__(self) -> None:
+        self._chains: OrderedDict[Hashable, _Chain] = OrderedDict()
+        self._seen: OrderedDict[Hashable, None] = OrderedDict()
+
+    def key_number(self, owner: Hashable, order: Order, now: float) -> int:
+        """The first retry key of a request that is not known to have failed."""
+        chain = self._chain(owner, order, now)
+        return chain.key_number if chain else 0
+
+    def remember(self, owner: Hashable, order: Order, key_number: int, now: float) -> None:
+        """Note that every retry key before `key_number` has failed."""
+        chain = self._chain(owner, order, now) or _Chain(sha256(order.body).digest(), 0, now)
+        self._chains[owner, order.key] = chain._replace(
+            key_number=max(key_number, chain.key_number)
+        )
+        self._chains.move_to_end((owner, order.key))
+        if len(self._chains) > _MOST_KEYS:
+            self._chains.popitem(last=False)
+
+    def _chain(self, owner: Hashable, order: Order, now: float) -> _Chain | None:
+        chain = self._chains.get((owner, order.key))
+        if chain is None or now - chain.began > _KEY_LIFETIME:
+            return None
+        return chain if chain.body_digest == sha256(order.body).digest() else None
+
+    def is_first_sight(self, decision_id: str) -> bool:
+        """Note a record, and say whether it is new to this client."""
+        if decision_id in self._seen:
+            return False
+        self._seen[decision_id] = None
+        if len(self._seen) > _MOST_KEYS:
+            self._seen.popitem(last=False)
+        return True

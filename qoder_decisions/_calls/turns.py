@@ -1,0 +1,67 @@
+"""When a create may send, and when it gives up instead."""
+
+import asyncio
+from typing import Protocol
+
+from .._errors import DecisionsError
+from .._retry import is_too_long
+from .._throttle.send_queue import SendQueue
+from .._throttle.ticket import Ticket
+from .call import Settings
+
+_MARGIN = 1.1  # A call needs so many times the slowest recent evaluation,
+_MOST_OF_TIMEOUT = 0.8  # but no more than this share of its timeout.
+
+
+class StoppedError(Exception):
+    """The create may not go on: it got no turn, or its run has stopped."""
+
+
+class Turns(Protocol):
+    """What a create asks before each POST and each wait."""
+
+    @property
+    def queue(self) -> SendQueue: ...
+
+    async def take(self, deadline: float, timeout: float, *, is_replay: bool) -> Ticket | None:
+        """Wait for the permission to send one POST. Return None if it does not come.
+
+        Args:
+            deadline: When the create must end, in the event loop's time.
+            timeout: The seconds that it had in all.
+            is_replay: Whether its key may have completed, so that the answer takes no time.
+        """
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait between two requests. Raise `StoppedError` if the create must end instead."""
+
+    def may_retry(self, error: DecisionsError) -> bool:
+        """Whether the create itself tries again after this error. If not, it ends with it."""
+
+
+class PlainTurns:
+    """The turns of a plain call. It waits only while an answer could still come in time."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.queue = settings.queues.of(settings.credential.identity)
+        self._policy = settings.retry
+
+    async def take(self, deadline: float, timeout: float, *, is_replay: bool) -> Ticket | None:
+        throttle, now = self.queue.throttle, self.queue.clock()
+        if not throttle.holds_plain_calls:
+            return throttle.send(now, is_bulk=False)
+        retry_after = throttle.retry_after(now, is_bulk=False)
+        if self.queue.calls == 1 and not retry_after:
+            return throttle.send(now, is_bulk=False)
+        needed = 0.0
+        if not is_replay:
+            needed = min(_MARGIN * throttle.slowest, _MOST_OF_TIMEOUT * timeout)
+        if is_too_long(retry_after, deadline - now - needed):
+            return None
+        return await self.queue.wait(self._policy, deadline - needed, is_bulk=False)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    def may_retry(self, error: DecisionsError) -> bool:
+        return True

@@ -1,0 +1,111 @@
+"""Bringing a run's input into the job: from a file, a listing or any iterable."""
+
+import sys
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from attrs import evolve
+
+from ..._calls.hooks import Attempt
+from ..._calls.paging import Paginator
+from ..._client import AsyncClient
+from ..._errors import ServiceError
+from ..._records import Session
+from .._input.files import InputFile
+from .._items import Sources, iterate
+from .._store.background import BackgroundStore
+from .._store.roster import InputRow
+from .._store.writer import BATCH_BYTES, BATCH_ROWS
+from .spans import span_of
+from .status import Progress
+
+_RUNNING = {"running", "rescheduling", "canceling"}
+
+
+class Loader:
+    """Puts items into an open job. A listing waits out an outage for `patience` seconds."""
+
+    def __init__(
+        self,
+        store_thread: BackgroundStore,
+        client: AsyncClient,
+        patience: float,
+        progress: Progress,
+    ) -> None:
+        self._call, self._store = store_thread.call, store_thread.store
+        self._client, self._patience, self._progress = client, patience, progress
+        self._busy: dict[str, str | None] = {}  # Each Session's status, by its id.
+
+    async def load(self, items: Sources, *, keep_earlier: bool) -> None:
+        """Add the items to the job's input, or make them its whole input."""
+        roster = self._store.roster
+        sources = await self._note_source(items)
+        if keep_earlier:
+            sources = self._with_sessions(sources, await self._call(roster.busy))
+        await self._add(sources)
+        await self._call(roster.set_busy, self._busy)
+        unknown = {str(status) for status in self._busy.values()} - _RUNNING
+        self._progress.unknown_statuses = tuple(sorted(unknown))
+        if not keep_earlier:
+            await self._call(roster.drop_earlier)
+            await self._call(roster.pass_on_answers)
+
+    async def _note_source(self, items: Sources) -> Sources:
+        """Note in the job where its input comes from, and return the input as the job reads it."""
+        if isinstance(items, InputFile):
+            file = items._for_job(self._store.first_format)
+            await self._call(self._store.set_input_file, file._path, file._state_columns)
+            return file
+        if isinstance(items, Paginator):
+            if span := span_of(items._listing):
+                await self._call(self._store.add_span, *span)
+            return self._with_patience(items)
+        return items
+
+    async def _with_sessions(self, items: Sources, ids: set[str]) -> AsyncGenerator[object, None]:
+        """The items, and then those of these Sessions that they lack.
+
+        The `updated_at` of a Session may not move when its turn ends. Then no later
+        listing would have it.
+        """
+        async for source in iterate(items):
+            if isinstance(source, Session):
+                ids.discard(source.id)
+            yield source
+        for session_id in sorted(ids):
+            async for session in self._with_patience(self._client.list_sessions(search=session_id)):
+                if session.id == session_id:
+                    yield session
+
+    async def _add(self, items: Sources) -> None:
+        add = self._store.roster.add
+        batch: list[InputRow] = []
+        size = 0
+        async for source in iterate(items):
+            if isinstance(source, Session) and not source.at_rest:
+                self._busy[source.id] = source.status
+                continue
+            batch.append(row := InputRow.of(source))
+            size += len(row.subject or b"") + len(row.columns)
+            if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
+                self._progress.repeated += await self._call(add, batch)
+                batch, size = [], 0
+        self._progress.repeated += await self._call(add, batch)
+
+    def _with_patience(self, paginator: Paginator[Any]) -> Paginator[Any]:
+        """The same listing, which waits out an outage as the rest of the run does."""
+        settings, progress = paginator._listing.settings, self._progress
+
+        def on_attempt(attempt: Attempt) -> None:
+            progress.stop_waiting()
+            if attempt.next == "resend":
+                reply = attempt.status_code or "no reply"
+                progress.delayed_by = ServiceError(f"The listing of Sessions gets {reply}.")
+                progress.seconds_waited = attempt.elapsed
+                progress.report()
+            if settings.on_attempt:
+                settings.on_attempt(attempt)
+
+        retry = evolve(settings.retry, max_resends=sys.maxsize)
+        patient = evolve(settings, retry=retry, timeout=self._patience, on_attempt=on_attempt)
+        return Paginator(evolve(paginator._listing, settings=patient))

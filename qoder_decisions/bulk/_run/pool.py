@@ -1,0 +1,71 @@
+"""Many items under way at once, within a ceiling on their number and their bytes."""
+
+import asyncio
+from collections.abc import AsyncIterable, Awaitable, Callable
+from typing import NamedTuple
+
+from ..._errors import misconfigured
+from ..._wire.limits import check_whole
+from .._tasks import task_group
+
+CONCURRENCY = 400
+
+_MAX_BYTES_IN_HAND = 32 << 20
+
+
+class Work(NamedTuple):
+    """What there is to do for one item, and the bytes that it holds until it is done."""
+
+    run: Callable[[], Awaitable[None]]
+    size: int
+
+
+class Pool:
+    """Runs work side by side.
+
+    Attributes:
+        in_hand: How many pieces of work are under way.
+    """
+
+    def __init__(self, concurrency: int) -> None:
+        check_whole(concurrency, "concurrency", 1, error=misconfigured)
+        self.in_hand = 0
+        self._concurrency = concurrency
+        self._bytes_in_hand = 0
+        self._work_ended = asyncio.Event()
+
+    async def run_all(self, source: AsyncIterable[Work]) -> None:
+        """Start each piece of work as there is room for it, and wait for them all.
+
+        If the source raises, work under way is paid for, so it finishes first.
+        """
+        failure = None
+        async with task_group() as group:
+            try:
+                async for work in source:
+                    await self.wait_while(self._is_full)
+                    self.in_hand += 1
+                    self._bytes_in_hand += work.size
+                    group.start_soon(self._run, work)
+                    await asyncio.sleep(0)  # So that it gets in line, and replies are read.
+            except Exception as error:
+                failure = error
+        if failure:
+            raise failure
+
+    async def wait_while(self, condition: Callable[[], bool]) -> None:
+        """Wait until a condition ends, or no work is left that could end it."""
+        while self.in_hand and condition():
+            self._work_ended.clear()
+            await self._work_ended.wait()
+
+    def _is_full(self) -> bool:
+        return self.in_hand >= self._concurrency or self._bytes_in_hand > _MAX_BYTES_IN_HAND
+
+    async def _run(self, work: Work) -> None:
+        try:
+            await work.run()
+        finally:
+            self.in_hand -= 1
+            self._bytes_in_hand -= work.size
+            self._work_ended.set()

@@ -1,0 +1,57 @@
+"""Outputs on a disk that is full, and after a kill."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from qoder_decisions import bulk
+
+from ..support import Review
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="It needs POSIX limits and signals.")
+
+WITH_A_SMALL_DISK = """
+import resource, signal
+from qoder_decisions.cli import main
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+main()
+"""
+
+
+@pytest.fixture
+async def job(client, tmp_path, unpaced):
+    rows = [{"text": os.urandom(2000).hex()} for _ in range(50)]
+    await bulk.run_job(client, rows, questions=Review, job=tmp_path / "a.job")
+    return tmp_path / "a.job"
+
+
+@pytest.mark.parametrize(
+    ("command", "suffix"),
+    [
+        *[("export", suffix) for suffix in ("csv", "jsonl", "xlsx", "parquet")],
+        *[("review", suffix) for suffix in ("csv", "xlsx")],
+    ],
+)
+def test_a_full_disk_exits_with_4_and_leaves_nothing(job, command, suffix):
+    arguments = [command, job, "--out", job.with_name(f"out.{suffix}")]
+    arguments += ["--with-state"] if command == "export" else []
+    ended = subprocess.run(
+        [sys.executable, "-c", WITH_A_SMALL_DISK, *arguments], capture_output=True, text=True
+    )
+    assert "Free some space" in ended.stderr
+    assert "Traceback" not in ended.stderr
+    assert ended.returncode == 4
+    assert not list(job.parent.glob("*out*"))
+
+
+def test_the_next_write_removes_the_draft_of_a_killed_one_and_no_other(job):
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        pass
+    names = [f".a[1].csv.{process}.tmp" for process in (ended.pid, os.getppid(), "mine")]
+    for name in names:
+        job.with_name(name).touch()
+    bulk.export(job, job.with_name("a[1].csv"))
+    assert [job.with_name(name).exists() for name in names] == [False, True, True]
