@@ -106,11 +106,13 @@ class AsyncClient:
             token = token_from_environment()
         url = base_url_for(base_url, region, allow_http=allow_http)
         transport = _transport or HttpTransport(url, max_connections, http_session)
+        credential = Credential(token, url)
+        transport.has_tenants = credential.may_have_tenants
         self._is_owner = True
         self._portal = Portal()
         self._settings = Settings(
             transport=transport,
-            credential=Credential(token, url),
+            credential=credential,
             headers={"User-Agent": f"qoder-decisions/{__version__}"} | _checked_headers(headers),
             timeout=checked_seconds(timeout, "timeout"),
             retry=_checked_policy(RetryPolicy() if retry is None else retry),
@@ -147,6 +149,7 @@ class AsyncClient:
         changes: dict[str, Any] = {"headers": {**settings.headers, **_checked_headers(headers)}}
         if token is not None:
             changes["credential"] = Credential(token, self.base_url)
+            settings.transport.has_tenants = True
         if timeout is not None:
             changes["timeout"] = checked_seconds(timeout, "timeout")
         if retry is not None:

@@ -109,3 +109,4 @@ def mocked(monkeypatch):
 def unpaced(monkeypatch):
     """Skip the first second, in which a job feels its way up to speed."""
     monkeypatch.setattr("qoder_decisions._throttle.pace._FIRST_RATE", 2000.0)
+    monkeypatch.setattr("qoder_decisions._throttle.backlog._FIRST_LIMIT", 2000)

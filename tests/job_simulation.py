@@ -53,9 +53,9 @@ class _Service(Service):
         self.runs_by_text, self.saved_ids, self.paid_twice = {}, set(), []
         self.spent = Counter()
 
-    async def _evaluate(self, run, body, context, size):
+    async def _evaluate(self, run, body, context, *others):
         self.spent[context["text"]] += 1
-        await super()._evaluate(run, body, context, size)
+        await super()._evaluate(run, body, context, *others)
 
     def _answer(self, run, body, context):
         for earlier in self.runs_by_text.setdefault(context["text"], []):

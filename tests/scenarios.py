@@ -42,7 +42,7 @@ LIMITS = {
     "5 in flight": Limit({"max_in_flight": 5}, 1500),
     "40 in flight": Limit({"max_in_flight": 40}),
     "10 a second, no burst": Limit({"rate_limit": 10, "burst": 1}),
-    "One request in 4 s": Limit({"rate_limit": 0.25}, 300),
+    "One request in 4 s": Limit({"rate_limit": 0.25}, 300, 80, 33),
     "20 a second, Retry-After: 45": Limit({"rate_limit": 20, "retry_after": 45}),
     "20 a second, bare 503s": Limit({"rate_limit": 20, "refuse_with": 503}),
     "20 a second, resets": Limit({"rate_limit": 20, "refuse_with": "reset"}),

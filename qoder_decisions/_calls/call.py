@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ from .recent_keys import RecentKeys
 T = TypeVar("T")
 
 _TIMER_PRECISION = 0.02  # The event loop may run a timer early by so many seconds.
+_SPARE_TOKEN_SECONDS = 1.0
 
 
 @frozen
@@ -48,6 +49,7 @@ class Call:
         decision_id: The latest record that the call is about.
         deadline: When it must end, in the event loop's time.
         attempts: How many requests it has made.
+        is_bulk: Whether it has had a turn as an item of a job or a stream.
         reply: The reply to the last of them, if one came.
     """
 
@@ -67,6 +69,7 @@ class Call:
         self.key = key
         self.decision_id: str | None = None
         self.attempts = 0
+        self.is_bulk = False
         self.reply: Reply | None = None
         self._sleep = sleep
         self._unreported: Request | None = None  # The last request, until the hook hears of it.
@@ -74,6 +77,7 @@ class Call:
         self._last_error: DecisionsError | None = None  # The same, unless the deadline cut it.
         self._resends = self._waits = self._polls = 0
         self._has_renewed_token = False
+        self._spare_token: tuple[str | DecisionsError, float] | None = None  # And until when.
 
     @property
     def elapsed(self) -> float:
@@ -132,13 +136,13 @@ class Call:
         credential = settings.credential
         self._unreported, self.reply, self._error = request, None, None
         self.attempts += 1
-        token: str | DecisionsError | None = credential.fixed
-        if token is None:
-            token = await self.within_deadline(credential.ask())
+        token = credential.fixed or await self._token()
         if isinstance(token, DecisionsError):
             self._error = self._last_error = token
             return token
 
+        if request.body is None:
+            await self._wait_out_retry_after(credential.identity_of(token))
         headers = {**settings.headers, "Authorization": f"Bearer {token}"}
         if key is not None:
             headers["Idempotency-Key"] = key
@@ -147,6 +151,9 @@ class Call:
         if isinstance(reply, Reply):
             self.reply = reply
             result = read(reply, parse, token)
+        elif isinstance(reply, DeadlineExceededError):
+            self._last_error = reply
+            raise self.timed_out()
         else:
             result = reply or self._silence(seconds)
         if not isinstance(result, DecisionsError):
@@ -159,6 +166,28 @@ class Call:
             self.report("refresh")
             return await self.attempt(request, parse, key)
         return result
+
+    async def identity(self) -> Hashable:
+        """Whose limits and keys apply. The token that shows it serves the next attempt too."""
+        credential = self.settings.credential
+        if credential.fixed:
+            return credential.identity_of(credential.fixed)
+        token = await self._token()
+        self._spare_token = token, self.clock() + _SPARE_TOKEN_SECONDS
+        return credential.identity_of(token)
+
+    async def _token(self) -> str | DecisionsError:
+        spare, self._spare_token = self._spare_token, None
+        if spare and self.clock() < spare[1]:
+            return spare[0]
+        return await self.within_deadline(self.settings.credential.ask())
+
+    async def _wait_out_retry_after(self, identity: Hashable) -> None:
+        """Reads may share the limit, so they wait with the creates, if they have the time."""
+        throttle = self.settings.queues.of(identity).throttle
+        wait = throttle.retry_after(self.clock(), is_bulk=self.is_bulk)
+        if 0 < wait < self.remaining / 2:
+            await self._sleep(wait)
 
     def _silence(self, seconds: float) -> DecisionsError:
         """The error for an attempt that ran out of time. Raise if the whole call has."""

@@ -33,6 +33,8 @@ class Earlier(NamedTuple):
         may_have_completed: Whether that record is read first, since its key may have expired.
         is_suspect: Whether it has failed while the service worked. If it fails again, that
             says nothing about the service.
+        may_change_key: Whether the caller can give it a new key, after a 429 that the
+            service may have stored with no record.
     """
 
     key_number: int = 0
@@ -40,6 +42,7 @@ class Earlier(NamedTuple):
     record: str | None = None
     may_have_completed: bool = False
     is_suspect: bool = False
+    may_change_key: bool = False
 
 
 NOTHING_KNOWN = Earlier()
@@ -59,6 +62,7 @@ class Ending(NamedTuple):
         has_failed_record: Whether its error is that of a record that was read as failed.
         was_refused: Whether its last POST got a 402 or 429 that named no record.
         may_repeat_for_ever: Whether its error may be stored under a key that it could not leave.
+        needs_new_key: Whether it has waited out such a 429, and goes on under a new key.
     """
 
     result: Decision | DecisionsError
@@ -70,3 +74,4 @@ class Ending(NamedTuple):
     has_failed_record: bool = False
     was_refused: bool = False
     may_repeat_for_ever: bool = False
+    needs_new_key: bool = False

@@ -1,74 +1,67 @@
-"""What an operation's POSTs tell the throttle."""
+"""What the requests of one create tell the throttle."""
 
 import math
+from http import HTTPStatus
 
 from .._errors import DecisionsError, Kind, kind_of
 from .._throttle.send_queue import SendQueue
 from .._throttle.ticket import Signal, Ticket
 from .call import Call
 
-TELLING_REFUSALS = 2
-"""After so many bare 503s or resets, the input itself may be their cause."""
-
 
 class Feedback:
-    """Holds a POST's ticket until its meaning is known, which may take reading its record.
+    """Holds a request's ticket until its meaning is known, which may take reading its record.
 
-    Attributes:
-        ticket: The ticket of the last POST, until the throttle has been told about it.
-        has_gone_wrong: Whether an earlier POST of this input went wrong.
-        refusals: How many bare 503s and resets it has met.
+    An input that goes wrong again and again may itself be the cause. So only its first
+    failure is told, and its refusals only until it has twice been refused among answers.
     """
 
     def __init__(self, call: Call, queue: SendQueue, *, is_suspect: bool) -> None:
-        self.ticket: Ticket | None = None
-        self.has_gone_wrong = is_suspect
-        self.refusals = TELLING_REFUSALS if is_suspect else 0
-        self._refused_at = math.inf
         self._call, self._queue = call, queue
+        self._ticket: Ticket | None = None
+        self._has_failed = self._is_singled_out = is_suspect
+        self._refused_at = math.inf
+
+    def hold(self, ticket: Ticket) -> None:
+        self._ticket = ticket
 
     def tell(self, signal: Signal, retry_after: float = 0) -> None:
-        """Tell the throttle what the last POST showed, unless it knows."""
-        if self.ticket:
-            self._queue.learn(self.ticket, signal, retry_after)
-            self.ticket = None
+        """Give the ticket back with what its request showed, unless that is done."""
+        if self._ticket:
+            ticket, self._ticket = self._ticket, None
+            self._queue.learn(ticket, signal, retry_after, self._call.settings.retry)
 
     def tell_error(self, error: DecisionsError, *, has_record: bool) -> None:
-        """Tell it of an error. If that is throttling, the call gets its resends back."""
-        if self.ticket is None:
+        """Tell of an error. While other requests are answered, a refusal uses up no resend."""
+        if self._ticket is None:
             return
         now = self._call.clock()
-        signal = _signal_of(kind_of(error), has_record)
-        if now - self.ticket.sent_at >= self._call.settings.retry.attempt_timeout:
-            signal = Signal.FAILED  # Silence is no refusal.
-        if signal is Signal.REFUSED:
+        signal = _signal_of(error, has_record)
+        took_all_its_time = now - self._ticket.sent_at >= self._call.settings.retry.attempt_timeout
+        if signal is Signal.REFUSED and took_all_its_time:
+            signal = Signal.SILENT
+        is_news = not self._has_failed
+        if signal in (Signal.LIMITED, Signal.REFUSED):
+            is_news = True
             if self._queue.throttle.last_success > self._refused_at:
                 self._call.reset_counts()
+                is_news, self._is_singled_out = not self._is_singled_out, True
             self._refused_at = now
-            self.refusals += 1
-        if self._is_about_this_input(signal, self.ticket):
-            signal = Signal.NOTHING
-        self.has_gone_wrong = True
-        self.tell(signal, error.retry_after or 0)
-
-    def _is_about_this_input(self, signal: Signal, ticket: Ticket) -> bool:
-        """An input that fails again shows nothing about other inputs, nor does a lone call."""
-        if signal is Signal.REFUSED and self.refusals > TELLING_REFUSALS:
-            return True
-        is_alone = self._queue.calls == 1 and not ticket.is_bulk
-        return self.has_gone_wrong and (signal is Signal.FAILED or is_alone)
+        elif signal is not Signal.NOTHING:
+            self._has_failed = True
+        self.tell(signal if is_news else Signal.NOTHING, error.retry_after or 0)
 
     def tell_timeout(self) -> None:
-        """A POST that the deadline cut shows silence, unless it had too little time."""
-        if self.ticket is None:
-            return
-        throttle = self._queue.throttle
-        had_time = self._call.clock() - self.ticket.sent_at > throttle.usual
-        if had_time and throttle.last_success < self.ticket.sent_at + throttle.usual * 2:
-            self.tell(Signal.FAILED)
+        """Tell that the deadline has cut a request, unless it had too little time."""
+        ticket = self._ticket
+        if ticket and self._call.clock() - ticket.sent_at > self._call.timeout / 2:
+            self.tell(Signal.SILENT if ticket.is_bulk else Signal.LATE)
 
 
-def _signal_of(kind: Kind, has_record: bool) -> Signal:
+def _signal_of(error: DecisionsError, has_record: bool) -> Signal:
+    kind = kind_of(error)
+    if error.status_code == HTTPStatus.GATEWAY_TIMEOUT:
+        return Signal.LATE
     if kind is Kind.RATE_LIMIT:
         return Signal.LIMITED
     if kind in (Kind.IN_PROGRESS, Kind.QUOTA, Kind.BAD_INPUT):

@@ -1,5 +1,7 @@
 """One create, walked along its retry keys. `_retry` chooses each step; this takes it."""
 
+from collections.abc import Hashable
+
 from attrs import define
 
 from .._errors import (
@@ -12,7 +14,16 @@ from .._errors import (
     kind_of,
 )
 from .._records import Decision, read_decision
-from .._retry import Age, Step, after_failure, after_post, after_read, may_leave_key, retry_key
+from .._retry import (
+    Age,
+    Step,
+    after_failure,
+    after_post,
+    after_read,
+    is_too_long,
+    may_leave_key,
+    retry_key,
+)
 from .._throttle.ticket import Signal
 from .._wire.replies import failure_of, retrieve_request, usable_id
 from .._wire.requests import Request
@@ -26,23 +37,28 @@ from .turns import StoppedError, Turns
 
 _Result = Decision | DecisionsError
 
+_NOT_SENT_SECONDS = 1.0  # The wait that we advise, if the service has named none.
+
 
 async def create(
     settings: Settings, order: Order, *, turns: Turns, ledger: Ledger, earlier: Earlier
 ) -> Ending:
     """Get a Decision, and tell `on_finish` how that ended. The service's errors are returned."""
-    operation = _Operation(settings, order, turns, ledger, earlier)
-    call = operation.call
-    result: Decision | BaseException
+    call = Call(settings, order.timeout, key=order.key, sleep=turns.sleep)
+    operation = None
+    result: _Result
     try:
+        operation = _Operation(call, await call.identity(), order, turns, ledger, earlier)
         result = await operation.run()
     except DecisionsError as error:
         result = error.with_traceback(None)  # The traceback would keep the body alive.
     except BaseException as error:
-        report_finish(settings.on_finish, error, call.elapsed, call.attempts, operation.evaluations)
+        evaluations = operation.evaluations if operation else 0
+        report_finish(settings.on_finish, error, call.elapsed, call.attempts, evaluations)
         raise
-    report_finish(settings.on_finish, result, call.elapsed, call.attempts, operation.evaluations)
-    return operation.ending(result)
+    ending = operation.ending(result) if operation else Ending(result, earlier.key_number)
+    report_finish(settings.on_finish, result, call.elapsed, call.attempts, ending.evaluations)
+    return ending
 
 
 @define
@@ -56,6 +72,7 @@ class _RetryKey:
         sent_at: When it was first sent.
         may_have_completed: Whether a POST may have run, and was not read as failed.
         post_error: What its last POST gave, unless that was a record.
+        has_waited: Whether the wait for its stored 429 is over.
     """
 
     number: int
@@ -64,6 +81,7 @@ class _RetryKey:
     sent_at: float | None = None
     may_have_completed: bool = False
     post_error: DecisionsError | None = None
+    has_waited: bool = False
 
     @property
     def was_refused(self) -> bool:
@@ -77,31 +95,36 @@ class _Operation:
     """The state of one create."""
 
     def __init__(
-        self, settings: Settings, order: Order, turns: Turns, ledger: Ledger, earlier: Earlier
+        self,
+        call: Call,
+        owner: Hashable,
+        order: Order,
+        turns: Turns,
+        ledger: Ledger,
+        earlier: Earlier,
     ) -> None:
-        self.call = Call(settings, order.timeout, key=order.key, sleep=turns.sleep)
+        settings = call.settings
+        self.call, self._owner, self._queue = call, owner, settings.queues.of(owner)
         self.evaluations = 0
         self._order, self._turns, self._ledger, self._earlier = order, turns, ledger, earlier
-        self._feedback = Feedback(self.call, turns.queue, is_suspect=earlier.is_suspect)
+        self._feedback = Feedback(call, self._queue, is_suspect=earlier.is_suspect)
         self._knows_all_records = earlier.has_no_unseen_record
         self._may_list, self._has_listed = True, False
         self._reevaluations = self._failures = 0
         self._last_error: DecisionsError | None = None
         self._failed_record: str | None = None
         self._sent_at: float | None = None
-        self._gave_up = False
+        self._gave_up = self._needs_new_key = False
         number = earlier.key_number
         if settings.retry.max_reevaluations == 0:
             number = 0
         elif not earlier.has_no_unseen_record:
-            owner = settings.credential.identity
             number = max(number, settings.recent_keys.key_number(owner, order, self.call.began))
         self._key = _RetryKey(number, retry_key(order.key, number))
 
     async def run(self) -> Decision:
         """Return the completed Decision, or raise why there is none."""
-        queue = self._turns.queue
-        queue.calls += 1
+        self._queue.calls += 1
         try:
             if self._earlier.record and (decision := await self._read_earlier()):
                 return self._finish(decision)
@@ -122,7 +145,7 @@ class _Operation:
             raise
         finally:
             self._feedback.tell(Signal.NOTHING)
-            queue.calls -= 1
+            self._queue.calls -= 1
 
     def ending(self, result: _Result) -> Ending:
         key = self._key
@@ -143,6 +166,7 @@ class _Operation:
             may_have_completed=key.may_have_completed or kind is Kind.UNUSABLE,
             has_failed_record=has_failed_record,
             was_refused=key.was_refused,
+            needs_new_key=self._needs_new_key,
             may_repeat_for_ever=(
                 kind in (Kind.BAD_INPUT, Kind.UNUSABLE)
                 or (is_stored and kind in (Kind.FAULT, Kind.UNAVAILABLE))
@@ -179,11 +203,10 @@ class _Operation:
         key.may_have_completed, key.post_error = True, None
         if key.record is None and self._failures:
             call.decision_id = None  # It was the record of the key before.
-        try:
-            request = Request("POST", "/decisions", self._order.body)
-            result = await call.attempt(request, read_decision, key.text)
-        finally:
-            self._turns.queue.release()
+        self._sent_at = call.clock()
+        key.sent_at = self._sent_at if key.sent_at is None else key.sent_at
+        request = Request("POST", "/decisions", self._order.body)
+        result = await call.attempt(request, read_decision, key.text)
         step = after_post(result)
         if isinstance(result, Decision):
             key.record = call.decision_id = usable_id(result.id)
@@ -212,15 +235,14 @@ class _Operation:
         self._feedback.tell(Signal.NOTHING)
         began = call.clock()
         ticket = await self._turns.take(
-            call.deadline, call.timeout, is_replay=key.may_have_completed
+            self._queue, call.deadline, call.timeout, is_replay=key.may_have_completed
         )
         if ticket is None:
             return False
         if ticket.is_bulk:  # A bulk item's deadline does not run while it waits for its turn.
             call.deadline += call.clock() - began
-        self._feedback.ticket, self._sent_at = ticket, ticket.sent_at
-        if key.sent_at is None:
-            key.sent_at = ticket.sent_at
+            call.is_bulk = True
+        self._feedback.hold(ticket)
         return True
 
     async def _read(self) -> tuple[Step, _Result]:
@@ -231,6 +253,8 @@ class _Operation:
         if step is Step.FAILED:
             assert isinstance(result, Decision)
             return await self._after_failure(result)
+        if isinstance(result, RateLimitError) and key.has_waited:
+            self._feedback.tell_error(result, has_record=False)
         if step is Step.RESEND and key.post_error:
             self._feedback.tell_error(key.post_error, has_record=True)
         return step, result
@@ -244,15 +268,18 @@ class _Operation:
             age = Age.UNKNOWN  # A wrong clock makes all look old, so it is believed only once.
         self._failures += 1
         self._failed_record, self._key.may_have_completed = record.id, False
-        if age in (Age.NEW, Age.UNKNOWN):
+        has_waited = self._key.has_waited
+        if age in (Age.NEW, Age.UNKNOWN) and not has_waited:
             self._feedback.tell_error(error, has_record=True)
+        self._feedback.tell(Signal.NOTHING)
         if may_leave_key(kind, policy):
             self._leave_key()
         step = after_failure(kind, age, self._reevaluations, policy)
         self._reevaluations += step is Step.REEVALUATE
-        if step is Step.REEVALUATE or (step is not Step.RAISE and not self._has_listed):
+        may_be_old = age is not Age.NEW and not self._has_listed
+        if step is Step.REEVALUATE or (step is not Step.RAISE and may_be_old):
             await self._list_records_after(record)
-        if step is not Step.RAISE and (age is Age.LOOKS_OLD or kind is Kind.QUOTA):
+        if step is not Step.RAISE and (has_waited or age is Age.LOOKS_OLD or kind is Kind.QUOTA):
             return Step.NEXT_KEY_NOW, error  # It is counted, but there is nothing to wait for.
         return step, error
 
@@ -289,8 +316,7 @@ class _Operation:
     def _leave_key(self) -> None:
         settings, number = self.call.settings, self._key.number + 1
         self._key = _RetryKey(number, retry_key(self._order.key, number))
-        owner = settings.credential.identity
-        settings.recent_keys.remember(owner, self._order, number, self.call.began)
+        settings.recent_keys.remember(self._owner, self._order, number, self.call.began)
 
     def _error_of(self, record: Decision) -> DecisionsError:
         error, reply = failure_of(record), self._key.post_error
@@ -308,10 +334,17 @@ class _Operation:
                 raise call.final_error(error)
             case Step.READ, DecisionsError() as error if _asks_to_wait_for_record(error):
                 await call.back_off("read", error)
+            case Step.READ, RateLimitError() as error if self._may_read_later(error):
+                await self._wait_to_read(error)
             case Step.READ, _:
                 call.report("read")
             case Step.POLL, _:
                 await call.wait_to_poll()
+            case Step.RESEND, RateLimitError() as error if self._may_change_key(error):
+                self._check_may_retry(error)
+                await call.back_off("next_key", error)
+                self._needs_new_key = True
+                raise call.final_error(error)
             case Step.RESEND, _:
                 self._check_may_retry(self._key.post_error)
                 await call.wait_to_resend(self._key.post_error)
@@ -323,6 +356,26 @@ class _Operation:
                 self._check_may_retry(result)
                 await call.back_off("next_key", result)
                 call.reset_counts()
+
+    def _may_read_later(self, error: DecisionsError) -> bool:
+        """Whether a stored 429 may be new, and there is time to wait it out."""
+        is_old = self._ledger.existed_before(error.decision_id, self._key.text)
+        return not is_old and not is_too_long(error.retry_after, self.call.remaining / 2)
+
+    async def _wait_to_read(self, error: DecisionsError) -> None:
+        """Reads may share the limit. So a stored 429 is read only in the next turn."""
+        self._feedback.tell_error(error, has_record=True)
+        self._check_may_retry(error)
+        await self.call.back_off("read", error)
+        if not await self._take_turn():
+            raise StoppedError
+        self._key.has_waited = True
+
+    def _may_change_key(self, error: DecisionsError) -> bool:
+        """A gateway's bare 429 is never stored. The service's own may be, with no record."""
+        key = self._key
+        has_cost_nothing = not (key.may_have_completed or self.evaluations)
+        return bool(self._earlier.may_change_key and error.code and has_cost_nothing)
 
     def _check_may_retry(self, error: DecisionsError | None) -> None:
         if error and not self._turns.may_retry(error):
@@ -349,8 +402,9 @@ class _Operation:
                 "Nothing was sent: the service is limiting or failing requests, and this one "
                 "could not have been answered in time. Try again later, or allow a longer timeout.",
                 code=NOT_SENT,
+                retry_after=_NOT_SENT_SECONDS,
             )
-        wait = self._turns.queue.throttle.retry_after(self.call.clock(), is_bulk=False)
+        wait = self._queue.throttle.retry_after(self.call.clock(), is_bulk=self.call.is_bulk)
         error.retry_after = wait or error.retry_after
         return self.call.final_error(error)
 

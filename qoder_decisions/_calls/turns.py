@@ -20,13 +20,13 @@ class StoppedError(Exception):
 class Turns(Protocol):
     """What a create asks before each POST and each wait."""
 
-    @property
-    def queue(self) -> SendQueue: ...
-
-    async def take(self, deadline: float, timeout: float, *, is_replay: bool) -> Ticket | None:
-        """Wait for the permission to send one POST. Return None if it does not come.
+    async def take(
+        self, queue: SendQueue, deadline: float, timeout: float, *, is_replay: bool
+    ) -> Ticket | None:
+        """Wait for the permission to send one request. Return None if it does not come.
 
         Args:
+            queue: The queue of its token.
             deadline: When the create must end, in the event loop's time.
             timeout: The seconds that it had in all.
             is_replay: Whether its key may have completed, so that the answer takes no time.
@@ -43,22 +43,23 @@ class PlainTurns:
     """The turns of a plain call. It waits only while an answer could still come in time."""
 
     def __init__(self, settings: Settings) -> None:
-        self.queue = settings.queues.of(settings.credential.identity)
         self._policy = settings.retry
 
-    async def take(self, deadline: float, timeout: float, *, is_replay: bool) -> Ticket | None:
-        throttle, now = self.queue.throttle, self.queue.clock()
+    async def take(
+        self, queue: SendQueue, deadline: float, timeout: float, *, is_replay: bool
+    ) -> Ticket | None:
+        throttle, now = queue.throttle, queue.clock()
         if not throttle.holds_plain_calls:
             return throttle.send(now, is_bulk=False)
         retry_after = throttle.retry_after(now, is_bulk=False)
-        if self.queue.calls == 1 and not retry_after:
+        if queue.calls == 1 and not retry_after and not throttle.is_service_down:
             return throttle.send(now, is_bulk=False)
         needed = 0.0
         if not is_replay:
             needed = min(_MARGIN * throttle.slowest, _MOST_OF_TIMEOUT * timeout)
         if is_too_long(retry_after, deadline - now - needed):
             return None
-        return await self.queue.wait(self._policy, deadline - needed, is_bulk=False)
+        return await queue.wait(self._policy, deadline - needed, is_bulk=False)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -39,41 +39,35 @@ class TokenProvider(Protocol):
         """Return a current token. It may be a plain or an async function."""
 
 
-class _SameObject:
-    """Makes a provider usable as a key, even if its class cannot be hashed."""
-
-    def __init__(self, value: object) -> None:
-        self._value = value
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _SameObject) and other._value is self._value
-
-    def __hash__(self) -> int:
-        return id(self._value)
-
-
 class Credential:
     """A client's token, whichever form it was given in.
 
     Attributes:
         fixed: The token, if it was given as text.
-        identity: Equal for all credentials of one token or provider. It shows no token.
+        may_have_tenants: Whether it may give the tokens of several accounts.
     """
 
     def __init__(self, token: str | TokenProvider | None, base_url: str) -> None:
         self.fixed: str | None = None
         self._provider: TokenProvider | None = None
-        self.identity: Hashable = self
         if isinstance(token, str):
             self.fixed = _checked(token)
-            self.identity = sha256(self.fixed.encode()).digest()
         elif hasattr(token, "get_token"):
             self._provider = token
-            self.identity = _SameObject(token)
         elif token is not None:
             raise ConfigurationError("The token must be text, or an object with get_token().")
         if isinstance(token, ServiceAccount):
             token._bind_to_base_url(base_url)
+        self.may_have_tenants = not isinstance(token, str | ServiceAccount | None)
+        self._identity: Hashable = token if isinstance(token, ServiceAccount) else None
+        if self.fixed:
+            self._identity = _hashed(self.fixed)
+
+    def identity_of(self, token: str | DecisionsError) -> Hashable:
+        """Whose limits and keys a token has. A service account is one through its renewals."""
+        if self._identity is None and isinstance(token, str):
+            return _hashed(token)
+        return self._identity
 
     async def ask(self) -> str | DecisionsError:
         """Get the provider's token, where none is fixed."""
@@ -223,6 +217,10 @@ class ServiceAccount:
         self._region = self._region or region
         if self._origin is None and is_loopback(base_url):
             self._origin = urljoin(base_url, "/").rstrip("/")
+
+
+def _hashed(token: str) -> bytes:
+    return sha256(token.encode()).digest()
 
 
 def _read_grant(data: Any) -> tuple[str, int]:

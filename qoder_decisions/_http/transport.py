@@ -9,19 +9,21 @@ from contextlib import AsyncExitStack, suppress
 from typing import Protocol
 
 import aiohttp
-import anyio
 from attrs import frozen
 
 from .._errors import (
     BAD_CONNECTION,
     NO_CONNECTION,
+    NOT_SENT,
     ConfigurationError,
+    DeadlineExceededError,
     DecisionsError,
     TransportError,
 )
 from .._wire.replies import Reply, sanitize_for_error
 from .._wire.requests import Request
 from .endpoints import proxy_for
+from .slots import Slots
 
 MAX_CONNECTIONS = 512
 _CONNECT_SECONDS = 10
@@ -32,11 +34,16 @@ _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 
 
 class Transport(Protocol):
-    """What a client needs in order to reach the service."""
+    """What a client needs in order to reach the service.
+
+    Attributes:
+        has_tenants: Whether several tokens may use it, so that none may hold every connection.
+    """
 
     base_url: str
     max_connections: int
     closed: bool
+    has_tenants: bool
 
     async def send(
         self, request: Request, headers: Mapping[str, str], seconds: float, deadline: float
@@ -60,7 +67,7 @@ class Transport(Protocol):
 @frozen
 class _Pool:
     session: aiohttp.ClientSession
-    slots: anyio.Semaphore
+    slots: Slots
 
 
 _KeptPool = tuple[_Pool, AsyncGenerator[_Pool, None]]
@@ -73,7 +80,7 @@ class HttpTransport:
         self, base_url: str, max_connections: int, borrowed: aiohttp.ClientSession | None = None
     ) -> None:
         self.base_url = base_url
-        self.closed = False
+        self.closed = self.has_tenants = False
         # Requests queue here rather than in the connector, where waiting counts as request time.
         limits = [max_connections]
         if borrowed and borrowed.connector:
@@ -96,11 +103,13 @@ class HttpTransport:
             )
         loop = asyncio.get_running_loop()
         pool, _ = self._pools.get(loop) or await self._open_pool(loop)
-        try:
-            pool.slots.acquire_nowait()
-        except anyio.WouldBlock:
-            if not await _acquire_before(deadline, pool.slots):
-                return None
+        tenant = hash(headers["Authorization"]) if self.has_tenants else 0
+        if not (pool.slots.take_now(tenant) or await pool.slots.take(tenant, deadline)):
+            return DeadlineExceededError(
+                f"Nothing was sent, since no connection became free (max_connections is "
+                f"{self.max_connections})",
+                code=NOT_SENT,
+            )
         timeout = asyncio.timeout_at(min(loop.time() + seconds, deadline))
         try:
             async with timeout:
@@ -126,7 +135,7 @@ class HttpTransport:
                 "belong to this event loop, and add no credentials of its own."
             )
         finally:
-            pool.slots.release()
+            pool.slots.release(tenant)
 
     async def aclose(self) -> None:
         self.closed = True
@@ -175,7 +184,7 @@ class HttpTransport:
                     connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
                 )
             )
-            yield _Pool(session, anyio.Semaphore(self.max_connections))
+            yield _Pool(session, Slots(self.max_connections))
 
 
 def default_max_connections() -> int:
@@ -187,14 +196,6 @@ def default_max_connections() -> int:
         if open_files != resource.RLIM_INFINITY:
             return max(min(open_files * 3 // 4 - 16, MAX_CONNECTIONS), 1)
     return MAX_CONNECTIONS
-
-
-async def _acquire_before(deadline: float, slots: anyio.Semaphore) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout_at(deadline):
-            await slots.acquire()
-            return True
-    return False
 
 
 async def _read_reply(response: aiohttp.ClientResponse, max_bytes: int) -> Reply | TransportError:

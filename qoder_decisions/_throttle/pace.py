@@ -1,250 +1,195 @@
-"""The two limits that the throttle finds by itself: a rate, and a cap on requests in flight."""
+"""The rate that a limit allows, and the number in flight if the limit is on that.
+
+1. A refusal cuts the rate to just under what was admitted since the last cut.
+2. Every cut is on trial. If refusals go on at the lower rate, they are noise: the cut is
+   undone, and that share is ignored from then on.
+3. If the first request after a refusal is refused too, the service is closed. Then we rest,
+   twice as long each time, and cut nothing.
+4. While nothing is refused, the rate grows faster and faster.
+5. A limit that shows twice in the same way is taken at its word: two refusals at the same
+   highest number in flight, or two closings a minute apart with as many admitted.
+
+The constants were fitted together on random services, which `make bench` draws.
+"""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
+from .noise import Noise
 from .ticket import Ticket
 
-_FIRST_RATE = 10.0
-_FIRST_STEP = 4.0  # Added to the rate by each send, until the limit is first met.
-_MIN_RATE = 1 / 60
+PLAIN_LEAD = 0.6
+"""How far plain calls may run ahead of the pace, in seconds."""
+
+_FIRST_RATE, _LEAST_RATE = 10.0, 0.05  # Requests a second.
+_LARGEST_STEP = 2.0  # What one send may add to the rate. Before the first cut, each adds this.
+_CUT = 0.06  # The share of the rate that a cut takes, and that one cycle wins back.
+_CYCLE_SECONDS = 4.0
+_SHORTEST_CYCLE = 15  # In sends.
+_SPEED_UP = 0.01  # Times the square of the cycles since the cut: the growth of a search.
+_PROVEN_SHARE = 0.6  # Of a rate that has worked. Below that, growth is at its steepest.
+
+_KEPT = 0.8  # Of the rate before a cut, where it is unclear whether the cut was right.
+
+_TRIAL_SENDS = 5
+_TRIAL_GAP = 1.4  # A trial's sends are so many times further apart.
+_MOST_NOISE = 0.4
+_MOST_NOISE_WITH_RETRY_AFTER = 0.16  # That header nearly always comes from a limit.
+
+_BURST_SECONDS = 0.75  # The seconds' worth of requests that a service may have saved up.
+_TOP_FADING = 0.985  # With each answer.
 _TIMER_TOLERANCE = 0.01  # How far sends may catch up after a late timer, in seconds.
-_BURST = 1.0  # The seconds' worth of requests that the service is assumed to save up.
-
-_CUT = 0.05  # The share of the rate that a refusal takes, and that one cycle wins back.
-_CYCLE = 70  # In sends.
-_CYCLE_SECONDS = 3.0  # At high rates, a cycle takes this long instead.
-_HEADROOM = 0.98  # The share of a measured limit at which sending starts again.
-
-_PATIENCE = 1.5  # A search begins after so many cycles, or so many times what was measured on.
-_STEEPEST_GROWTH = 0.05  # Of the rate, for one send.
-_LARGEST_STEP = 0.7  # For one send, so that the rate at most doubles in a second.
-_SEARCHED = 1.1  # A rate that has grown by more than this has been searching.
-_SEARCHES_TO_DOUBT = 3
-_FAR_OFF = 1.5  # A search that averages so many times its start began far too low.
-
-_SPANS = 3  # Cuts are judged so many at a time.
-_FEW = 10  # So few admitted in all of them show that the limit has fallen.
-
-_CLEARLY_LESS = 0.93
-_COLLAPSED = 0.7  # Of the proven rate.
-_SPARSE = 13  # Admitted between two refusals.
-_NOISE_MARGIN = 1.2  # So many times the random refusals that were seen are ignored.
-_NOISE_FADING = 0.95  # With each cut.
-_MOST_CREDIT = 3.0
-
-_REFUSALS_TO_SET_CAP = 3
-_NEAR = 0.9  # Of the cap.
-_OFTEN, _SELDOM, _RARE = 0.3, 0.1, 0.04  # Shares of requests that are refused.
-_SENDS_TO_RAISE_CAP = 60
-
-
-class _Span(NamedTuple):
-    """The time from one cut to the next."""
-
-    admitted: int
-    seconds: float
-
-    @property
-    def rate(self) -> float:
-        return self.admitted / self.seconds
 
 
 class Pace:
-    """A send rate, per second.
+    """Pure logic: the caller supplies the time.
 
-    It grows exponentially until it meets the limit, and is then set to what the service
-    admitted. From there it moves in cycles: a refusal cuts it by 5%, and each send
-    wins a little back. Three things change that:
-
-    - No refusal comes when one is due. The limit has risen, so the rate searches
-      upward ever faster, and the next refusal has it measured again.
-    - Refusals come close together. The limit has fallen, and is measured again.
-    - Cut after cut does not help. Then refusals are random, and as many as were seen
-      are ignored from there on.
+    Attributes:
+        rate: Requests a second.
+        cap: The most requests in flight.
+        next_send: When the rate allows the next request.
+        rest: The seconds to wait since the service closed, or 0 while it is open.
+        not_before: When the `Retry-After` of a closed service ends.
+        last_event: When a request was last sent or refused.
     """
 
-    def __init__(self) -> None:
-        self.rate = _FIRST_RATE
-        self.is_measured = False
-        self.next_send = -math.inf
-        self._base = _FIRST_RATE  # The rate when this cycle began.
-        self._streak = 0  # The sends since then.
-        self._cost = 0.0  # The seconds that a refusal costs.
-        self._search_after = 0.0
-        self._searches = 0
-        self._cuts = 0  # Since the limit was last measured.
-        self._spans: tuple[_Span, ...] = ()
-        self._proven = 0.0  # What was admitted in a second, over a long span.
-        self._noise = 0.0  # The share of requests that are refused at random.
-        self._credit = 0.0  # How many refusals that would explain just now.
+    def __init__(self, now: float, sent: int) -> None:
+        self.rate, self.cap = _FIRST_RATE, math.inf
+        self.next_send = self.last_event = now
+        self.not_before = -math.inf
+        self.rest = 0.0
+        self._sent = sent
+        self._has_cut = self._is_on_trial = self._was_paced = False
+        self._rate_before_cut = self._proven_rate = 0.0
+        self._cycles, self._cost = 0.0, 1.0
+        self._bare, self._timed = Noise(_MOST_NOISE), Noise(_MOST_NOISE_WITH_RETRY_AFTER)
+        self._most_in_flight, self._refused_at_top = 0.0, -math.inf
+        self._admitted = self._admitted_before_closing = 0  # Since one closing, and before it.
+        self._closed_at = now
+        self._first_new = sent  # Earlier requests were sent before our last reaction.
+        self._measure_from(sent, now)
 
-    def sent(self, now: float) -> bool:
-        """Count a send, and say whether the rate is what held it back."""
-        was_held = now <= self.next_send + 5 * _TIMER_TOLERANCE
-        if was_held:
-            self._grow()
-        self._credit = min(self._credit + _NOISE_MARGIN * self._noise, _MOST_CREDIT)
-        self.next_send = max(self.next_send, now - _TIMER_TOLERANCE) + 1 / self.rate
-        return was_held
-
-    def takes_for_noise(self) -> bool:
-        """Say whether a refusal is one of the random ones."""
-        if self._credit < 1:
-            return False
-        self._credit -= 1
-        return True
-
-    def slow_down(
-        self, refused: Ticket, admitted: Sequence[float], since: float, cost: float
-    ) -> None:
-        """Learn from a refusal.
-
-        Args:
-            refused: The request.
-            admitted: When each admitted request since the last cut was sent, newest first.
-            since: When the request that caused that cut was sent.
-            cost: The seconds that a refused request must wait.
-        """
-        last_rate = min(refused.rate, self.rate)
-        span = _Span(len(admitted), max(refused.sent_at - since, 1 / last_rate))
-        least_limit = _least_limit(admitted, refused.sent_at)
-        self._noise *= _NOISE_FADING
-        if not self.is_measured:
-            self.restart(least_limit or 1, span.admitted, cost)
-            return
-        if last_rate > _SEARCHED * self._base:
-            self._end_search(min(max(least_limit, span.rate), last_rate), last_rate, span, cost)
-            return
-        self._searches = 0
-        self._cuts += 1
-        self._spans = (*self._spans, span)[-2 * _SPANS :]
-        if span.admitted > self._cycle / 2:
-            self._proven = span.rate
-        recent = _joined(self._spans[-_SPANS:])
-        if self._are_cuts_in_vain():
-            self._expect_noise(cost)
-        elif self._cuts >= _SPANS and recent.admitted < _FEW:
-            self._start_over(min(max(recent.rate, last_rate / 2), last_rate), recent.admitted, cost)
-        else:
-            self._search_after = min(2 * self._search_after, _PATIENCE * self._cycle)
-            self._start_cycle((1 - _CUT) * last_rate, cost)
-
-    def restart(self, limit: float, measured_on: int, cost: float) -> None:
-        """Forget the last cuts, and start just under a limit measured on so many requests."""
-        self.is_measured = True
-        self._spans = ()
-        self._proven = limit if measured_on > _CYCLE / 2 else 0.0
-        self._start_over(limit, measured_on, cost)
-
-    def _start_over(self, limit: float, measured_on: int, cost: float) -> None:
-        """The fewer requests a limit was measured on, the sooner we test it."""
-        self._cuts = 0
-        self._start_cycle(_HEADROOM * limit, cost)
-        trusted_for = min(measured_on * max(self._cost / _CYCLE_SECONDS, 1), self._cycle)
-        self._search_after = max(_PATIENCE * trusted_for, _FEW)
+    def _measure_from(self, number: int, sent_at: float) -> None:
+        self._first_measured, self._measured_since, self._refusals = number, sent_at, 0
 
     @property
-    def _cycle(self) -> float:
-        """The sends that win one cut back. The more a refusal costs, the more they are."""
-        return max(_CYCLE, self._base * _CYCLE_SECONDS * max(self._cost, 1))
+    def is_closed(self) -> bool:
+        """Whether the last refusal began a rest, and nothing has been let in since."""
+        return self.rest > 0 and self._sent <= self._first_new + 1
 
-    def _end_search(self, average: float, last_rate: float, span: _Span, cost: float) -> None:
-        # The limit is the average if the service allows bursts, and the last rate if
-        # not. We try the average first. The need for more searches shows it was too low.
-        self._searches += 1
-        was_far_off = average > _FAR_OFF * self._base
-        self.restart(average, span.admitted, cost)
-        if self._searches >= _SEARCHES_TO_DOUBT or was_far_off:
-            self._start_cycle(min((1 - _CUT) * last_rate, 2 * average), cost)
+    def sent(self, ticket: Ticket) -> None:
+        now, since_last = ticket.sent_at, ticket.sent_at - self.last_event
+        is_paced = now <= self.next_send + 5 * _TIMER_TOLERANCE
+        self._sent, self._was_paced = ticket.number + 1, is_paced
+        if self._has_cut:
+            self._grow(since_last, is_paced=is_paced, is_capped=ticket.in_flight + 2 > self.cap)
+        elif is_paced and not self.is_closed:
+            self.rate += _LARGEST_STEP
+        gap = 1 / self.rate
+        if self._is_on_trial and self._sent - self._first_new < _TRIAL_SENDS:
+            self._measured_since += (_TRIAL_GAP - 1) * gap
+            gap *= _TRIAL_GAP
+        # Plain calls may run ahead, but no further than one cycle.
+        start = min(max(self.next_send, now - _TIMER_TOLERANCE), now + _CYCLE_SECONDS)
+        self.next_send, self.last_event = start + gap, now
 
-    def _are_cuts_in_vain(self) -> bool:
-        """At a real limit, cuts end the refusals, and as many are admitted as before."""
-        if len(self._spans) < 2 * _SPANS:
-            return False
-        before, after = _joined(self._spans[:_SPANS]), _joined(self._spans[_SPANS:])
-        admits_less = after.rate < _CLEARLY_LESS * before.rate
-        come_early = after.admitted < _SPANS * self._cycle / 2
-        # Refusals that are close together may be a limit that is still falling.
-        are_sparse = min(before.admitted, after.admitted) > _SPANS * _SPARSE
-        has_collapsed = before.rate < _COLLAPSED * self._proven and after.admitted >= _FEW
-        return admits_less and come_early and (are_sparse or has_collapsed)
-
-    def _expect_noise(self, cost: float) -> None:
-        """Ignore as many refusals as were seen lately, and undo the cuts that they caused."""
-        share = len(self._spans) / (len(self._spans) + _joined(self._spans).admitted)
-        self._noise, self._credit = max(self._noise, share), _MOST_CREDIT
-        before = _joined(self._spans[:_SPANS])
-        self.restart(max(before.rate, self._proven), 2 * _FEW, cost)
-
-    def _start_cycle(self, rate: float, cost: float) -> None:
-        self.rate = self._base = max(rate, _MIN_RATE)
-        self._streak = 0
-        self._cost = max(cost, 0.8 * self._cost)
-
-    def _grow(self) -> None:
-        if not self.is_measured:
-            self.rate += _FIRST_STEP
+    def _grow(self, seconds: float, *, is_paced: bool, is_capped: bool) -> None:
+        for noise in self._bare, self._timed:
+            noise.count_request(_MOST_NOISE)
+        if self._sent <= self._first_new + 1 or not (is_paced or is_capped):
             return
-        self._streak += 1
-        overdue = max(self._streak - self._search_after, 0)
-        growth = _CUT / self._cycle + overdue / self._search_after**2
-        self.rate += min(self.rate * min(growth, _STEEPEST_GROWTH), _LARGEST_STEP)
+        # The longer a refused request must wait, the less often we look for more.
+        step = min(seconds / _CYCLE_SECONDS, 1 / _SHORTEST_CYCLE) / self._cost
+        self._cycles += step
+        growth = (_CUT + self._bare.share / 2 + _SPEED_UP * self._cycles**2) * step
+        growth = min(growth, _CUT)  # One send wins back one cut at most.
+        if is_capped:
+            self.cap *= 1 + growth
+        if self.rate < self._proven_rate:  # At a low rate, sends alone would take too long.
+            growth = _CUT * max(seconds, 1)
+        if is_paced:
+            self.rate += min(self.rate * growth, _LARGEST_STEP)
 
+    def ignore(self, ticket: Ticket) -> None:
+        """If the first request after a refusal showed nothing, the next one takes its place."""
+        if ticket.number == self._first_new:
+            self._first_new += 1
 
-def _joined(spans: Sequence[_Span]) -> _Span:
-    return _Span(sum(span.admitted for span in spans), sum(span.seconds for span in spans))
+    def answered(self, ticket: Ticket) -> None:
+        self._most_in_flight = max(_TOP_FADING * self._most_in_flight, ticket.in_flight)
 
-
-def _least_limit(admitted: Sequence[float], until: float) -> float:
-    """The lowest limit that explains what was admitted, had the service saved up a burst."""
-    rates = (count / (until - sent_at + _BURST) for count, sent_at in enumerate(admitted, 1))
-    return max(rates, default=0)
-
-
-class Cap:
-    """A cap on the requests in flight, which is `math.inf` until there is a reason for one."""
-
-    def __init__(self) -> None:
-        self.limit = math.inf
-        self._sends_at_limit = 0
-        self._raises = 0
-        self._set_by = 0  # The number of the request that showed the cap.
-
-    def sent(self, in_flight: int) -> None:
-        """Count a send. The cap is raised now and then, and faster while that goes well."""
-        if in_flight + 1 < self.limit:
+    def refused(self, ticket: Ticket, now: float, retry_after: float, longest_rest: float) -> None:
+        place = ticket.number - self._first_new
+        if place < 0:
             return
-        self._sends_at_limit += 1
-        if self._sends_at_limit >= max(_SENDS_TO_RAISE_CAP / 4**self._raises, self.limit):
-            self.limit += 2**self._raises
-            self._sends_at_limit = 0
-            self._raises += 1
+        self._refusals += 1
+        if place == 0:
+            self._rest(ticket, now, retry_after, longest_rest)
+        elif not self._is_noise(place, self._timed if retry_after else self._bare):
+            self._cut(ticket, retry_after)
+        else:
+            return
+        self._first_new, self.last_event = self._sent, now
+        self.next_send = now + max(self.rest, 1 / self.rate)
+        self._measure_from(self._sent, max(self.next_send, self.not_before) - 1 / self.rate)
+        if not ticket.is_bulk:  # The service has nothing saved up for them to run ahead on.
+            self.next_send += PLAIN_LEAD
 
-    def explains(self, refused: Ticket, earlier: Sequence[Ticket]) -> bool:
-        """Say whether too many in flight are the reason for a refusal, and set the cap to fit."""
-        if _shows_a_cap(refused.in_flight, earlier):
-            if self.limit == math.inf:
-                self._set_by = refused.number
-            self.limit = refused.in_flight
-            self._sends_at_limit = self._raises = 0
-            return True
-        # Our count and the service's differ a little, since replies take time to arrive.
-        is_near = refused.in_flight >= _NEAR * self.limit - 1
-        under_the_cap = [ticket.was_refused for ticket in earlier if ticket.number > self._set_by]
-        cap_helps = sum(under_the_cap) <= _REFUSALS_TO_SET_CAP + _RARE * len(under_the_cap)
-        if is_near and cap_helps:
-            return True
-        self.limit = math.inf
-        return False
+    def _is_noise(self, place: int, noise: Noise) -> bool:
+        in_trial = self._bare.in_trial + self._timed.in_trial
+        if self._is_on_trial and place < _TRIAL_SENDS:
+            noise.in_trial += 1
+            return in_trial == 0  # With more, the rate is still too high.
+        if self._is_on_trial:
+            self._is_on_trial = False
+            self._bare.end_trial(_TRIAL_SENDS - 1)
+            self._timed.end_trial(_TRIAL_SENDS - 1)
+            if in_trial:
+                self.cap = math.inf
+                self.rate = max(self.rate, (1 - _CUT) * self._rate_before_cut)
+            else:
+                self._proven_rate = _PROVEN_SHARE * max(self._proven_rate, self._rate_before_cut)
+        return noise.explains_refusal()
 
+    def _cut(self, ticket: Ticket, retry_after: float) -> None:
+        count = max(ticket.number - self._first_measured - self._refusals + 1, 0)
+        seconds = max(ticket.sent_at - self._measured_since, 0)
+        if self._has_cut:
+            admitted = (count + 2) / (max(seconds, 1 / self.rate) + 1 / self.rate)
+            if self._cycles > 1:  # A search ends far above its average.
+                admitted = max(admitted, self.rate / 2)
+        else:
+            admitted = (count + 1) / (seconds + _BURST_SECONDS)
+            if self._was_paced:  # The first rate was only a guess, and is not worth keeping.
+                self.rate = min(self.rate, admitted)
+        # A trial that fails may still have met noise, so the earlier rate is not forgotten.
+        earlier_rate = _KEPT * self._rate_before_cut if self._is_on_trial else 0
+        self._rate_before_cut = max(self.rate, earlier_rate)
+        self._admitted += count
+        is_at_top = ticket.in_flight >= self._most_in_flight > 0
+        if is_at_top and abs(ticket.in_flight - self._refused_at_top) <= 1:
+            self.cap = ticket.in_flight
+        else:
+            self.cap = math.inf
+            self.rate = max((1 - _CUT) * min(self.rate, admitted), _LEAST_RATE)
+        self._refused_at_top = ticket.in_flight if is_at_top else -math.inf
+        # The fewer requests the first rate was measured on, the sooner we look for more.
+        self._cycles = 0 if self._has_cut else 2 * _SHORTEST_CYCLE / (count + 1)
+        self._has_cut = self._is_on_trial = True
+        self._cost, self.rest = max(retry_after, 1), 0
+        self._bare.begin_trial()
+        self._timed.begin_trial()
 
-def _shows_a_cap(level: int, earlier: Sequence[Ticket]) -> bool:
-    """Whether requests are often refused with so many in flight, and seldom with fewer."""
-    above = [ticket.was_refused for ticket in earlier if ticket.in_flight >= level]
-    below = [ticket.was_refused for ticket in earlier if ticket.in_flight < level]
-    is_often_above = sum(above) >= max(_REFUSALS_TO_SET_CAP - 1, _OFTEN * len(above))
-    is_seldom_below = sum(below) < _SELDOM * len(below)
-    most_admitted = max((t.in_flight for t in earlier if not t.was_refused), default=0)
-    return is_often_above and is_seldom_below and level >= _NEAR * most_admitted
+    def _rest(self, ticket: Ticket, now: float, retry_after: float, longest: float) -> None:
+        if not self.rest:
+            self.rate, self.cap = max(self.rate, _KEPT * self._rate_before_cut), math.inf
+        self.rest = min(max(2 * self.rest, 1 / self.rate, now - ticket.sent_at), longest)
+        self.not_before = now + retry_after
+        if max(self.rest, retry_after) <= longest / 4 or not self._admitted:  # It is too brief.
+            return
+        count, seconds = self._admitted, now - self._closed_at
+        is_the_same = count >= _TRIAL_SENDS and abs(count - self._admitted_before_closing) <= 1
+        if is_the_same and math.isclose(seconds, 60, rel_tol=1 / 4):
+            # Our own rests are a part of those seconds.
+            self.rate = min(self.rate, count / (_KEPT * seconds))
+            self._rate_before_cut = self._proven_rate = self.rate
+        self._admitted, self._admitted_before_closing, self._closed_at = 0, count, now

@@ -1,13 +1,15 @@
-"""Where POSTs wait for the throttle. Plain calls go before bulk items."""
+"""Where requests wait for the throttle. Plain calls go before bulk items."""
 
 import asyncio
 import math
 from collections import deque
 from collections.abc import Hashable
+from weakref import WeakKeyDictionary
 
 from attrs import frozen
 
 from .._retry import RetryPolicy
+from .outage import Outage
 from .throttle import Throttle
 from .ticket import Signal, Ticket
 
@@ -21,15 +23,17 @@ class _Waiter:
 
 
 class SendQueue:
-    """The waiting POSTs of one credential, in one event loop.
+    """The waiting requests of one token, in one event loop.
 
     Attributes:
         throttle: What decides when they go.
         calls: How many creates are under way, whether they send, wait or poll.
     """
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, max_connections: int) -> None:
-        self.throttle = Throttle(loop.time())
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, throttle: Throttle, max_connections: int
+    ) -> None:
+        self.throttle = throttle
         self.calls = 0
         self.clock = loop.time
         self._loop = loop
@@ -57,22 +61,17 @@ class SendQueue:
         except BaseException as error:
             waiter.turn.cancel()
             if not waiter.turn.cancelled():  # The turn came in the same moment.
-                self.release()
+                self.learn(waiter.turn.result(), Signal.NOTHING, 0, policy)
             self._give_turns()
             if isinstance(error, TimeoutError):
                 return None
             raise
 
-    def release(self) -> None:
-        """Note that a POST has ended. `learn` must follow, at once or later."""
-        self.throttle.release()
-        if self._plain or self._bulk:
-            # Not at once: what this POST showed usually follows within the same step.
-            self._loop.call_soon(self._give_turns)
-
-    def learn(self, ticket: Ticket, signal: Signal, retry_after: float = 0) -> None:
-        """Tell the throttle what a POST showed."""
-        self.throttle.learn(ticket, signal, self._loop.time(), retry_after)
+    def learn(
+        self, ticket: Ticket, signal: Signal, retry_after: float, policy: RetryPolicy
+    ) -> None:
+        """Give a ticket back, with what its request showed."""
+        self.throttle.learn(ticket, signal, self._loop.time(), retry_after, policy)
         if self._plain or self._bulk:
             self._give_turns()
 
@@ -94,9 +93,7 @@ class SendQueue:
             if is_bulk and self.throttle.in_flight >= self._max_connections:
                 break  # Here a bulk item's deadline does not run. In the transport it would.
             now = self._loop.time()
-            next_turn = self.throttle.next_turn(
-                waiters[0].policy, is_bulk=is_bulk, bulk_waits=bool(self._bulk)
-            )
+            next_turn = self.throttle.next_turn(waiters[0].policy, is_bulk=is_bulk)
             if next_turn > now + 1e-6:
                 return next_turn
             waiters.popleft().turn.set_result(self.throttle.send(now, is_bulk=is_bulk))
@@ -104,24 +101,26 @@ class SendQueue:
 
 
 class SendQueues:
-    """A client's queues: one for each credential and event loop. Idle ones are dropped."""
+    """A client's queues: one for each token and event loop. Idle ones are dropped."""
 
     def __init__(self, max_connections: int) -> None:
         self._max_connections = max_connections
         self._queues: dict[Hashable, SendQueue] = {}
+        self._outages: WeakKeyDictionary[asyncio.AbstractEventLoop, Outage] = WeakKeyDictionary()
         self._sweep_at = _FIRST_SWEEP
 
     def __len__(self) -> int:
         return len(self._queues)
 
-    def of(self, credential: Hashable) -> SendQueue:
-        """The queue of a credential, in the running event loop."""
+    def of(self, token: Hashable) -> SendQueue:
+        """The queue of a token's identity, in the running event loop."""
         loop = asyncio.get_running_loop()
-        queue = self._queues.get((loop, credential))
+        queue = self._queues.get((loop, token))
         if queue is None:
             if len(self._queues) >= self._sweep_at:
                 self._drop_idle()
-            queue = self._queues[loop, credential] = SendQueue(loop, self._max_connections)
+            throttle = Throttle(loop.time(), token, self._outages.setdefault(loop, Outage()))
+            queue = self._queues[loop, token] = SendQueue(loop, throttle, self._max_connections)
         return queue
 
     def _drop_idle(self) -> None:

@@ -1,5 +1,6 @@
 """Faults to inject: scripted ones in order, then random ones by rate."""
 
+import math
 from collections import deque
 from collections.abc import Mapping
 from random import Random
@@ -52,11 +53,23 @@ class Fault:
 class Faults:
     def __init__(self, seed: int) -> None:
         self.random = Random(seed)
+        self._spells = Random(seed)
+        self._is_down, self._spell_ends = True, -math.inf
         self.scripts: dict[Route, deque[Fault]] = {
             "create": deque(),
             "read": deque(),
             "exchange": deque(),
         }
+
+    def is_down(self, now: float, mean_up: float, mean_down: float) -> bool:
+        """Whether a gateway that flaps is down just now. It begins by being up."""
+        if self._spell_ends < now - 100 * (mean_up + mean_down):
+            self._is_down, self._spell_ends = True, now
+        while self._spell_ends <= now:
+            self._is_down = not self._is_down
+            mean = mean_down if self._is_down else mean_up
+            self._spell_ends += self._spells.expovariate(1 / mean)
+        return self._is_down
 
     def draw(self, route: Route, rates: Mapping[str | int, float], *, stored: bool) -> Fault | None:
         """Take the next fault: a stored one as an evaluation starts, any other on arrival."""

@@ -35,6 +35,7 @@ class Limits:
         self._settings = settings
         self._creates, self._reads = Bucket(), Bucket()
         self._minute = self._in_this_minute = 0
+        self._queue_ends = -math.inf
 
     def seconds_to_wait(self, now: float) -> float | None:
         """What a limit that is used up asks the caller to wait, or None if none is."""
@@ -55,8 +56,19 @@ class Limits:
         self._creates.take()
         self._in_this_minute += 1
 
+    def join_queue(self, now: float) -> float:
+        """Give an evaluation its place in the queue, and return the seconds until its turn."""
+        if self._settings.queue_rate is None:
+            return 0
+        self._queue_ends = max(self._queue_ends, now) + 1 / self._settings.queue_rate
+        return self._queue_ends - now
+
     def admits_read(self, now: float) -> bool:
         """Whether a read is let in. If it is, it is counted."""
+        if self._settings.reads_share_limit:
+            if self.seconds_to_wait(now) is not None:
+                return False
+            self.take()
         rate = self._settings.read_limit
         if rate is not None and self._reads.is_empty(now, rate):
             return False

@@ -47,6 +47,13 @@ class Emulator(Service):
         refusal_latency: The seconds that a refusal takes to arrive.
         store_refusals: Whether a 429 or 402 is stored under its key.
         read_limit: A limit in reads a second. Reads above it get a 429.
+        reads_share_limit: Whether reads use up `rate_limit` and `per_minute` too.
+        limit_each_token: Whether each token has the limits to itself. By default all share them.
+        queue_rate: Evaluations start at so many a second. The others wait, and none is refused.
+        queue_timeout: An evaluation that would wait for more seconds than this fails after
+            them, with `decision_timeout`. It still takes its turn.
+        flapping: The mean seconds for which the gateway is up, and down, in random spells.
+            While it is down, every request gets a bare 503.
         clock: Gives the service's time, in seconds since the epoch.
         clock_offset: The seconds by which records' times are ahead of the `Date` header,
             or a function that draws them.

@@ -46,7 +46,7 @@ class Service(Settings):
         self._tokens: dict[str, tuple[str, float]] = {}  # Each with its scope and expiry.
         self._sessions: dict[str, tuple[Json, list[str]]] = {}
         self._offset = 0.0
-        self._limits = Limits(self)
+        self._limits: defaultdict[str, Limits] = defaultdict(lambda: Limits(self))
         self._unused_answers: set[str] = set()
         self._asked: set[str] = set()
 
@@ -77,7 +77,7 @@ class Service(Settings):
 
     def clear_faults(self) -> None:
         """End all faults: queued, random and chosen."""
-        self.fault_rates, self.fault_for = {}, None
+        self.fault_rates, self.fault_for, self.flapping = {}, None, None
         for script in self._faults.scripts.values():
             script.clear()
 
@@ -158,6 +158,8 @@ class Service(Settings):
         route = _route_of(request)
         self.creates += route == "create"
         fault = self._faults.draw(route, self.fault_rates, stored=False)
+        if self.flapping and self._faults.is_down(self._now(), *self.flapping):
+            fault = Fault(503)
         if route == "create" and self.fault_for:
             with suppress(Refusal):
                 fault = fault or self._chosen_fault(read_create(request), stored=False)
@@ -206,12 +208,13 @@ class Service(Settings):
         scope.expire(
             now - (self.key_lifetime or math.inf), now - (self.record_lifetime or math.inf)
         )
-        if request.method == "GET" and not self._limits.admits_read(now):
+        limits = self._limits[owner if self.limit_each_token else ""]
+        if request.method == "GET" and not limits.admits_read(now):
             raise Refusal(429, "Too many reads.", retry_after=1)
         under_base = request.path.startswith(f"{BASE_PATH}/")
         match request.method, request.path.split("/")[4:] if under_base else None:
             case "POST", ["decisions"]:
-                return await self._create(scope, request)
+                return await self._create(scope, limits, request)
             case "GET", ["decisions"]:
                 return self._list(scope, read_query(request, {"session_id"}))
             case "GET", ["decisions", _] if request.query:
@@ -228,14 +231,14 @@ class Service(Settings):
                 return page(events_of(session_id, self._messages(session_id), query), query)
         raise Refusal(404, "Not found.")
 
-    async def _create(self, scope: Scope, request: Incoming) -> Json:
+    async def _create(self, scope: Scope, limits: Limits, request: Incoming) -> Json:
         key, body = read_key(request), read_create(request)
         digest = sha256(request.body).digest()
         if key in scope.keys:
             return outcome_of(scope.keys[key], digest)
         session_id = body.get("session_id")
         context = body.get("state") or {"messages": self._messages(session_id or "")}
-        refusal = self._admit()
+        refusal = self._admit(limits)
         is_limited = refusal is not None and refusal.kind == "decision_rate_limited"
         if is_limited and self.refuse_with != 429:
             await self._refuse_at_the_gateway()
@@ -250,18 +253,18 @@ class Service(Settings):
             self._end(run, refusal)
             await asyncio.sleep(self.refusal_latency)
         else:
-            await self._evaluate(run, body, context, len(request.body))
+            await self._evaluate(run, body, context, len(request.body), limits)
         return outcome_of(run, digest)
 
-    def _admit(self) -> Fault | None:
+    def _admit(self, limits: Limits) -> Fault | None:
         """Apply the quota and the limits, and take from them if they let the request in."""
         if self.quota is not None and self.quota <= 0:
             return Fault("decision_quota_exhausted")
-        wait = self._limits.seconds_to_wait(self._now())
+        wait = limits.seconds_to_wait(self._now())
         if wait is not None:
             retry_after = wait if self.retry_after == "auto" else self.retry_after
             return Fault("decision_rate_limited", retry_after=retry_after)
-        self._limits.take()
+        limits.take()
         if self.quota is not None:
             self.quota -= 1
         return None
@@ -273,9 +276,11 @@ class Service(Settings):
             raise _Reset
         raise Refusal(503, "Service unavailable.")
 
-    async def _evaluate(self, run: StoredRun, body: Json, context: Json, size: int) -> None:
+    async def _evaluate(
+        self, run: StoredRun, body: Json, context: Json, size: int, limits: Limits
+    ) -> None:
         self.evaluations += 1
-        self._limits.in_flight += 1
+        limits.in_flight += 1
         self._asked.update(question["name"] for question in body["questions"] if "name" in question)
         if not callable(self.answers):
             self._unused_answers.update(self.answers)
@@ -285,21 +290,24 @@ class Service(Settings):
             failure = Fault("decision_context_too_large")
         elif "session_id" in body and not context["messages"]:
             failure = Fault("decision_context_unavailable")
+        wait = limits.join_queue(self._now())
+        if wait > self.queue_timeout:
+            wait, failure = self.queue_timeout, Fault("decision_timeout")
         done = asyncio.Event()
 
         def finish() -> None:
-            self._limits.in_flight -= 1
+            limits.in_flight -= 1
             self._end(run, failure or self._answer(run, body, context))
             done.set()
 
         latency = self.latency() if callable(self.latency) else self.latency
-        timer = asyncio.get_running_loop().call_later(latency, finish)
+        timer = asyncio.get_running_loop().call_later(wait + latency, finish)
         try:
             await done.wait()
         finally:
             if self.cancel_on_disconnect and not done.is_set():
                 timer.cancel()
-                self._limits.in_flight -= 1
+                limits.in_flight -= 1
                 self._end(run, Fault("decision_cancelled"))
 
     def _chosen_fault(self, body: Json, *, stored: bool) -> Fault | None:

@@ -33,6 +33,11 @@ class Settings:
     refusal_latency: float = 0
     store_refusals: bool = False
     read_limit: float | None = None
+    reads_share_limit: bool = False
+    limit_each_token: bool = False
+    queue_rate: float | None = None
+    queue_timeout: float = 30
+    flapping: tuple[float, float] | None = None
 
     clock: Callable[[], float] = time.time
     clock_offset: float | Callable[[], float] = 0

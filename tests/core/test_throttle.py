@@ -7,8 +7,6 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions._throttle.throttle import Throttle
-from qoder_decisions._throttle.ticket import Signal
 
 from ..scenarios import LIMITS, SITUATIONS, Calls, run_calls_in, run_job_on, seeded
 from ..support import ASK, DONE, items
@@ -32,6 +30,11 @@ def test_plain_calls(name):
         assert lowest <= figures[figure] <= highest, figure
 
 
+def throttle_of(client):
+    settings = client._settings
+    return settings.queues.of(settings.credential.identity_of("token")).throttle
+
+
 async def flood(client, size, **options):
     calls = [client.create(**ASK, **options) for _ in range(size)]
     return await asyncio.gather(*calls, return_exceptions=True)
@@ -42,17 +45,6 @@ async def test_before_any_refusal_no_call_waits():
     wire = Wire(service_of(latency=1))
     await flood(wire.client(), 300)
     assert {post.sent for post in wire.posts} == {0}
-
-
-def test_resets_of_the_very_first_requests_set_no_rate():
-    throttle = Throttle(0)
-    tickets = [throttle.send(number / 100, is_bulk=True) for number in range(9)]
-    throttle.learn(tickets[8], Signal.WORKING, 0.1)
-    for ticket in tickets[:6]:
-        throttle.learn(ticket, Signal.REFUSED, 0.1)
-    assert throttle.pause
-    throttle.learn(tickets[6], Signal.WORKING, 0.2)
-    assert throttle.next_turn(qd.RetryPolicy(), is_bulk=True) < 0.3
 
 
 @virtual
@@ -139,7 +131,7 @@ async def test_a_call_that_is_cancelled_in_the_queue_holds_no_other_back():
         call.cancel()
     await asyncio.wait(calls)
     assert all(call.result() for call in calls[40:])
-    assert client._settings.queues.of(client._settings.credential.identity).throttle.in_flight == 0
+    assert throttle_of(client).in_flight == 0
 
 
 async def outcomes_of(client, rows):

@@ -169,6 +169,9 @@ class Run:
             if self._retry_failed and is_first and is_stuck(item, ending):
                 item = await self._change_key(item, with_new_key(item))
                 ending = await self._send(item, subject)
+            while ending.needs_new_key:
+                item = await self._change_key(item, with_new_key(item))
+                ending = await self._send(item, subject)
             self._blame.end_try(item, place, ending)
             if ending.gave_up and ending.sent_at is None:
                 self._line.add_repeat(item)
@@ -204,6 +207,7 @@ class Run:
             record=item.decision_id,
             may_have_completed=item.in_doubt and not item.has_failed_record,
             is_suspect=self._blame.may_be_bad(item),
+            may_change_key=not item.in_doubt,
         )
         return await self._sender.send(Order(questions, body, key), earlier, item.session_id)
 

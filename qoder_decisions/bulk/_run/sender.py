@@ -50,10 +50,6 @@ class Sender:
         self._line = asyncio.Lock()  # One item at a time waits in the client's queue.
         self._missing_sessions = MissingSessions(settings)
 
-    @property
-    def queue(self) -> SendQueue:
-        return self.settings.queues.of(self.settings.credential.identity)
-
     async def send(self, order: Order, earlier: Earlier, session_id: str | None) -> Ending:
         """Try one item. A 404 for its Session is checked."""
         ending = await create(self.settings, order, turns=self, ledger=self.ledger, earlier=earlier)
@@ -68,11 +64,13 @@ class Sender:
         async with self._line:
             pass
 
-    async def take(self, deadline: float, timeout: float, *, is_replay: bool) -> Ticket | None:
+    async def take(
+        self, queue: SendQueue, deadline: float, timeout: float, *, is_replay: bool
+    ) -> Ticket | None:
         with self.switch.until_stopped():
             async with self._line:
                 if not self.switch.is_stopped:
-                    return await self._wait_for_turn()
+                    return await self._wait_for_turn(queue)
         return None
 
     async def sleep(self, seconds: float) -> None:
@@ -84,11 +82,10 @@ class Sender:
         self.patience.last_error = error
         return not self._hands_back(error)
 
-    async def _wait_for_turn(self) -> Ticket | None:
+    async def _wait_for_turn(self, queue: SendQueue) -> Ticket | None:
         if (wait := self._next_send - self.clock()) > 0:
             self.patience.pause(wait)
             await asyncio.sleep(wait)
-        queue = self.queue
         while True:
             now, throttle = self.clock(), queue.throttle
             # While the client's other calls are answered, our turn will come too.

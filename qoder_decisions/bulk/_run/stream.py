@@ -8,7 +8,7 @@ from functools import partial
 import anyio
 
 from ..._blocking import Client, async_side
-from ..._calls.facts import NEW_KEY, NOTHING_KNOWN, Order
+from ..._calls.facts import Earlier, Order
 from ..._calls.hooks import log
 from ..._calls.ledger import Ledger
 from ..._client import AsyncClient
@@ -59,7 +59,7 @@ async def stream(
     if run_id == "":
         log.warning(_EMPTY_RUN_ID)
     salt = os.urandom(16).hex() if run_id is None else run_id
-    earlier = NEW_KEY if run_id is None else NOTHING_KNOWN
+    earlier = Earlier(has_no_unseen_record=run_id is None, may_change_key=run_id is None)
     writer, reader = anyio.create_memory_object_stream[Outcome | Exception]()
     under_way, last_ended = 0, sender.clock()
 
@@ -68,7 +68,11 @@ async def stream(
         if not under_way and sender.clock() - last_ended > _QUIET_SECONDS:
             patience.renew()
         under_way += 1
-        result = (await sender.send(Order(prepared, body, key), earlier, item.session_id)).result
+        ending = await sender.send(Order(prepared, body, key), earlier, item.session_id)
+        while ending.needs_new_key:
+            order = Order(prepared, body, os.urandom(16).hex())
+            ending = await sender.send(order, earlier, item.session_id)
+        result = ending.result
         under_way, last_ended = under_way - 1, sender.clock()
         if isinstance(result, Decision):
             outcome = Outcome(item, result)
