@@ -243,3 +243,12 @@ def distribution(figures):
     timed_out = max(one.timed_out for one in figures)
     values = statistics.median(used), used[len(used) // 20], used[0], pushy, timed_out
     return dict(zip(BOUNDS, values, strict=True))
+
+
+# Each with the least percentage to use, and the most to have refused.
+NAMED = {
+    "90% refused for two minutes": (Traits(20, fault="storm"), 75, 30),
+    "A tenfold dip": (Traits(20, change="dip"), 75, 30),
+    "A neighbour whose share swings": (Traits(20, change="swing"), 85, 30),
+    "16 clients on one limit": (Traits(40, clients=16), 90, 30),
+}

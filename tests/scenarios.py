@@ -4,7 +4,9 @@ The tests hold each figure to its bound, and `make bench` prints them.
 """
 
 import asyncio
+import json
 import math
+from collections import deque
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -12,6 +14,8 @@ from random import Random
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from unittest.mock import patch
+
+from attrs import evolve
 
 from qoder_decisions import DecisionsError, _retry, bulk
 
@@ -30,6 +34,65 @@ class Limit(NamedTuple):
     least_used: float = 80
     most_refused: float = 15
     streams: int = 0
+    gateway: object = None  # A function that changes the service before the job begins.
+
+
+def store_429s_with_no_record(service):
+    respond = service._respond
+
+    async def without_record(request):
+        reply = await respond(request)
+        if reply.status != 429:
+            return reply
+        body = json.loads(reply.body)
+        del body["error"]["decision_id"]
+        return evolve(reply, body=json.dumps(body).encode())
+
+    service._respond = without_record
+
+
+def ban_after_ten_refusals(service):
+    """Ten refusals within a minute close the service for a minute."""
+    counts, banned_until = deque(), 0
+
+    def fault_for(_):
+        nonlocal banned_until
+        counts.append((now(), service.refusals))
+        while counts[0][0] < max(now() - 60, min(banned_until, now())):
+            counts.popleft()
+        if now() >= banned_until and service.refusals - counts[0][1] >= 10:
+            banned_until = now() + 60
+        return 429 if now() < banned_until else None
+
+    service.fault_for = fault_for
+
+
+def limit_bytes(service):
+    """Every tenth item is eleven times the size of the others. The mean size is 1."""
+    rate, used, checked_at = service.rate_limit, 0, 0
+
+    def admit(size):
+        nonlocal used, checked_at
+        used, checked_at = max(used - (now() - checked_at) * rate, 0), now()
+        if used + size > rate:
+            return False
+        used += size
+        return True
+
+    respond = service._respond
+    service.burst = 10**9
+
+    async def by_size(request):
+        if request.body and not admit(5.5 if b"0}" in request.body[:20] else 0.5):
+            service.inject(429, retry_after=1)
+        return await respond(request)
+
+    service._respond = by_size
+
+
+def take_a_minute(service):
+    seconds = service.latency
+    service.latency = lambda: 60 * seconds() / MEAN_LATENCY
 
 
 LIMITS = {
@@ -51,6 +114,26 @@ LIMITS = {
         {"rate_limit": 20, "fault_rates": {429: 0.04}}, 3000, 70
     ),
     "20 a second, 50 streams": Limit({"rate_limit": 20}, 3000, 85, 5, streams=50),
+}
+
+TEN = {"rate_limit": 10}
+STORED = TEN | {"store_refusals": True}
+TROUBLES = {
+    "A gateway is up for 20 s and down for 5": Limit(TEN | {"flapping": (20, 5)}, 1000, 45, 30),
+    "30% get a bare 503": Limit(TEN | {"fault_rates": {503: 0.3}}, 1000, 21, 30),
+    "30% get a reset": Limit(TEN | {"fault_rates": {"lose_request": 0.3}}, 1000, 21, 30),
+    "30% get a 429": Limit(TEN | {"fault_rates": {429: 0.3}}, 1000, 21, 50),
+    "30% of evaluations time out at random": Limit(
+        TEN | {"fault_rates": {"decision_timeout": 0.3}}, 1000, 50
+    ),
+    "429s are stored, and name no record": Limit(STORED, 600, gateway=store_429s_with_no_record),
+    "Reads share the limit, and 429s are stored": Limit(
+        STORED | {"reads_share_limit": True}, 1000, 80, 5
+    ),
+    "A minute's ban after ten refusals": Limit(TEN, 2000, 45, 30, gateway=ban_after_ten_refusals),
+    "A limit on bytes, and items of mixed size": Limit(TEN, 1000, 65, 30, gateway=limit_bytes),
+    "A queue that serves 5 a second": Limit({"queue_rate": 5}, 800, 90),
+    "Evaluations take a minute": Limit({"rate_limit": 2}, 3000, 60, gateway=take_a_minute),
 }
 
 
@@ -75,16 +158,19 @@ def run_job_on(limit, seed=0):
     async def job(random, path):
         wire = wire_to(random, **limit.settings)
         client, rows = wire.client(), items(limit.items)
+        if limit.gateway:
+            limit.gateway(wire.service)
         if limit.streams:
             parts = [rows[first :: limit.streams] for first in range(limit.streams)]
             await asyncio.gather(*(_read_stream(client, part) for part in parts))
         else:
-            status = await bulk.run_job(client, rows, questions=[DONE], job=path)
+            status = await bulk.run_job(client, rows, questions=[DONE], job=path, patience=600)
             assert status.completed == limit.items
         service = wire.service
         assert list(completions(service).values()) == [1] * limit.items
         used = limit.items / now() / _capacity(service)
-        return 100 * used, 100 * service.refusals / service.creates
+        requests = wire.log if service.reads_share_limit else wire.posts
+        return 100 * used, 100 * service.refusals / len(requests)
 
     with seeded(seed) as random, TemporaryDirectory() as folder:
         return run(job(random, Path(folder, "a.job")))
@@ -93,7 +179,7 @@ def run_job_on(limit, seed=0):
 def _capacity(service):
     if service.per_minute:
         return service.per_minute / 60
-    return service.rate_limit or service.max_in_flight / MEAN_LATENCY
+    return service.rate_limit or service.queue_rate or service.max_in_flight / MEAN_LATENCY
 
 
 async def _read_stream(client, rows):
@@ -188,6 +274,23 @@ async def beside_a_job(random, limit=21):
     return {"answered": calls.answered(), "the job's share of the rest": 100 * by_job / rest}
 
 
+async def bare_503s(random):
+    calls = Calls(random, fault_rates={503: 0.3})
+    await calls.arrive(10, 60)
+    return {"answered": calls.answered()}
+
+
+async def into_a_queue(random, timeout, rate=5):
+    calls = Calls(random, queue_rate=rate)
+    await calls.arrive(2 * rate, 120, timeout)
+    await asyncio.sleep(60)
+    answered, paid = sum(ok for _, ok in calls.results), calls.service.evaluations
+    return {
+        "answered, of the limit": 100 * answered / (120 * rate),
+        "paid for and never seen": 100 * (paid - answered) / paid,
+    }
+
+
 class Situation(NamedTuple):
     """What plain calls meet, and the lowest and highest value of each figure."""
 
@@ -197,7 +300,11 @@ class Situation(NamedTuple):
 
 
 _OUTAGE = {"POSTs a call": (0, 0.6), "answered from 5 s after it": (100, 100)}
+_QUEUE = {"answered, of the limit": (50, math.inf), "paid for and never seen": (0, 15)}
 SITUATIONS = {
+    "30% get a bare 503": Situation(bare_503s, (), {"answered": (95, 100)}),
+    "Twice a queue's rate arrives": Situation(into_a_queue, (3,), _QUEUE),
+    "The same, with a deadline of 10 s": Situation(into_a_queue, (10,), _QUEUE),
     "Twice the limit arrives": Situation(
         overload,
         (),

@@ -51,11 +51,18 @@ class Feedback:
             self._has_failed = True
         self.tell(signal if is_news else Signal.NOTHING, error.retry_after or 0)
 
+    def tell_answer(self) -> None:
+        is_plain = self._ticket is not None and not self._ticket.is_bulk
+        self.tell(Signal.SLOW if is_plain and self._took_half_its_time() else Signal.WORKING)
+
     def tell_timeout(self) -> None:
         """Tell that the deadline has cut a request, unless it had too little time."""
-        ticket = self._ticket
-        if ticket and self._call.clock() - ticket.sent_at > self._call.timeout / 2:
-            self.tell(Signal.SILENT if ticket.is_bulk else Signal.LATE)
+        if self._took_half_its_time():
+            self.tell(Signal.SILENT)
+
+    def _took_half_its_time(self) -> bool:
+        sent_at = self._ticket.sent_at if self._ticket else math.inf
+        return self._call.clock() - sent_at > self._call.timeout / 2
 
 
 def _signal_of(error: DecisionsError, has_record: bool) -> Signal:

@@ -382,7 +382,7 @@ class _Operation:
             raise self.call.final_error(error)
 
     def _finish(self, decision: Decision) -> Decision:
-        self._feedback.tell(Signal.WORKING)
+        self._feedback.tell_answer()
         self._count(decision.id, decision)
         if mismatch := self._order.questions.mismatch(decision):
             raise self.call.final_error(mismatch)

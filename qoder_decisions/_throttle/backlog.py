@@ -16,7 +16,7 @@ class Backlog:
     """The limit grows more slowly as answers take longer, and falls when they come too late.
 
     Attributes:
-        has_met_queue: Whether an evaluation has timed out while answers were slow too.
+        has_met_queue: Whether the limit was ever cut.
         durations: The seconds that the latest answers took.
     """
 
@@ -37,6 +37,9 @@ class Backlog:
             return math.inf
         return self._first_sent_at + too_many  # Evaluations are slow, so add one each second.
 
+    def is_full(self, in_flight: int) -> bool:
+        return in_flight + 1 > self._limit
+
     def sent(self, ticket: Ticket) -> None:
         if ticket.in_flight == 0:
             self._first_sent_at = ticket.sent_at
@@ -45,7 +48,7 @@ class Backlog:
         if not self.durations:
             self._limit = max(self._limit, in_flight)
         self.durations.append(seconds)
-        if in_flight + 1 <= self._limit:
+        if not self.is_full(in_flight):
             return
         latency = fmean(self.durations)
         if len(self.durations) >= _RECENT_ANSWERS / 2:
@@ -56,11 +59,23 @@ class Backlog:
         self._limit += step / self._limit if self.has_met_queue else step
 
     def timed_out(self, ticket: Ticket, now: float, sent: int) -> None:
-        """Learn from a timeout. It shows a queue only if answers are slow too."""
-        if ticket.number < self._first_new or not self.durations:
-            return
-        latency, waited = fmean(self.durations), now - ticket.sent_at
-        is_slow = latency > min(2 * self._least_latency, _SLOW_SECONDS)
-        if is_slow and waited < 3 * latency:
+        """Learn from a timeout at the service. It shows a queue only if answers are slow too."""
+        if self.durations:
+            latency = fmean(self.durations)
+            is_slow = latency > min(2 * self._least_latency, _SLOW_SECONDS)
+            if is_slow and now - ticket.sent_at < 3 * latency:
+                self._cut(ticket, sent)
+
+    def came_late(self, ticket: Ticket, now: float, sent: int) -> None:
+        """Learn from an answer that came near its caller's deadline, before others miss theirs.
+
+        It shows a queue if the latest answers were all about as slow, and slower than before.
+        """
+        latest = list(self.durations)[-_RECENT_ANSWERS // 2 :]
+        if min(latest) > max((now - ticket.sent_at) / 2, 1.25 * self._least_latency):
+            self._cut(ticket, sent)
+
+    def _cut(self, ticket: Ticket, sent: int) -> None:
+        if ticket.number >= self._first_new:
             self._limit = max(_CUT_TO * min(ticket.in_flight, self._limit), 2)
             self.has_met_queue, self._first_new = True, sent

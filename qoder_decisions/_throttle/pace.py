@@ -13,6 +13,7 @@ The constants were fitted together on random services, which `make bench` draws.
 """
 
 import math
+from collections import deque
 
 from .noise import Noise
 from .ticket import Ticket
@@ -33,9 +34,9 @@ _KEPT = 0.8  # Of the rate before a cut, where it is unclear whether the cut was
 _TRIAL_SENDS = 5
 _TRIAL_GAP = 1.4  # A trial's sends are so many times further apart.
 _MOST_NOISE = 0.4
-_MOST_NOISE_WITH_RETRY_AFTER = 0.16  # That header nearly always comes from a limit.
+_MOST_NOISE_WITH_RETRY_AFTER = 0.15  # That header nearly always comes from a limit.
 
-_BURST_SECONDS = 0.75  # The seconds' worth of requests that a service may have saved up.
+_BURST_SECONDS = 0.9  # The seconds' worth of requests that a service may have saved up.
 _TOP_FADING = 0.985  # With each answer.
 _TIMER_TOLERANCE = 0.01  # How far sends may catch up after a late timer, in seconds.
 
@@ -58,9 +59,11 @@ class Pace:
         self.not_before = -math.inf
         self.rest = 0.0
         self._sent = sent
-        self._has_cut = self._is_on_trial = self._was_paced = False
+        self._has_cut = self._is_on_trial = False
         self._rate_before_cut = self._proven_rate = 0.0
-        self._cycles, self._cost = 0.0, 1.0
+        self._cycles = self._cycles_before_cut = 0.0
+        self._cost = 1.0
+        self._first_sends: deque[float] = deque(maxlen=1000)  # Their times, until the first cut.
         self._bare, self._timed = Noise(_MOST_NOISE), Noise(_MOST_NOISE_WITH_RETRY_AFTER)
         self._most_in_flight, self._refused_at_top = 0.0, -math.inf
         self._admitted = self._admitted_before_closing = 0  # Since one closing, and before it.
@@ -79,11 +82,12 @@ class Pace:
     def sent(self, ticket: Ticket) -> None:
         now, since_last = ticket.sent_at, ticket.sent_at - self.last_event
         is_paced = now <= self.next_send + 5 * _TIMER_TOLERANCE
-        self._sent, self._was_paced = ticket.number + 1, is_paced
+        self._sent = ticket.number + 1
         if self._has_cut:
             self._grow(since_last, is_paced=is_paced, is_capped=ticket.in_flight + 2 > self.cap)
-        elif is_paced and not self.is_closed:
-            self.rate += _LARGEST_STEP
+        elif not self.is_closed:
+            self.rate += _LARGEST_STEP if is_paced else 0
+            self._first_sends.append(now)
         gap = 1 / self.rate
         if self._is_on_trial and self._sent - self._first_new < _TRIAL_SENDS:
             self._measured_since += (_TRIAL_GAP - 1) * gap
@@ -100,7 +104,7 @@ class Pace:
         # The longer a refused request must wait, the less often we look for more.
         step = min(seconds / _CYCLE_SECONDS, 1 / _SHORTEST_CYCLE) / self._cost
         self._cycles += step
-        growth = (_CUT + self._bare.share / 2 + _SPEED_UP * self._cycles**2) * step
+        growth = (_CUT + _SPEED_UP * self._cycles**2) * step
         growth = min(growth, _CUT)  # One send wins back one cut at most.
         if is_capped:
             self.cap *= 1 + growth
@@ -158,9 +162,7 @@ class Pace:
             if self._cycles > 1:  # A search ends far above its average.
                 admitted = max(admitted, self.rate / 2)
         else:
-            admitted = (count + 1) / (seconds + _BURST_SECONDS)
-            if self._was_paced:  # The first rate was only a guess, and is not worth keeping.
-                self.rate = min(self.rate, admitted)
+            self.rate = admitted = min(self.rate, self._least_limit(ticket))
         # A trial that fails may still have met noise, so the earlier rate is not forgotten.
         earlier_rate = _KEPT * self._rate_before_cut if self._is_on_trial else 0
         self._rate_before_cut = max(self.rate, earlier_rate)
@@ -172,6 +174,7 @@ class Pace:
             self.cap = math.inf
             self.rate = max((1 - _CUT) * min(self.rate, admitted), _LEAST_RATE)
         self._refused_at_top = ticket.in_flight if is_at_top else -math.inf
+        self._cycles_before_cut = self._cycles
         # The fewer requests the first rate was measured on, the sooner we look for more.
         self._cycles = 0 if self._has_cut else 2 * _SHORTEST_CYCLE / (count + 1)
         self._has_cut = self._is_on_trial = True
@@ -179,11 +182,23 @@ class Pace:
         self._bare.begin_trial()
         self._timed.begin_trial()
 
+    def _least_limit(self, refused: Ticket) -> float:
+        """The lowest limit that explains the first sends, had the service saved up a burst."""
+        earlier = [sent_at for sent_at in reversed(self._first_sends) if sent_at <= refused.sent_at]
+        rates = [
+            count / (refused.sent_at - sent_at + _BURST_SECONDS)
+            for count, sent_at in enumerate(earlier, 1)
+        ]
+        return max(rates, default=self.rate)
+
     def _rest(self, ticket: Ticket, now: float, retry_after: float, longest: float) -> None:
-        if not self.rest:
+        if self.rest or self._has_cut:  # One refusal alone holds no other request back.
+            self.not_before = now + retry_after
+        if self.rest:  # It is a real closing, so the cut has not ended a search either.
+            self._cycles = max(self._cycles, self._cycles_before_cut)
+        else:
             self.rate, self.cap = max(self.rate, _KEPT * self._rate_before_cut), math.inf
         self.rest = min(max(2 * self.rest, 1 / self.rate, now - ticket.sent_at), longest)
-        self.not_before = now + retry_after
         if max(self.rest, retry_after) <= longest / 4 or not self._admitted:  # It is too brief.
             return
         count, seconds = self._admitted, now - self._closed_at
@@ -192,4 +207,5 @@ class Pace:
             # Our own rests are a part of those seconds.
             self.rate = min(self.rate, count / (_KEPT * seconds))
             self._rate_before_cut = self._proven_rate = self.rate
+            self._cycles = self._cycles_before_cut = 0
         self._admitted, self._admitted_before_closing, self._closed_at = 0, count, now

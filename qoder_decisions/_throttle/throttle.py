@@ -98,7 +98,9 @@ class Throttle:
         if is_bulk and not (self._has_bulk or self._is_crowded):
             self._pace = Pace(now, self._sent)
         self._has_bulk |= is_bulk
-        if is_bulk or (self._is_crowded and now < self._pace.next_send):
+        is_paced = self._is_crowded and now < self._pace.next_send
+        is_queued = self._backlog.has_met_queue and self._backlog.is_full(self.in_flight + 1)
+        if is_bulk or is_paced or is_queued:
             self._needed_at = now
         ticket = Ticket(self._sent, now, self.in_flight, is_bulk)
         self._sent += 1
@@ -116,8 +118,10 @@ class Throttle:
         self, ticket: Ticket, signal: Signal, now: float, retry_after: float, policy: RetryPolicy
     ) -> None:
         """Take a ticket back, with what its request showed."""
-        if signal is Signal.WORKING:
+        if signal in (Signal.WORKING, Signal.SLOW):
             self._learn_answer(ticket, now)
+            if signal is Signal.SLOW:
+                self._backlog.came_late(ticket, now, self._sent)
         elif signal is Signal.NOTHING:
             self._pace.ignore(ticket)
         else:

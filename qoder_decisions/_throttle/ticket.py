@@ -8,10 +8,11 @@ class Signal(Enum):
     """What a request showed of the service."""
 
     WORKING = auto()  # It was answered.
+    SLOW = auto()  # It was answered, after most of the time that its caller had.
     LIMITED = auto()  # A 429.
     REFUSED = auto()  # A bare 503 or a reset. A gateway throttles with those, but so fails too.
     FAILED = auto()  # It was let in, and then failed.
-    LATE = auto()  # It timed out, at the service or by its caller's deadline.
+    LATE = auto()  # Its evaluation timed out at the service.
     SILENT = auto()  # We hung up before any reply. Its evaluation may only be slow.
     NOTHING = auto()  # An old failure was replayed, or the fault may be the input's.
 

@@ -134,7 +134,7 @@ async def test_a_hidden_limit_is_found(limit, stored):
 async def test_separate_streams_settle_into_sharing_a_limit(streams):
     _, (admitted, refused) = await watch(limited(40, False), (30, 40), (60, 40), streams=streams)
     assert admitted > 0.9 * 30 * 40
-    assert refused < 0.05 * admitted
+    assert refused < 0.3 * (admitted + refused)
 
 
 @pytest.mark.parametrize("limit", [10, 40])

@@ -8,15 +8,15 @@ import pytest
 import qoder_decisions as qd
 from qoder_decisions import bulk
 
-from ..scenarios import LIMITS, SITUATIONS, Calls, run_calls_in, run_job_on, seeded
+from ..scenarios import LIMITS, SITUATIONS, TROUBLES, Calls, run_calls_in, run_job_on, seeded
 from ..support import ASK, DONE, items
 from ..virtual import Wire, now, service_of, virtual
 
 
 @pytest.mark.no_cover
-@pytest.mark.parametrize("name", LIMITS)
+@pytest.mark.parametrize("name", LIMITS | TROUBLES)
 def test_a_job_finds_the_limit(name):
-    limit = LIMITS[name]
+    limit = (LIMITS | TROUBLES)[name]
     used, refused = run_job_on(limit)
     assert used >= limit.least_used
     assert refused <= limit.most_refused
@@ -58,6 +58,7 @@ async def test_copies_share_the_throttle_and_another_token_has_its_own():
         with pytest.raises(qd.RateLimitError, match="Nothing was sent") as raised:
             await client.with_options(**options).create(**ASK)
         assert (raised.value.code, raised.value.idempotency_key in wire.keys) == ("not_sent", False)
+    assert raised.value.retry_after > 0
     began = now()
     await flood(client.with_options(token="tenant"), 50)
     assert now() - began < 1.1
@@ -168,3 +169,15 @@ async def test_a_failure_before_a_quiet_time_makes_no_later_item_pending():
     wire = Wire(service_of(latency=1))
     wire.service.inject("decision_timeout", times=3)
     assert await outcomes_of(wire.client(timeout=30), rows()) == ["pending", *["completed"] * 50]
+
+
+@virtual
+async def test_reads_wait_out_a_retry_after_that_holds_the_calls():
+    wire = Wire(service_of())
+    client = wire.client()
+    decision = await client.create(**ASK)
+    wire.service.inject(429, times=3, retry_after=30)
+    for _ in range(3):
+        await flood(client, 1, timeout=3)
+    await client.retrieve(decision.id)
+    assert wire.log[-1].sent >= 30

@@ -90,7 +90,7 @@ class Sender:
             now, throttle = self.clock(), queue.throttle
             # While the client's other calls are answered, our turn will come too.
             left = max(self.patience.left, throttle.last_success + self.patience.seconds - now)
-            if is_too_long(throttle.retry_after(now, is_bulk=True), left):
+            if is_too_long(throttle.retry_after(now, is_bulk=True), left - _TIMER_TOLERANCE):
                 return None
             if ticket := await queue.wait(self.settings.retry, now + left, is_bulk=True):
                 earliest = max(self._next_send, ticket.sent_at - _TIMER_TOLERANCE)

@@ -43,12 +43,12 @@ async def test_a_known_record_is_read_once_its_key_has_expired(wire, run):
 @virtual
 async def test_replays_are_not_evaluations(wire, run, clock):
     vars(wire.service).update(clock, latency=10)
-    killed = asyncio.create_task(run(items(30), concurrency=20))
+    killed = asyncio.create_task(run(items(30), concurrency=10))
     await asyncio.sleep(5)
     killed.cancel()
     await asyncio.wait([killed])
     status = await run(items(30))
-    assert (status.evaluations, status.replays, wire.service.evaluations) == (10, 20, 30)
+    assert (status.evaluations, status.replays, wire.service.evaluations) == (20, 10, 30)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 8])
