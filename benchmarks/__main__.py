@@ -15,19 +15,21 @@ DEFAULT = {
     "flight": flight.run,
     "imports": imports.run,
     "pacing": pacing.run,
+    "random": services.run_random,
     "services": services.run,
     "scale": scale.run,
     "reading": reading.run,
     "report": report.run,
     "faults": faults.run,
 }
+CHARTS = {"cpu": chart.draw_cpu, "random": chart.draw_capacity}
 ALL = DEFAULT | {"million": scale.run_million}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(ALL)}; all but the last")
-    parser.add_argument("--chart", type=Path, help="draw the cpu figures into this image")
+    parser.add_argument("--chart", type=Path, help="draw cpu or random into this image")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(ALL):
         parser.error(f"there is no benchmark named {unknown.pop()}")
@@ -42,8 +44,8 @@ def main() -> int:
         figures = ALL[name]()
         print(*(figure.row() for figure in figures), sep="\n", flush=True)
         missed |= not all(figure.is_met for figure in figures)
-        if name == "cpu" and arguments.chart:
-            chart.draw(figures, arguments.chart)
+        if name in CHARTS and arguments.chart:
+            CHARTS[name](figures, arguments.chart)
     return int(missed)
 
 

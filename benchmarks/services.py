@@ -2,18 +2,40 @@
 
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from random import Random
 
-from tests.scenarios import LIMITS, SITUATIONS, run_calls_in, run_job_on
+from tests.random_jobs import share_used_by_job
+from tests.random_services import BOUNDS, NAMED, distribution, figures_of_seed, figures_on
+from tests.scenarios import LIMITS, SITUATIONS, TROUBLES, run_calls_in, run_job_on
 
 from .common import Figure
 
 SEEDS = range(1, 5)  # The tests use seed 0.
+SERVICE_SEEDS, JOB_SEEDS = range(20_000, 20_400), range(20_000, 20_048)  # Never used for tuning.
+
+
+def run_random() -> list[Figure]:
+    """Services that are drawn at random: the throttle alone, and then whole jobs."""
+    with ProcessPoolExecutor() as pool:
+        drawn = list(pool.map(figures_of_seed, SERVICE_SEEDS))
+        by_jobs = list(pool.map(share_used_by_job, JOB_SEEDS))
+    figures = [Figure("Capacity used, on each service", [one.used for one in drawn], "%")]
+    for name, value in distribution(drawn).items():
+        lowest, highest = BOUNDS[name]
+        figures.append(Figure(name, [value], "%", lowest or highest, at_least=lowest > 0))
+    figures.append(Figure("Capacity used by whole jobs", by_jobs, "%"))
+    for name, (traits, least_used, most_refused) in NAMED.items():
+        rounds = [figures_on(traits, Random(seed)) for seed in SEEDS]
+        used, refused = [one.used for one in rounds], [one.refused for one in rounds]
+        figures.append(Figure(f"{name}: used", used, "%", least_used, at_least=True))
+        figures.append(Figure(f"{name}: refused", refused, "%", most_refused))
+    return figures
 
 
 def run() -> list[Figure]:
     figures = []
     with ProcessPoolExecutor() as pool:
-        for name, limit in LIMITS.items():
+        for name, limit in (LIMITS | TROUBLES).items():
             used, refused = zip(*pool.map(partial(run_job_on, limit), SEEDS), strict=True)
             figures.append(Figure(f"{name}: used", used, "%", limit.least_used, at_least=True))
             figures.append(Figure(f"{name}: refused", refused, "%", limit.most_refused))

@@ -9,6 +9,7 @@ from .ticket import Ticket
 _FIRST_LIMIT = 12
 _CUT_TO = 0.3  # Of the number in flight, after an evaluation has timed out in the queue.
 _RECENT_ANSWERS = 16
+_ROUNDS_FOR_A_STEP = 3  # After a cut. With 1, twice as many plain calls are paid for unseen.
 _SLOW_SECONDS = 10.0  # Answers are slow from here, even if they have never been faster.
 
 
@@ -56,7 +57,9 @@ class Backlog:
         # Up to a second more than the least is no sign of a queue.
         room = (min(self._least_latency, latency) + 1) / max(latency, 1 / 2)
         step = min(room**2, 2)
-        self._limit += step / self._limit if self.has_met_queue else step
+        if self.has_met_queue:
+            step /= _ROUNDS_FOR_A_STEP * self._limit
+        self._limit += step
 
     def timed_out(self, ticket: Ticket, now: float, sent: int) -> None:
         """Learn from a timeout at the service. It shows a queue only if answers are slow too."""

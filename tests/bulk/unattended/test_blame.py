@@ -28,7 +28,7 @@ async def test_four_minutes_of_outage_are_waited_out(wire, run, fault):
     assert sum(20 <= post.sent < 260 for post in wire.posts) < 400
     assert sum(270 <= post.sent < 280 for post in wire.posts) > 0.75 * 20 * 10
     waits = [status.seconds_waited for status in seen if status.delayed_by]
-    assert (min(waits) < 5, status.delayed_by) == (True, None)
+    assert (min(waits) < 10, status.delayed_by) == (True, None)
     assert 220 < max(waits) < 250
 
 
