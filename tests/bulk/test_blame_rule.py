@@ -1,0 +1,118 @@
+"""How much one failed try counts against its item, given the first tries around it."""
+
+from itertools import count
+
+import pytest
+
+import qoder_decisions as qd
+from qoder_decisions._calls.facts import Ending
+from qoder_decisions._records import read_decision
+from qoder_decisions.bulk._blame import Blame, FailedTry
+from qoder_decisions.bulk._tries import JobItem
+
+from ..support import record
+
+ANSWER = read_decision(record())
+FAULT = qd.ServiceError("Failed.", status_code=500)
+UNAVAILABLE = qd.ServiceError("Unavailable.", status_code=503)
+LIMITED = qd.RateLimitError("Too many.", status_code=429)
+FORBIDDEN = qd.PermissionDeniedError("Forbidden.", status_code=403)
+REJECTED = qd.InvalidRequestError("Rejected.", status_code=400)
+
+
+class Tries:
+    """The tries of a run, one a second."""
+
+    def __init__(self):
+        self.blame, self.now, self._numbers = Blame(), 0, count()
+
+    def first(self, result, evaluations=1):
+        item, place = JobItem(next(self._numbers), "id"), self.blame.next_place
+        self.blame.begin_first_try(item)
+        return self._end(item, place, result, evaluations)
+
+    def repeat(self, failure, result):
+        return self._end(failure.item, self.blame.next_place, result, 1)
+
+    def answers(self, number, evaluations=1):
+        for _ in range(number):
+            self.first(ANSWER, evaluations)
+
+    def chance_of(self, failure, read_error=None):
+        """The chance that a try was bad luck. It is 1 if the try counts for nothing."""
+        return self.blame.judge(failure, read_error).item.chance
+
+    def _end(self, item, place, result, evaluations):
+        self.now += 1
+        ending = Ending(result, 0, evaluations, sent_at=self.now)
+        self.blame.end_try(item, place, ending)
+        return FailedTry(item, place, result, ending)
+
+
+@pytest.fixture
+def tries():
+    return Tries()
+
+
+@pytest.mark.parametrize(("failed", "chance"), [(5, 1 / 2), (6, 1)])
+def test_a_try_counts_for_nothing_if_most_neighbours_failed_though_they_have_recovered(
+    tries, failed, chance
+):
+    failure = tries.first(FAULT)
+    neighbours = [tries.first(FAULT) for _ in range(failed)]
+    tries.answers(10 - failed)
+    for neighbour in neighbours:
+        tries.repeat(neighbour, ANSWER)
+    assert tries.chance_of(failure) == chance
+
+
+def test_each_failure_of_an_item_makes_its_next_one_count_for_less(tries):
+    failure = tries.first(FAULT)
+    tries.answers(4)
+    chances = [tries.chance_of(tries.repeat(failure, FAULT)) for _ in range(5)]
+    assert chances == pytest.approx([1 / 6, 2 / 7, 3 / 8, 4 / 9, 1 / 2])
+
+
+@pytest.mark.parametrize(("evaluations", "works"), [(1, True), (0, False)])
+def test_only_a_new_evaluation_shows_that_the_service_works(tries, evaluations, works):
+    failure, _ = tries.first(FAULT), tries.first(FAULT)
+    tries.answers(20, evaluations)
+    assert tries.blame.may_be_bad(failure.item) is works
+    assert (tries.chance_of(failure) < 1) is works
+
+
+@pytest.mark.parametrize(("minutes", "counts"), [(4, True), (6, False)])
+def test_answers_from_long_before_a_try_say_nothing_about_it(tries, minutes, counts):
+    failure, _ = tries.first(FAULT), tries.first(FAULT)
+    tries.answers(20)
+    tries.now += 60 * minutes
+    assert (tries.chance_of(tries.repeat(failure, FAULT)) < 1) is counts
+
+
+@pytest.mark.parametrize(("minutes", "counts"), [(4, True), (6, False)])
+def test_answers_from_long_after_a_try_say_nothing_about_it(tries, minutes, counts):
+    failure, _ = tries.first(FAULT), tries.first(FAULT)
+    tries.now += 60 * minutes
+    tries.answers(20)
+    assert (tries.chance_of(failure) < 1) is counts
+
+
+@pytest.mark.parametrize(
+    ("error", "read_error", "is_excused"),
+    [
+        (FORBIDDEN, FORBIDDEN, True),
+        (REJECTED, REJECTED, True),
+        (FAULT, FAULT, True),
+        (FAULT, UNAVAILABLE, True),
+        (FAULT, None, False),
+        (FAULT, LIMITED, False),
+        (FAULT, FORBIDDEN, False),
+        (REJECTED, FORBIDDEN, False),
+    ],
+)
+def test_a_try_is_excused_by_a_read_that_meets_the_same_error_or_an_outage(
+    tries, error, read_error, is_excused
+):
+    failure = tries.first(error)
+    tries.answers(20)
+    assert (tries.chance_of(failure, read_error) == 1) is is_excused
