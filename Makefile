@@ -38,6 +38,7 @@ test-core: $(UV)
 simulate: .venv/demo/ready
 	.venv/demo/bin/python -m tests.simulation 100000
 	.venv/demo/bin/python -m tests.job_simulation 10000
+	.venv/demo/bin/python -m tests.nights 400
 
 bench: .venv/dev/ready
 	$(DEV)/python -m benchmarks $(ARGS)

@@ -8,7 +8,7 @@ import resource
 import sys
 from pathlib import Path
 
-from . import chart, cpu, faults, flight, imports, pacing, reading, report, scale, services
+from . import chart, cpu, faults, flight, history, imports, pacing, reading, report, scale, services
 
 DEFAULT = {
     "cpu": cpu.run,
@@ -20,6 +20,7 @@ DEFAULT = {
     "scale": scale.run,
     "reading": reading.run,
     "report": report.run,
+    "history": history.run,
     "faults": faults.run,
 }
 CHARTS = {"cpu": chart.draw_cpu, "random": chart.draw_capacity}

@@ -46,7 +46,7 @@ def make_job(folder: str, items: int) -> None:
     _measured("review j --out sheet.csv --size 200", folder)
     sheet = Path(folder, "sheet.csv")
     header, *drawn = csv.reader(sheet.read_text("utf-8-sig").splitlines())
-    _write(sheet, [header, *([*row[:2], "true", "Complete"] for row in drawn)])
+    _write(sheet, [header, *([*row[:2], "true", "Complete", row[-1]] for row in drawn)])
 
 
 def _write(path: Path, rows: list[list[object]]) -> None:

@@ -49,7 +49,10 @@ def emulator(pipe: Connection, *, assumed_latency: bool = False, **settings: Any
     with Emulator(**settings) as running:
         pipe.send(running.base_url)
         while True:
-            for name, value in pipe.recv().items():
+            changes = pipe.recv()
+            for number in range(changes.pop("sessions", 0)):  # Each is new, or has changed.
+                running.add_session(f"sess_{number}")
+            for name, value in changes.items():
                 setattr(running, name, value)
             counts = {n: getattr(running, n) for n in ("creates", "evaluations", "refusals")}
             pipe.send(counts | {"completed": len(running.completed)})

@@ -18,7 +18,7 @@ def publish(package: str, *, former_modules: Iterable[str]) -> None:
         value = getattr(module, name)
         if isinstance(value, type):
             value.__module__ = package
-            if attrs.has(value) and "__setstate__" in vars(value):
+            if attrs.has(value):
                 _fill_in_later_fields(value)
     for name in former_modules:
         sys.modules[f"{package}.{name}"] = module
@@ -26,7 +26,7 @@ def publish(package: str, *, former_modules: Iterable[str]) -> None:
 
 def _fill_in_later_fields(cls: Any) -> None:
     """An old pickle lacks the fields that were added since. Give them their defaults."""
-    restore = cls.__setstate__
+    restore = vars(cls).get("__setstate__", _restore_into_dict)
 
     def restore_with_defaults(self: object, state: dict[str, object]) -> None:
         for field in attrs.fields(cls):
@@ -37,3 +37,7 @@ def _fill_in_later_fields(cls: Any) -> None:
         restore(self, state)
 
     cls.__setstate__ = restore_with_defaults
+
+
+def _restore_into_dict(instance: object, state: dict[str, object]) -> None:
+    vars(instance).update(state)

@@ -177,7 +177,7 @@ def score(instructions: str, levels: Any, *, name: str | None = None) -> Questio
     return Question("score", instructions, name, levels=steps, _members=members)
 
 
-def as_double(value: Value | None) -> Value | None:
+def as_double(value: Value | None) -> Any:
     """The service may give a long integer back as the nearest double."""
     return float(value) if type(value) is int else value
 

@@ -15,7 +15,7 @@ def as_json(summary: Summary, checks: Sequence[Check]) -> dict[str, Any]:
     data["coverage"] |= {"total": summary.coverage.total, "share": summary.coverage.share}
     for name, question in summary.questions.items():
         if question.labels:
-            data["questions"][name]["labels"]["meaning"] = meaning(question, question.labels)
+            data["questions"][name]["labels"]["meaning"] = meaning(question)
     data["checks"] = [_check(check) for check in checks]
     return data
 

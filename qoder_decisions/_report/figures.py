@@ -5,15 +5,7 @@ from collections.abc import Iterator
 from attrs import frozen
 
 from .._questions import Value, as_double
-from ..bulk import (
-    Change,
-    Coverage,
-    Disagreement,
-    Estimate,
-    Flip,
-    LowScore,
-    QuestionSummary,
-)
+from ..bulk import Change, Coverage, Estimate, Group, QuestionSummary
 from ..bulk._analysis import lookup
 from ..bulk._analysis.stats import ZERO_TO_ONE, Scale, ends
 
@@ -62,27 +54,32 @@ class Measure:
         estimate = lookup.among(change, self.answer)
         if estimate is None:
             return ""
+        return self.difference(estimate) + " *" * is_real(estimate)
+
+    def difference(self, estimate: Estimate) -> str:
         low, high = ends(estimate)
         if self.answer is None:
-            text = f"{estimate.value:+z.3f} ({low:+z.3f} to {high:+z.3f})"
-        else:
-            text = f"{estimate.value * 100:+z.1f} pts ({low * 100:+z.1f} to {high * 100:+z.1f})"
-        if low > 0 or high < 0:
-            text += " *"
-        return text
+            return f"{estimate.value:+z.3f} ({low:+z.3f} to {high:+z.3f})"
+        return f"{estimate.value * 100:+z.1f} pts ({low * 100:+z.1f} to {high * 100:+z.1f})"
 
 
-def headline(question: QuestionSummary) -> tuple[str, Measure]:
+def is_real(change: Estimate) -> bool:
+    """Whether a change is more than chance."""
+    low, high = ends(change)
+    return low > 0 or high < 0
+
+
+def is_yes_or_no(question: QuestionSummary) -> bool:
+    return question.type == "choice" and {share.value for share in question.shares} == {True, False}
+
+
+def headline(question: QuestionSummary) -> Measure:
     """What stands for a question: its mean, the share of a yes, or else the largest share."""
     if question.type == "score":
-        return "Mean", Measure(scale=Scale(float(share.value) for share in question.shares))
-    if {share.value for share in question.shares} == {True, False}:
-        return "Answered true", Measure("true")
-    top = max(question.shares, key=lambda share: share.count)
-    title = f"Most often {top.label}"
-    if sum(share.count == top.count for share in question.shares) > 1:
-        title += " (tied)"
-    return title, Measure(top.label)
+        return Measure(scale=Scale(float(share.value) for share in question.shares))
+    if is_yes_or_no(question):
+        return Measure("true")
+    return Measure(max(question.shares, key=lambda share: share.count).label)
 
 
 def covered(coverage: Coverage) -> str:
@@ -99,14 +96,9 @@ def gaps(coverage: Coverage) -> Iterator[tuple[str, int]]:
         yield "pending", coverage.pending
 
 
-def group_name(label: str) -> str:
-    return label or "(blank)"
+def group_name(group: Group) -> str:
+    return " / ".join(value or "(blank)" for value in group.values)
 
 
 def answer_name(question: QuestionSummary, answer: Value) -> str:
     return next(share.label for share in question.shares if share.value == as_double(answer))
-
-
-def record_cells(item: LowScore | Flip | Disagreement) -> tuple[str, str]:
-    """Where to look an item up: its Session and its Decision."""
-    return item.session_id or "", item.decision_id or ""

@@ -6,61 +6,104 @@ from datetime import date
 
 from attrs import evolve
 
-from ..bulk import Group, QuestionSummary, Summary
-from ..bulk._analysis.lookup import change_in
-from ..bulk._analysis.selection import DAY
+from ..bulk import Estimate, Group, QuestionSummary, Summary
+from ..bulk._analysis import lookup
+from ..bulk._analysis.grouping import DAY, WEEK
+from ..bulk._analysis.stats import Scale, ends
 from ..bulk._columns import normalize_name
-from .figures import Measure, gaps, group_name, headline
+from .figures import Measure, gaps, group_name, headline, is_real, is_yes_or_no
+from .label_tables import AGREEMENT
 from .parts import BAR, INTERVAL, Bar, Cell, Column, Point, Table, Trend, table_of
 
 
-def group_tables(question: QuestionSummary, summary: Summary) -> Iterator[Table]:
-    by = str(summary.by)
+def is_split(question: QuestionSummary, summary: Summary) -> bool:
+    """Whether its groups can say anything. They cannot if it is split by its own answers."""
+    if question.name not in (summary.by or "").split(" / "):
+        return bool(summary.groups)
+    shares = (group.questions[question.name].shares for group in summary.groups)
+    return any(sum(share.count > 0 for share in group) > 1 for group in shares)
+
+
+def group_notes(question: QuestionSummary, summary: Summary) -> Iterator[str]:
+    """Name the group to look at first: the one that moved most, or else that differs most."""
+    measure = headline(question)
+    whole = measure.judged(question)
+    moved, apart = [], []
+    for group in summary.groups:
+        change = lookup.among(lookup.change_in(group, question.name), measure.answer)
+        estimate = measure.judged(group.questions[question.name])
+        if change and is_real(change):
+            moved.append((_distance(change, 0), group_name(group), measure.difference(change)))
+        elif (
+            whole and estimate and (distance := _distance(estimate, whole.value)) > 0 and not change
+        ):
+            apart.append((distance, group_name(group), measure.with_interval(estimate)))
+    for title, found in ("Moved most", moved), ("Furthest from the rest", apart):
+        if found and len(summary.groups) > 1:
+            _, name, figure = max(found)
+            yield f"{title}: {name}, {figure}."
+
+
+def _distance(estimate: Estimate, value: float) -> float:
+    """How far a value lies outside an interval."""
+    low, high = ends(estimate)
+    return max(low - value, value - high)
+
+
+def group_table(question: QuestionSummary, summary: Summary) -> Table:
+    by, measure = str(summary.by), headline(question)
+    figure = "Mean" if question.type == "score" else "Share"
     columns = [
         Column(by),
         Column("Answer"),
         BAR,
-        Column("Mean" if question.type == "score" else "Share", "figure"),
+        Column("True" if is_yes_or_no(question) else figure, "figure"),
         INTERVAL,
-        Column("Answered", "range"),
+        Column("Items", "count"),
         Column("Change", "range"),
+        Column("Corrected", "range"),
+        Column("Agreement", "range"),
     ]
-    rows = [row for group in summary.groups for row in _rows(question, group)]
-    table = table_of(f"By {by}", columns, rows)
-    if normalize_name(by) == DAY:
-        table = evolve(table, trend=_trend(question, summary))
-    yield table
+    table = table_of("", columns, [row for g in summary.groups for row in _rows(question, g)])
+    if normalize_name(by) in (DAY, WEEK):
+        table = evolve(table, trend=_trend(question, measure, summary))
+    return table
 
-    missing = [
-        [group_name(group.label), reason, f"{items:,}"]
+
+def unanswered_table(summary: Summary) -> Table:
+    rows = [
+        [group_name(group), reason, f"{items:,}"]
         for group in summary.groups
         for reason, items in gaps(group.coverage)
     ]
-    if missing:
-        columns = [Column(by), Column("Reason"), Column("Items", "count")]
-        yield Table(f"Not answered, by {by}", columns, missing)
+    return Table("", [Column(str(summary.by)), Column("Reason"), Column("Items", "count")], rows)
 
 
 def _rows(whole: QuestionSummary, group: Group) -> Iterator[list[Cell]]:
-    """A score's mean, or the share of each answer that the group got."""
-    name, question = group_name(group.label), group.questions[whole.name]
-    answered = f"{group.coverage.completed:,} of {group.coverage.total:,}"
-    if not group.coverage.completed:
-        yield [name, "", "", "-", "", answered, ""]
-        return
-    change = change_in(group, whole.name)
+    """One row, or for a choice one for each answer that the group got."""
+    question, change = group.questions[whole.name], lookup.change_in(group, whole.name)
+    has_one_row = question.type == "score" or is_yes_or_no(question)
     measures = [Measure(share.label) for share in question.shares if share.count]
-    if question.mean:
-        measures = [headline(whole)[1]]
-    for measure in measures:
+    items = sum(share.count for share in question.shares)
+    if not items:
+        yield [group_name(group), "", "", "-", "", "0", "", "", ""]
+    for measure in [headline(whole)] if has_one_row else measures:
         if estimate := measure.judged(question):
-            figure = measure.value(estimate.value), measure.interval(estimate)
-            bar = Bar.of(estimate, measure.scale)
-            yield [name, measure.answer or "", bar, *figure, answered, measure.change(change)]
+            corrected, labels = measure.corrected(question), question.labels
+            yield [
+                group_name(group),
+                "" if has_one_row else str(measure.answer),
+                Bar.of(estimate, measure.scale),
+                measure.value(estimate.value),
+                measure.interval(estimate),
+                f"{items:,}",
+                measure.change(change) or ("new" if change else ""),
+                measure.with_interval(corrected) if corrected else "",
+                f"{AGREEMENT.value(labels.agreement.value)} of {labels.count:,}" if labels else "",
+            ]
 
 
-def _trend(question: QuestionSummary, summary: Summary) -> Trend | None:
-    _, measure = headline(question)
+def _trend(question: QuestionSummary, measure: Measure, summary: Summary) -> Trend | None:
     days = {}
     for group in summary.groups:
         if estimate := measure.judged(group.questions[question.name]):
@@ -70,14 +113,14 @@ def _trend(question: QuestionSummary, summary: Summary) -> Trend | None:
         return None
 
     first, last = min(days), max(days)
+    axis = Scale(end for estimate in days.values() for end in ends(estimate))
     points = [
         Point(
             across=(day - first) / (last - first),
-            bar=Bar.of(estimate, measure.scale),
+            bar=Bar.of(estimate, axis),
             text=f"{day}: {measure.with_interval(estimate)}",
         )
         for day, estimate in sorted(days.items())
     ]
-    scale = measure.scale
-    marks = [measure.value(scale.low + scale.width * part) for part in (0, 0.5, 1)]
-    return Trend(f"The {measure.name}, by day", points, marks, [str(first), str(last)])
+    marks = [measure.value(axis.low + axis.width * part) for part in (0, 0.5, 1)]
+    return Trend(f"The {measure.name}, by {summary.by}", points, marks, [str(first), str(last)])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from .parts import Bar, Cell, Figure, Report, Table, can_encode
+from .parts import Bar, Cell, Lead, Report, Table, can_encode
 from .words import printable
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~#$!@:]|(?<=www)\.")
@@ -20,28 +20,29 @@ def markdown(report: Report, encoding: str) -> str:
 
 def _blocks(report: Report, encoding: str) -> Iterator[str]:
     yield f"## {_escaped(report.title)}"
+    yield "\n".join(map(_lead, report.leads))
+    yield from map(_escaped, report.scope)
     if report.warning:
         yield f"> {report.warning}"
-    yield from map(_escaped, report.scope)
-    if report.verdicts:
-        yield "\n".join(f"- {_escaped(verdict.text)}" for verdict in report.verdicts)
-    yield _figure(report.coverage)
     for section in report.sections:
         yield f"### {_escaped(section.heading)}"
-        yield f"Asked: {_escaped(section.about)}"
-        yield _figure(section.figure)
+        if section.about:
+            yield f"Asked: {_escaped(section.about)}"
+        yield from map(_escaped, section.notes)
         for table in section.tables:
             if table.title:
                 yield f"**{_escaped(table.title)}**"
-            yield from map(_escaped, table.notes)
-            if table.rows:
-                yield _table(table, encoding)
+            yield _table(table, encoding)
+    if report.verdicts:
+        yield "\n".join(f"- {_escaped(verdict.text)}" for verdict in report.verdicts)
     yield _escaped(report.footnote)
 
 
-def _figure(figure: Figure) -> str:
-    label, value, notes = map(_escaped, (figure.label, figure.value, ". ".join(figure.notes)))
-    return f"**{label}: {value}**. {notes}."
+def _lead(lead: Lead) -> str:
+    line = f"- **{_escaped(lead.name)}: {_escaped(lead.figure)}** ({_escaped(lead.detail)})"
+    if lead.direction or lead.failed:
+        return f"{line}, **{_escaped(lead.remarks)}**"
+    return f"{line}, {_escaped(lead.remarks)}" if lead.remarks else line
 
 
 def _table(table: Table, encoding: str) -> str:

@@ -1,9 +1,9 @@
 """The parts of a laid-out report, which each of its forms knows how to draw."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
 
-from attrs import frozen
+from attrs import field, frozen
 
 from ..bulk import Estimate
 from ..bulk._analysis.stats import ZERO_TO_ONE, Scale, ends
@@ -47,7 +47,13 @@ class Column:
 
 BAR = Column("", "bar")
 INTERVAL = Column("Interval", "range")
-RECORDS = Column("Session", "id"), Column("Decision", "id")
+
+
+class Listed(NamedTuple):
+    """An item in a list. Its Decision tells which of its versions is meant."""
+
+    id: str
+    decision_id: str | None
 
 
 @frozen
@@ -71,35 +77,54 @@ class Trend:
 
 @frozen
 class Table:
-    """Rows under a title and some notes. Only the HTML page draws a `trend`.
+    """Rows under a title. Only the HTML page draws a `trend`.
 
     On a narrow page each row becomes a few lines, unless the table `is_grid`.
+    If the rows are a list of `items`, a terminal may show only a few ids, unless it `is_whole`.
     """
 
     title: str
     columns: Sequence[Column] = ()
     rows: Sequence[Sequence[Cell]] = ()
-    notes: Sequence[str] = ()
     trend: Trend | None = None
     is_grid: bool = False
+    items: Sequence[Listed] = ()
+    is_whole: bool = False
 
 
 @frozen
-class Figure:
-    """A headline: what is measured, its value, and what to know beside it."""
+class Lead:
+    """One of the lines that open a report.
 
-    label: str
-    value: str
-    notes: Sequence[str]
+    Attributes:
+        name: The question, or what else is measured.
+        figure: Its main figure.
+        detail: The interval, or other facts about the figure.
+        movement: Whether it has moved from the baseline's. It may be blank.
+        direction: Which way, if the change is more than chance.
+        failed: The rules about it that failed.
+    """
+
+    name: str
+    figure: str
+    detail: str
+    movement: str = ""
+    direction: Literal["fell", "rose", ""] = ""
+    failed: Sequence[str] = ()
+
+    @property
+    def remarks(self) -> str:
+        """The movement and the failed rules, in words."""
+        return "; ".join(filter(None, [self.movement, *(f"FAILS {rule}" for rule in self.failed)]))
 
 
 @frozen
 class Section:
-    """All about one question."""
+    """All about one question, or about the items in general."""
 
     heading: str
     about: str
-    figure: Figure
+    notes: Sequence[str]
     tables: Sequence[Table]
 
 
@@ -113,28 +138,37 @@ class Verdict:
 
 @frozen
 class Report:
-    """`scope` says which items are covered, unless all of the input is."""
+    """A whole report.
+
+    Attributes:
+        scope: Which items are covered, unless all of the input is.
+        evidence: What was judged of the listed items, as text by column. Only the page shows it.
+    """
 
     title: str
+    leads: Sequence[Lead]
     warning: str | None
     scope: Sequence[str]
-    coverage: Figure
     verdicts: Sequence[Verdict]
     sections: Sequence[Section]
     footnote: str
+    evidence: Mapping[Listed, Mapping[str, str]] = field(factory=dict)
+
+    def listed(self) -> Iterator[Listed]:
+        for section in self.sections:
+            for table in section.tables:
+                yield from table.items
 
     @property
     def passed(self) -> bool:
         return all(verdict.passed for verdict in self.verdicts)
 
 
-def table_of(
-    title: str, columns: Sequence[Column], rows: Sequence[Sequence[Cell]], notes: Sequence[str] = ()
-) -> Table:
+def table_of(title: str, columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> Table:
     """A table without the columns that no row fills."""
     used = [index for index in range(len(columns)) if any(row[index] for row in rows)]
     kept = [[row[index] for index in used] for row in rows]
-    return Table(title, [columns[index] for index in used], kept, notes)
+    return Table(title, [columns[index] for index in used], kept)
 
 
 def can_encode(text: str, encoding: str) -> bool:

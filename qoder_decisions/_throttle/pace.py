@@ -25,16 +25,16 @@ _FIRST_RATE, _LEAST_RATE = 10.0, 0.05  # Requests a second.
 _LARGEST_STEP = 2.0  # What one send may add to the rate. Before the first cut, each adds this.
 _CUT = 0.06  # The share of the rate that a cut takes, and that one cycle wins back.
 _CYCLE_SECONDS = 4.0
-_SHORTEST_CYCLE = 15  # In sends.
-_SPEED_UP = 0.01  # Times the square of the cycles since the cut: the growth of a search.
-_PROVEN_SHARE = 0.6  # Of a rate that has worked. Below that, growth is at its steepest.
+_SHORTEST_CYCLE = 14  # In sends.
+_SPEED_UP = 0.03  # Times the square of the cycles since the cut: the growth of a search.
+_PROVEN_SHARE = 0.7  # Of a rate that has worked. Below that, growth is at its steepest.
 
 _KEPT = 0.8  # Of the rate before a cut, where it is unclear whether the cut was right.
 
 _TRIAL_SENDS = 5
 _TRIAL_GAP = 1.4  # A trial's sends are so many times further apart.
 _MOST_NOISE = 0.4
-_MOST_NOISE_WITH_RETRY_AFTER = 0.15  # That header nearly always comes from a limit.
+_MOST_NOISE_WITH_RETRY_AFTER = 0.05  # That header nearly always comes from a limit.
 
 _BURST_SECONDS = 0.9  # The seconds' worth of requests that a service may have saved up.
 _TOP_FADING = 0.985  # With each answer.

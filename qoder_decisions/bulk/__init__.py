@@ -5,8 +5,10 @@ from ._analysis.gate import Check, check
 from ._analysis.stats import Estimate
 from ._analysis.summarize import summarize
 from ._analysis.summary import (
+    AgreementChange,
     Change,
     Comparison,
+    Conflict,
     Corrected,
     Coverage,
     Disagreement,
@@ -21,6 +23,7 @@ from ._analysis.summary import (
 )
 from ._errors import InputError, JobError
 from ._export import export
+from ._forget import forget
 from ._input.files import InputFile, read_items
 from ._items import Item, Outcome
 from ._review.sheet import review
@@ -28,12 +31,15 @@ from ._run.frames import score_frame
 from ._run.job import run_job
 from ._run.status import JobStatus
 from ._run.stream import stream
-from ._store.reader import Result, read_results
+from ._selection.selection import read_results
+from ._store.snapshot import Result
 
 __all__ = [
+    "AgreementChange",
     "Change",
     "Check",
     "Comparison",
+    "Conflict",
     "Corrected",
     "Coverage",
     "Disagreement",
@@ -55,6 +61,7 @@ __all__ = [
     "Window",
     "check",
     "export",
+    "forget",
     "read_items",
     "read_results",
     "review",
@@ -74,6 +81,7 @@ _pickles.publish(
         "_results",
         "_run.review",
         "_stats",
+        "_store.reader",
         "_stream",
         "_summary",
         "_tally",

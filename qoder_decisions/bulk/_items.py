@@ -32,6 +32,10 @@ class Item:
     revision: str = field(default="", kw_only=True)
     columns: Mapping[str, Any] = field(factory=dict, kw_only=True)
     origin: str = field(default="", kw_only=True, eq=False, repr=False)
+    # The state columns as they were named. A new job sends them in this order.
+    _column_order: tuple[str, ...] = field(
+        default=(), kw_only=True, eq=False, repr=False, alias="_column_order"
+    )
 
 
 @frozen(slots=False)

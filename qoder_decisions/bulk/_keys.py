@@ -3,6 +3,8 @@
 This is a stored format: a job finds its paid Decisions again by these bytes.
 """
 
+import json
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -13,8 +15,14 @@ from .._wire.requests import encode_subject
 from ._items import Item
 
 
-def subject_of(item: Item) -> bytes:
-    return encode_subject(item.state, item.session_id, sort_keys=True)
+def subject_of(item: Item, column_order: Sequence[str] = ()) -> bytes:
+    """What is judged. A state's fields are sorted, but those of `column_order` come first."""
+    subject = encode_subject(item.state, item.session_id, sort_keys=True)
+    if not column_order or not isinstance(item.state, Mapping):
+        return subject
+    state = json.loads(subject.removeprefix(b'"state":'))
+    first = {name: state.pop(name) for name in column_order if name in state}
+    return encode_subject(first | state, None, validate=False)
 
 
 def id_of(item: Item, subject: bytes) -> str:

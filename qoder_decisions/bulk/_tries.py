@@ -34,6 +34,7 @@ class JobItem(NamedTuple):
         chance: The chance that its failures were all bad luck.
         was_refused: Whether its last reply was a 402 or 429 that named no record.
         in_doubt: Whether it may have completed unseen, so that it must keep its key.
+        rubric: The job's earlier rubric that it is asked with, if it keeps one.
         is_new: Whether no earlier run can have sent it. This is not stored.
         has_failed_record: Whether `decision_id` was read as failed. This is not stored.
     """
@@ -53,6 +54,7 @@ class JobItem(NamedTuple):
     judged_at: float | None = None
     was_refused: bool = False
     in_doubt: bool = False
+    rubric: int | None = None
     is_new: bool = True
     has_failed_record: bool = False
     answers: str | None = None

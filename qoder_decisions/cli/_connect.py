@@ -41,7 +41,10 @@ def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def with_optional_client(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The same for a command that can do without the service. With no token, it gets None."""
+    """The same for a command that can do without the service.
+
+    It gets None if there is no token, or if it has a `with_state` that is not set.
+    """
     return _with_options(command, needs_token=False)
 
 
@@ -52,7 +55,7 @@ def _with_options(command: Callable[..., Any], *, needs_token: bool) -> Callable
             logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
         settings = {name: options.pop(name) for name in _CLIENT_OPTIONS}
         has_token = service_account or token_from_environment()
-        if not has_token and not needs_token:
+        if not needs_token and not (has_token and options.get("with_state", True)):
             return command(client=None, **options)
         is_offline = options.get("dry_run") and not options.get("sessions")
         if not has_token and not is_offline:
@@ -67,7 +70,11 @@ def _with_options(command: Callable[..., Any], *, needs_token: bool) -> Callable
             client = AsyncClient(**settings)
         except AuthenticationError as error:  # Nothing was sent: it is the setting that is wrong.
             raise ConfigurationError(error.message) from None
-        return command(client=client, **options)
+        try:
+            return command(client=client, **options)
+        finally:
+            if not needs_token:  # The other commands close it in their own event loop.
+                asyncio.run(client.aclose())
 
     for option in reversed(_OPTIONS):
         wrapper = option(wrapper)

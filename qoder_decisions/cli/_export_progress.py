@@ -6,6 +6,7 @@ from pathlib import Path
 from .._report.words import count
 from ..bulk._export import write
 from ..bulk._export.table import Results
+from ..bulk._selection.span import Span
 from ._meter import Meter
 from ._output import print_line
 
@@ -13,7 +14,7 @@ _ROWS_PER_DRAW = 2000
 
 
 def export_with_progress(
-    job: Path, out: Path, earlier: bool = False, with_state: bool = False
+    job: Path, out: Path, where: tuple[str, ...], span: Span, *, earlier: bool, with_state: bool
 ) -> Counter[str]:
     """Export a job, and return the number of rows that have each status."""
     meter = Meter("Reading the job")
@@ -28,6 +29,6 @@ def export_with_progress(
             yield result, state
 
     with meter.shown():
-        write(job, out, earlier=earlier, with_state=with_state, watch=watch)
+        write(job, out, where, span, earlier=earlier, with_state=with_state, watch=watch)
     print_line(f"Wrote {count(rows.total(), 'row')} to {out}.")
     return rows

@@ -12,8 +12,8 @@ from .. import bulk
 from .._rubric import Rubric, named_questions, prepare_questions
 from ..bulk._columns import normalize_name
 from ..bulk._input.formats import FORMATS
-from ..bulk._store.reader import snapshot
 from ..bulk._store.schema import FORMAT_VERSION
+from ..bulk._store.snapshot import snapshot
 from ._output import print_line
 
 INPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)

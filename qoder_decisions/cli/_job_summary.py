@@ -5,7 +5,8 @@ from pathlib import Path
 
 from .._errors import DecisionsError, QuotaExhaustedError, code_of
 from .._report.words import EMULATED, count
-from ..bulk import JobStatus, read_results
+from ..bulk import JobStatus
+from ..bulk._store.snapshot import snapshot
 from ._output import Exit, print_error, print_line, print_warning
 
 _MOST_REASONS = 5
@@ -86,9 +87,10 @@ def _totals(status: JobStatus) -> str:
 def _print_reasons(job: Path, stopped_by: DecisionsError | None) -> None:
     """Show the first item with each kind of error."""
     first: dict[str | None, tuple[str, str | None]] = {}
-    for result in read_results(job):
-        if result.error:
-            first.setdefault(result.error.code, (result.id, result.error.message))
+    with snapshot(job) as view:
+        for result, *_ in view.unanswered():
+            if result.error:
+                first.setdefault(result.error.code, (result.id, result.error.message))
     if stopped_by:
         first.pop(code_of(stopped_by), None)
     for item_id, message in list(first.values())[:_MOST_REASONS]:

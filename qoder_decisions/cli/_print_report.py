@@ -1,46 +1,63 @@
 """A report on a terminal."""
 
 import rich.table
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from .._report.parts import Bar, Cell, Figure, Report, Table
+from .._report.parts import Bar, Cell, Lead, Report, Table
 from .._report.words import printable
 from ._output import console, print_line
 
+_IDS_WIDTH = 70  # The characters of a line that a brief list may fill with ids.
 
-def print_report(report: Report) -> None:
+
+def print_report(report: Report, *, is_brief: bool = True) -> None:
+    """If it is brief, each list of items is one line of ids."""
     print_line(report.title, "bold underline")
-    if report.warning:
-        print_line(report.warning, "yellow")
+    width = max(cell_len(lead.name) for lead in report.leads)
+    for lead in report.leads:
+        _print_lead(lead, width)
     for line in report.scope:
         print_line(line)
-    _print_figure(report.coverage)
+    if report.warning:
+        print_line(report.warning, "yellow")
     for section in report.sections:
         print_line()
-        print_line(f"{section.heading}: {section.about}", "bold cyan")
-        _print_figure(section.figure)
+        print_line(": ".join(filter(None, [section.heading, section.about])), "bold cyan")
+        for note in section.notes:
+            print_line(note)
         for table in section.tables:
-            print_line()
-            _print_table(table)
+            if is_brief and table.items and not table.is_whole:
+                _print_ids(table)
+            else:
+                _print_table(table)
     print_line()
     print_line(report.footnote, "dim")
     for verdict in report.verdicts:
         print_line(verdict.text, "green" if verdict.passed else "bold red")
 
 
-def _print_figure(figure: Figure) -> None:
-    print_line(f"{figure.label}: {figure.value}", "bold")
-    for note in figure.notes:
-        print_line(f"  {note}")
+def _print_lead(lead: Lead, width: int) -> None:
+    style = "bold red" if lead.failed or lead.direction == "fell" else "bold" * bool(lead.direction)
+    parts = [
+        (f"{set_cell_size(lead.name, width)}  {lead.figure}", style or "bold"),
+        (f" ({lead.detail})", ""),
+        (f"  {lead.remarks}".rstrip(), style),
+    ]
+    out = console()
+    line = Text.assemble(*((printable(text), style) for text, style in parts))
+    out.print(line, soft_wrap=not out.is_terminal)
+
+
+def _print_ids(table: Table) -> None:
+    ids = [item.id for item in table.items]
+    fitting = max(_IDS_WIDTH // (max(map(len, ids)) + 1), 1)
+    print_line(f"{table.title}: {' '.join(ids[:fitting])}{' ...' * (fitting < len(ids))}")
 
 
 def _print_table(table: Table) -> None:
     if table.title:
         print_line(table.title, "italic")
-    for note in table.notes:
-        print_line(note)
-    if not table.rows:
-        return
     out = console()
     drawn = rich.table.Table(box=None, pad_edge=False)
     for column in table.columns:

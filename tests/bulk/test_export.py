@@ -21,6 +21,7 @@ async def test_json_lines_of_a_partial_job(emulator, run, job):
     assert bulk.export(job, job.with_name("out.JSONL")) == 3
     done, bad, waiting = map(json.loads, job.with_name("out.JSONL").read_text().splitlines())
     assert done.pop("decision_id").startswith("dec_")
+    assert done.popitem()[1].endswith("+00:00")  # It is `judged_at`, which comes last.
     assert done == {
         "id": "好",
         "status": "completed",
@@ -64,7 +65,7 @@ async def test_a_listed_sessions_details_come_last(emulator, client, run, job):
     assert ",".join(row) == (
         "id,status,resolved,completion,title,template,template_id,identity,source,"
         "session_id,decision_id,error_code,error_message,emulated,template_version,model,"
-        "created_at,updated_at,active_seconds,duration_seconds,credits,metadata.team"
+        "created_at,updated_at,active_seconds,duration_seconds,credits,metadata.team,judged_at"
     )
     assert (row["session_id"], row["model"], row["metadata.team"]) == ("sess_1", "big", "x")
 

@@ -66,7 +66,7 @@ async def test_the_order_of_a_states_keys_does_not_matter(run):
     ("questions", "said"),
     [
         ([DONE], "'completion' was removed"),
-        ([DONE, QUALITY, TEAM], "'team' was added"),
+        ([DONE, TEAM], "'completion' was removed"),
         ([QUALITY, DONE], "order"),
         ([qd.yes_no("Fixed?", name="resolved"), QUALITY], "'resolved' has different instructions"),
     ],

@@ -6,7 +6,7 @@ import qoder_decisions as qd
 from qoder_decisions import bulk
 from qoder_decisions._report.layout import lay_out
 from qoder_decisions.bulk import Item
-from qoder_decisions.bulk._analysis.answers import LabelReader
+from qoder_decisions.bulk._answers import LabelReader
 from qoder_decisions.bulk._columns import as_text
 
 from ..job_files import answer_from_state, fix_the_draw, read_sheet, scored_items, write_sheet
@@ -111,9 +111,10 @@ async def test_items_that_someone_picked_give_no_corrected_figure(drawn, job, sh
     assert labels_of(job, sheet, everything).corrected is None
 
 
-async def test_a_job_that_has_gained_items_is_no_longer_covered(drawn, run, job, sheet):
+async def test_a_sheet_of_0_2_does_not_cover_a_job_that_has_gained_items(drawn, run, job, sheet):
     await run(scored_items([0] * 60, "later"), keep_earlier=True)
-    assert "gained items" in labels_of(job, sheet, labelled(drawn)).why_not_corrected
+    rows = [{"id": row["id"], "completion": row["score"]} for row in drawn]
+    assert "gained items" in labels_of(job, sheet, rows).why_not_corrected
 
 
 async def test_each_group_has_its_part_of_the_labels(drawn, job, sheet):
@@ -264,5 +265,4 @@ async def test_the_report_tells_of_labelled_items_that_were_judged_again(run, jo
     summary = bulk.summarize(job, labels=sheet)
     assert summary.questions["completion"].labels.judged_again == 2
     report = repr(lay_out("a", summary))
-    assert "2 labels may be out of date" in report
-    assert "2 labelled items changed" in report
+    assert "2 labels may be out of date, as the content has changed: i0, i1." in report

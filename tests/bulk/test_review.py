@@ -39,7 +39,8 @@ async def test_the_draw_follows_from_the_salt_and_a_larger_one_extends_it(run, j
     assert [row["id"] for row in few] == ["i16", "i49", "i29"]
     assert everything[:3] == few
     assert {row["id"] for row in everything} == {r.id for r in bulk.read_results(job) if r.answers}
-    assert few[0] == {"id": few[0]["id"], "n": few[0]["id"][1:], "resolved": "", "completion": ""}
+    assert list(few[0]) == ["id", "n", "resolved", "completion", "drawn_from"]
+    assert list(few[0].values())[:4] == ["i16", "16", "", ""]
 
     edit_job(job, "UPDATE job SET salt = 'another'")
     assert await review(size=3) != few
@@ -57,6 +58,7 @@ async def test_a_states_own_columns_are_never_taken_for_labels(run, job, sheet, 
         "text": "'=1+1",
         "resolved": "",
         "answer.id": "",
+        "drawn_from": row["drawn_from"],
     }
     write_sheet(sheet, [row | {"answer.id": "no"}])
     questions = bulk.summarize(job, labels=sheet).questions

@@ -35,7 +35,10 @@ async def test_shares_means_coverage_and_the_lowest(scored, job):
         *[("Missing", 2), ("Partial", 2), ("Complete", 6)],
         *[("true", 6), ("false", 4)],
     ]
-    assert [(low.id, low.score) for low in completion.lowest] == [("i2", 0), ("i8", 0), ("i3", 0.5)]
+    edit_job(job, "UPDATE items SET judged_at = number")
+    completion = bulk.summarize(job, top=3).questions["completion"]
+    newest_first = [("i8", 0), ("i2", 0), ("i6", 0.5)]
+    assert [(low.id, low.score) for low in completion.lowest] == newest_first
 
 
 async def test_by_a_column(scored, job, monkeypatch):
@@ -48,7 +51,7 @@ async def test_by_a_column(scored, job, monkeypatch):
     ]
     with pytest.raises(qd.InvalidRequestError, match="there are: Agent Name"):
         bulk.summarize(job, by="team")
-    monkeypatch.setattr("qoder_decisions.bulk._analysis.summarize.MAX_GROUPS", 2)
+    monkeypatch.setattr("qoder_decisions.bulk._analysis.counts.MAX_GROUPS", 2)
     with pytest.raises(qd.InvalidRequestError, match="more than 2 values"):
         bulk.summarize(job, by="Agent Name")
 

@@ -27,21 +27,21 @@ def jobs(service, cli):
 
 def test_the_terminal_report(jobs, cli, monkeypatch):
     monkeypatch.delenv("QODER_ACCESS_TOKEN")
-    result = cli("report a.job --by agent --baseline old.job")
+    result = cli("report a.job --by agent --baseline old.job --top 5")
     assert result.code == 0
     for said in (
-        *("Mean: 0.500", "3 of 3 completed", "█", "By agent", "Lowest scores", "dec_"),
-        *("Change -0.500", "Changed answers (3 of 3)", "emulator"),
+        *("0.500 mean", "3 of 3 completed", "█", "agent  ", "Lowest scores", "dec_"),
+        *("change: -0.500", "Changed answers (3)", "emulator"),
     ):
         assert said in result.out
 
 
-def test_each_figure_and_group_says_why_items_are_missing(service, cli):
+def test_the_report_says_once_why_items_are_missing(service, cli):
     Path("in.csv").write_text("id,agent,text\n1,a,x\n2,a,\x07\n3,b,y\n")
     cli(f"{SCORE} a.job --limit 1")
     text = cli("report a.job --by agent --markdown").out.replace("\\", "")
-    assert text.count("1 of 3 completed, 1 failed with invalid_decision_input, 1 pending") == 3
-    assert text.count("| a | failed with invalid_decision_input | 1 |\n| b | pending | 1 |") == 2
+    assert text.count("1 of 3 completed, 1 failed with invalid_decision_input, 1 pending") == 1
+    assert text.count("| a | failed with invalid_decision_input | 1 |\n| b | pending | 1 |") == 1
 
 
 def test_a_baseline_with_another_rubric(jobs, cli):
@@ -81,8 +81,8 @@ def test_json(jobs, cli):
         ("--by agent --per-group --require coverage>=1", 0, "PASS: coverage>=1 for b"),
         ("--require change(completion.mean)>=0", 2, "needs a baseline"),
         ("--baseline old.job --require change(resolved.true)>=60%", 1, "(measured -1, interval -1"),
-        ("--since 1h --against 7d", 0, "The baseline has no answers"),
-        ("--until 2020-01-01", 0, "no items in this span of time"),
+        ("--since 1h --against 7d", 0, "the baseline has no answers"),
+        ("--until 2020-01-01", 0, "no items in the selection"),
         ("--since soon", 2, "not an age"),
         ("--against 7d", 2, "--since"),
         ("--html a.job", 2, ".html"),
@@ -95,7 +95,7 @@ def test_the_gate_and_bad_usage(jobs, cli, options, code, said):
 
 @pytest.mark.parametrize(
     ("rows", "said"),
-    [("", "no items"), ("1,a,b", "Interval 0.000 to 1.000"), ("1,a,\x07", "1 failed with invalid")],
+    [("", "no items"), ("1,a,b", "(0.000 to 1.000)"), ("1,a,\x07", "1 failed with invalid")],
 )
 @pytest.mark.parametrize("form", ["--html out.html", "--markdown"])
 def test_an_empty_a_single_and_a_failed_job(jobs, cli, rows, said, form):
@@ -184,6 +184,7 @@ def test_the_page_draws_the_trend(days, cli):
     page = Path("out.html").read_text()
     assert "<title>2026-03-02: 0.500 (0.000 to 1.000)</title>" in page
     assert '<circle cx="25.00%" cy="50.00%"' in page
+    assert "The axis fits the data: it runs from 0.0% to 79.3%." in page
     assert (page.count("<figure"), page.count("<circle")) == (2, 6)
     cli("report a.job --by day --since 2026-03-05 --html out.html")
     assert "<figure" not in Path("out.html").read_text()

@@ -33,7 +33,13 @@ def test_the_loop_in_excel(job, cli):
 
     workbook = openpyxl.load_workbook("sheet.xlsx")
     sheet = workbook.active
-    assert [cell.value for cell in sheet[1]] == ["id", "text", "resolved", "completion"]
+    assert [cell.value for cell in sheet[1]] == [
+        "id",
+        "text",
+        "resolved",
+        "completion",
+        "drawn_from",
+    ]
     assert (len(sheet["A2"].value), sheet["B2"].alignment.wrap_text) == (4, True)
     drop_down = sheet.data_validations.dataValidation[1]
     tab, cells = drop_down.formula1.split("!")
@@ -46,7 +52,7 @@ def test_the_loop_in_excel(job, cli):
 
     result = cli("report a.job --labels sheet.xlsx --require 'corrected(completion.mean)>=0.9'")
     assert (result.code, "(measured 0.875)" in result.out) == (1, True)
-    assert "There is no kappa" in result.out
+    assert "with no kappa" in result.out
     result = cli("review a.job --out sheet.xlsx")
     assert (result.code, "has labels" in result.err) == (2, True)
 
@@ -61,7 +67,7 @@ def test_long_and_awkward_text_in_excel(service, cli):
     cli(SCORE)
     assert "every completed item" in cli("review a.job --out sheet.xlsx").out
     workbook = openpyxl.load_workbook("sheet.xlsx")
-    cells = workbook.active[2][1:-1]
+    cells = workbook.active[2][1:-2]
     assert "".join(cell.value for cell in cells) == text
     assert {cell.data_type for cell in [*cells, workbook["Questions"]["A4"]]} == {"s"}
     prompt = workbook.active.data_validations.dataValidation[0].prompt
@@ -70,14 +76,14 @@ def test_long_and_awkward_text_in_excel(service, cli):
 
 @pytest.mark.parametrize("form", ["", "--markdown", "--html out.html"])
 def test_each_form_shows_the_labels(job, cli, form):
-    text = cli(f"report a.job --label resolved=gold --by agent {form}").out
+    text = cli(f"report a.job --label resolved=gold --by agent --top 10 {form}").out
     if "html" in form:
         text = Path("out.html").read_text()
     for said in (
         "The judge agrees with 30 of 40 labels; it puts the share of true at 100.0%, "
         "and labels on every item would put it at about 75.0% (interval",
-        *("Corrected 75.0%", "Agreement is 75.0%", "Kappa is 0.00", "Label: false"),
-        *("Disagreements (10 of 10)", "0036", "Against the labels, by agent"),
+        *("Corrected", "Agreement is 75.0%", "kappa 0.00", "Label: false"),
+        *("Disagreements (10)", "0036", "% of 20"),
     ):
         assert said in text
 
@@ -94,7 +100,7 @@ def test_the_report_says_what_is_wrong_with_the_sample(job, cli):
     write_sheet("picked.csv", [{"id": n, "resolved": "no"} for n in (0, 2, 4)])
     text = cli("report a.job --labels picked.csv --by agent").out
     assert "no corrected figure, because the labelled items are not the job's own random" in text
-    assert "Corrected 0.0%" in cli("report a.job --labels picked.csv --assume-random").out
+    assert "at about 0.0%" in cli("report a.job --labels picked.csv --assume-random").out
 
     cli("review a.job --out sheet.csv --size 10")
     rows = read_sheet("sheet.csv")
@@ -141,7 +147,7 @@ def test_sessions_need_a_token(service, cli, monkeypatch):
 def test_the_demo_shows_the_loop(cli):
     text = cli("demo --keep kept").out
     assert ("model-labelled" in text, "Corrected" in text, "FAIL" in text) == (True, True, False)
-    assert "on 20 labels" in cli("report kept/tickets.job --labels kept/labels.csv").out
+    assert "of 20 labels" in cli("report kept/tickets.job --labels kept/labels.csv").out
 
 
 def test_a_sheet_that_was_saved_in_another_encoding(job, cli):

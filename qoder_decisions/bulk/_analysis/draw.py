@@ -1,16 +1,16 @@
 """The job's own random draw of items to label, and whether some labels follow it.
 
 The draw is an order of all items, which follows from the job's salt. A sheet of N items
-holds the first N that completed. So the start of a sheet is a random sample too, and so is
-its part in any group or span of time.
+holds the first N of its selection that completed. So the start of a sheet is a random sample
+too, and so is its part in any group or span of time.
 """
 
 import heapq
-from collections.abc import Container, Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
-from .._store.reader import Result, Snapshot
+from .._selection.selection import Selection
+from .._store.snapshot import Version
 
 _LAST = b"\xff" * 33
 
@@ -19,13 +19,15 @@ _FILLED_OF_A_DRAW = 1 / 3
 _FILLED_OF_A_WHOLE_JOB = 0.9  # With no draw, the person's choice is all that picks the items.
 
 
-def draw(view: Snapshot, size: int) -> list[Result]:
+def draw(selection: Selection, size: int) -> list[Version]:
     """The first `size` completed items of the draw."""
-    completed = (result for result in view.results() if result.status == "completed")
-    return heapq.nsmallest(size, completed, key=lambda result: _rank(view.salt, result.id))
+    salt = selection.view.salt
+    completed = (version for version in selection if version.result.status == "completed")
+    return heapq.nsmallest(size, completed, key=lambda version: rank(salt, version.result.id))
 
 
-def _rank(salt: str, item_id: str) -> bytes:
+def rank(salt: str, item_id: str) -> bytes:
+    """An item's place in the draw."""
     # This must never change, or the sheets that people have filled in stop being a draw.
     return sha256(f"review\n{salt}\n{item_id}".encode()).digest()
 
@@ -38,51 +40,39 @@ class Sampling(NamedTuple):
 
 
 class DrawCheck:
-    """Watches the completed items go by, to tell whether the labelled ones follow the draw."""
+    """Watches one question's items go by, to tell whether the labelled ones follow the draw."""
 
-    def __init__(self, salt: str, names: Iterable[str]) -> None:
-        self._salt = salt
-        self._names = list(names)
-        self._last_labelled = dict.fromkeys(self._names, b"")
-        self._first_unlabelled = dict.fromkeys(self._names, _LAST)
+    def __init__(self) -> None:
+        self._labelled = 0
+        self._last_labelled = b""
+        self._first_unlabelled = self._first_off_sheet = _LAST
         self._on_sheet: list[bytes] = []
-        self._first_off_sheet = self._first_unlisted = _LAST
 
-    def add(self, item_id: str, labelled: Container[str], on_sheet: bool) -> None:
-        """Note an item. `labelled` names the questions for which it has a label."""
-        rank = _rank(self._salt, item_id)
-        if on_sheet:
-            self._on_sheet.append(rank)
-        elif rank < self._first_off_sheet:
-            self._first_off_sheet = rank
-        for name in self._names:
-            if name in labelled:
-                if rank > self._last_labelled[name]:
-                    self._last_labelled[name] = rank
-            elif rank < self._first_unlabelled[name]:
-                self._first_unlabelled[name] = rank
+    def add(self, place: bytes, *, is_labelled: bool, is_on_sheet: bool) -> None:
+        """Note an item, by its `rank`."""
+        if is_on_sheet:
+            self._on_sheet.append(place)
+        elif place < self._first_off_sheet:
+            self._first_off_sheet = place
+        if is_labelled:
+            self._labelled += 1
+            self._last_labelled = max(self._last_labelled, place)
+        elif place < self._first_unlabelled:
+            self._first_unlabelled = place
 
-    def add_unlisted(self, item_id: str) -> None:
-        """Note an item that is on no sheet and has no label, as nearly all of a large job are."""
-        rank = _rank(self._salt, item_id)
-        if rank < self._first_unlisted:  # Only the first of them in the draw matters.
-            self._first_unlisted = rank
-            self.add(item_id, (), on_sheet=False)
-
-    def sampling(self, name: str, labelled: int) -> Sampling:
-        """Judge the `labelled` items of one question."""
-        last = self._last_labelled[name]
-        if last < self._first_unlabelled[name]:
+    def sampling(self) -> Sampling:
+        last = self._last_labelled
+        if last < self._first_unlabelled:
             return Sampling()
         if last > self._first_off_sheet:
             return Sampling(
                 "the labelled items are not the job's own random draw, "
                 "or the job has gained items since the draw"
             )
-        reached = sum(rank <= last for rank in self._on_sheet)
-        skipped = reached - labelled
+        reached = sum(place <= last for place in self._on_sheet)
+        skipped = reached - self._labelled
         is_whole_job = self._first_off_sheet == _LAST
         needed = _FILLED_OF_A_WHOLE_JOB if is_whole_job else _FILLED_OF_A_DRAW
-        if labelled < needed * reached:
+        if self._labelled < needed * reached:
             return Sampling(f"too many items were skipped ({skipped:,} of {reached:,})", skipped)
         return Sampling(None, skipped)

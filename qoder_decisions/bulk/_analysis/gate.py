@@ -16,7 +16,13 @@ _RULE = re.compile(
     r"(?P<digits>[-+]?(\d+\.?\d*|\.\d+))(e(?P<exponent>[-+]?\d{1,9}))?\s*(?P<percent>%?)",
     re.IGNORECASE,
 )
-_FUNCTION = re.compile(r"(change|corrected|agreement)\s*\(\s*(.+?)\s*\)", re.IGNORECASE)
+_FUNCTION = re.compile(r"(change|corrected|agreement|kappa)\s*\(\s*(.+?)\s*\)", re.IGNORECASE)
+_OF_ALL_ITEMS = ("coverage", "completed", "shared", "busy")
+_FIGURES = (
+    "QUESTION.mean and QUESTION.VALUE, alone or in change(...) or corrected(...); "
+    "agreement(QUESTION), alone or in change(...); kappa(QUESTION); "
+    "coverage, completed, shared and busy"
+)
 
 
 @frozen
@@ -42,8 +48,9 @@ def check(summary: Summary, rules: Iterable[str], *, per_group: bool = False) ->
     """Test rules, each of which is a figure, then `>=` or `<=`, then a number or percentage.
 
     The figures are `NAME.mean`, `NAME.VALUE` (that answer's share), either of those inside
-    `corrected(...)` or `change(...)`, `agreement(NAME)`, `coverage` and `busy`. A rule on
-    a change fails only if its whole interval does. The others test the value.
+    `corrected(...)` or `change(...)`, `agreement(NAME)`, `change(agreement(NAME))`,
+    `kappa(NAME)`, `coverage`, `completed`, `shared` and `busy`. A rule on a change fails only
+    if its whole interval does. The others test the value.
 
     Args:
         summary: What `summarize` returned.
@@ -73,16 +80,22 @@ def check(summary: Summary, rules: Iterable[str], *, per_group: bool = False) ->
     return tuple(checks)
 
 
+def question_of(check: Check, summary: Summary) -> str:
+    """The name of the question that a check is about, or "" if it is about all items."""
+    return _parse(check.rule, summary).figure.question
+
+
 class _Figure(NamedTuple):
     """What a rule is about. `answer` is the label of a share, or None for a mean."""
 
-    kind: str  # coverage, busy, agreement, judged, corrected or change
+    kind: str  # One of _OF_ALL_ITEMS, or judged, corrected, agreement or kappa.
     question: str = ""
     answer: str | None = None
+    is_change: bool = False
 
     @property
     def is_share(self) -> bool:
-        return self.kind in ("coverage", "agreement") or self.answer is not None
+        return self.kind in ("coverage", "shared", "agreement", "kappa") or self.answer is not None
 
 
 class _Rule(NamedTuple):
@@ -101,7 +114,7 @@ def _test(rule: _Rule, items: Summary | Group, group: str | None) -> Check:
     estimate = _measure(rule.figure, items)
     if estimate is None:
         return Check(rule.text, None, False, group)
-    if rule.figure.kind == "change":
+    if rule.figure.is_change:
         interval = ends(estimate)
         return Check(rule.text, estimate.value, any(map(rule.allows, interval)), group, interval)
     return Check(rule.text, estimate.value, rule.allows(estimate.value), group)
@@ -112,14 +125,27 @@ def _measure(figure: _Figure, items: Summary | Group) -> Estimate | None:
         return Estimate(items.coverage.share)
     if figure.kind == "busy":
         return Estimate(items.coverage.busy)
-    if figure.kind == "change":
-        return lookup.among(lookup.change_in(items, figure.question), figure.answer)
+    if figure.kind == "completed":
+        return Estimate(items.coverage.completed)
+    if figure.kind == "shared":
+        assert items.baseline
+        total = items.baseline.coverage.total
+        return Estimate((items.baseline.shared or 0) / total) if total else None
+    if figure.is_change:
+        change = lookup.change_in(items, figure.question)
+        if figure.kind == "judged":
+            return lookup.among(change, figure.answer)
+        return change.agreement.change if change and change.agreement else None
     question = items.questions[figure.question]
     if figure.kind == "judged":
         return lookup.judged(question, figure.answer)
     if figure.kind == "corrected":
         return lookup.corrected(question, figure.answer)
-    return question.labels.agreement if question.labels else None
+    if question.labels is None:
+        return None
+    if figure.kind == "agreement":
+        return question.labels.agreement
+    return None if question.labels.kappa is None else Estimate(question.labels.kappa)
 
 
 def _parse(text: str, summary: Summary) -> _Rule:
@@ -139,32 +165,47 @@ def _parse(text: str, summary: Summary) -> _Rule:
 
     if figure.is_share and bound > 1 and not rule.at_least:
         raise _bad_rule(text, "could never fail. For a percentage, add %")
-    if figure.is_share and figure.kind == "change" and bound < -1 and rule.at_least:
+    if figure.is_share and figure.is_change and bound < -1 and rule.at_least:
         raise _bad_rule(text, "could never fail. For percentage points, add %")
-    if figure.kind == "busy" and parts["percent"]:
-        raise _bad_rule(text, "is about a number of Sessions, so it takes no %")
-    if figure.kind == "change" and summary.baseline is None:
-        raise _bad_rule(text, "needs a baseline. Give --baseline or --against")
-    if figure.kind in ("corrected", "agreement") and not summary.questions[figure.question].labels:
-        raise _bad_rule(text, f"needs labels for {figure.question}. Give --labels or --label")
+    if figure.kind in ("busy", "completed") and parts["percent"]:
+        raise _bad_rule(text, "is about a number of items, so it takes no %")
+    _check_needs(figure, summary, text)
     return rule
 
 
+def _check_needs(figure: _Figure, summary: Summary, rule: str) -> None:
+    needs_job = figure.kind == "shared" or (figure.is_change and figure.kind == "agreement")
+    if needs_job and (summary.baseline is None or summary.baseline.shared is None):
+        raise _bad_rule(rule, "needs another job as its baseline. Give --baseline")
+    if figure.is_change and summary.baseline is None:
+        raise _bad_rule(rule, "needs a baseline. Give --baseline, --against or --versus")
+    needs_labels = figure.kind in ("corrected", "agreement", "kappa")
+    if needs_labels and not summary.questions[figure.question].labels:
+        raise _bad_rule(rule, f"needs labels for {figure.question}. Give --labels or --label")
+
+
 def _find_figure(written: str, summary: Summary, rule: str) -> _Figure:
-    if written.lower() in ("coverage", "busy"):
+    if written.lower() in _OF_ALL_ITEMS:
         return _Figure(written.lower())
     kind = "judged"
     if call := _FUNCTION.fullmatch(written):
         kind, written = call[1].lower(), call[2]
     known = ", ".join(summary.questions)
-    if kind == "agreement":
+    if kind == "change":
+        inner = _find_figure(written, summary, rule)
+        if inner.kind in ("judged", "agreement") and not inner.is_change:
+            return inner._replace(is_change=True)
+        raise _bad_rule(rule, f"names no figure. The figures are: {_FIGURES}")
+    if kind in ("agreement", "kappa"):
         if written not in summary.questions:
             raise _bad_rule(rule, f"names no question. The questions are: {known}")
         return _Figure(kind, written)
 
     names = [name for name in summary.questions if written.startswith(f"{name}.")]
     if not names:
-        raise _bad_rule(rule, f"needs a figure such as QUESTION.mean. The questions are: {known}")
+        raise _bad_rule(
+            rule, f"names no figure. The figures are: {_FIGURES}. The questions are: {known}"
+        )
     # Names and values may hold dots, so the longest name that fits is meant.
     name = max(names, key=len)
     answer = _find_answer(summary.questions[name], written.removeprefix(f"{name}."), rule)

@@ -1,17 +1,19 @@
 """Reading a sheet of labels, in whatever state a spreadsheet has left it."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._errors import invalid
 from ..._questions import Value
+from .._answers import LabelReader
 from .._columns import ColumnError, as_text, find_column, from_csv_cell, normalize_name
 from .._errors import InputError
 from .._input.formats import read_table
-from .._store.reader import Snapshot, snapshot
-from .answers import LabelReader
-from .labels import refuse_if_sent
+from .._store.snapshot import Snapshot
+from . import stamp
+from .stamp import Stamp, short_hash
 
 ID = "id"
 
@@ -19,76 +21,63 @@ _WHOLE_NUMBER = re.compile(r"\+?(\d+)([.,]0+)?")
 _ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?e\+\d+", re.IGNORECASE)
 
 
-class _Row(NamedTuple):
-    """Where a row is, its id as written, and its labels by question name."""
+class SheetRow(NamedTuple):
+    """Where a row is, its id, its labels by question name, and its stamp if it has one."""
 
     place: str
     id: str
     labels: dict[str, Value]
+    stamp: Stamp | None
 
 
 def column_for(question: str) -> str:
     """The column that holds a question's labels."""
-    if normalize_name(question) == ID:
+    if normalize_name(question) in map(normalize_name, (ID, stamp.COLUMN)):
         return f"answer.{question}"
     return question
 
 
-def read_sheets(
-    job: Path, view: Snapshot, paths: Sequence[Path], encoding: str
-) -> dict[str, dict[str, Value]]:
-    """For each id on the sheets, its labels by question name. Faults raise `InputError`."""
-    labels: dict[str, dict[str, Value]] = {}
-    for path in paths:
-        rows = list(_read_rows(path, view, encoding))
-        if view.input_file and path.resolve() == view.input_file.resolve():
-            for name in {name for row in rows for name in row.labels}:
-                refuse_if_sent(name, view)
-        for row in _with_job_ids(job, rows):
-            known = labels.setdefault(row.id, {})
-            for name, label in row.labels.items():
-                if known.setdefault(name, label) != label:
-                    raise InputError(
-                        f"{row.place}: the id {row.id!r} came earlier with another label "
-                        f"for {name}. Keep one of them."
-                    )
-    return labels
+def read_sheet(path: Path, view: Snapshot, encoding: str = "utf-8") -> list[SheetRow]:
+    """A sheet's rows, with each id as the job spells it. Faults raise `InputError`."""
+    rows = list(_read_rows(path, view, encoding))
+    if view.input_file and path.resolve() == view.input_file.resolve():
+        for name in {name for row in rows for name in row.labels}:
+            refuse_if_sent(name, view)
+    return _with_job_ids(view, rows)
 
 
-def ids_on_sheet(path: Path, view: Snapshot) -> list[str]:
-    """The ids on a sheet as `review` wrote it. A file that is no readable table has none."""
-    try:
-        ids = [cells.get(ID, "") for _, cells in _read_cells(path, view)]
-    except InputError:
-        return []
-    if path.suffix.lower() == ".csv":
-        return [from_csv_cell(item_id) for item_id in ids]
-    return ids
+def refuse_if_sent(column: str, view: Snapshot) -> None:
+    """Refuse labels that the judge could read. With no named columns, the first state tells."""
+    first = next(view.current(), None)
+    sent = [*(view.state_columns or ()), *((first and view.state_of(first)) or ())]
+    if normalize_name(column) in map(normalize_name, sent):
+        raise invalid(
+            "The label column",
+            f"{column!r} was sent to the judge, so agreement with it would mean nothing. "
+            "Score into a new job, with --state-columns naming only what the judge should read",
+        )
 
 
-def _read_cells(
-    path: Path, view: Snapshot, encoding: str = "utf-8"
-) -> Iterator[tuple[str, dict[str, str]]]:
-    for place, cells in read_table(path, [ID, *map(column_for, view.questions)], encoding):
-        yield place, {from_csv_cell(column): as_text(cell) for column, cell in cells.items()}
-
-
-def _read_rows(path: Path, view: Snapshot, encoding: str) -> Iterator[_Row]:
+def _read_rows(path: Path, view: Snapshot, encoding: str) -> Iterator[SheetRow]:
     """The rows that have an id."""
     readers = {name: LabelReader(question) for name, question in view.questions.items()}
     columns: dict[str, str] = {}
-    for place, cells in _read_cells(path, view, encoding):
+    for place, row in read_table(path, [ID, *map(column_for, view.questions)], encoding):
+        cells = {from_csv_cell(column): as_text(cell) for column, cell in row.items()}
         try:
             if not columns:
                 id_column, columns = _find_columns(cells, readers)
+                stamp_column = find_column(cells, stamp.COLUMN) or stamp.COLUMN
             found = {
                 name: readers[name].read(cells.get(column, "")) for name, column in columns.items()
             }
+            stamped = cells.get(stamp_column, "").strip()
+            row_stamp = Stamp.read(stamped) if stamped else None
         except ValueError as error:
             raise InputError(f"{place}: {error}.") from None
         labels = {name: label for name, label in found.items() if label is not None}
-        if item_id := cells.get(id_column, "").strip():
-            yield _Row(place, item_id, labels)
+        if item_id := _id_in(cells.get(id_column, ""), row_stamp):
+            yield SheetRow(place, item_id, labels, row_stamp)
         elif labels:
             raise InputError(f"{place}: this row has a label, but no id.")
     for name, column in columns.items():
@@ -96,6 +85,14 @@ def _read_rows(path: Path, view: Snapshot, encoding: str) -> Iterator[_Row]:
             readers[name].check_numbers()
         except ValueError as error:
             raise InputError(f"{path}, column {column}: {error}.") from None
+
+
+def _id_in(cell: str, row_stamp: Stamp | None) -> str:
+    """A stamp tells whether an apostrophe or a space belongs to the id."""
+    for spelling in cell, from_csv_cell(cell):
+        if row_stamp and short_hash(spelling) == row_stamp.item:
+            return spelling
+    return cell.strip()
 
 
 def _find_columns(header: Collection[str], names: Collection[str]) -> tuple[str, dict[str, str]]:
@@ -115,16 +112,21 @@ def _find_columns(header: Collection[str], names: Collection[str]) -> tuple[str,
     return id_column, columns
 
 
-def _with_job_ids(job: Path, rows: list[_Row]) -> list[_Row]:
+def _with_job_ids(view: Snapshot, rows: list[SheetRow]) -> list[SheetRow]:
     """The rows, with each id as the job spells it."""
-    # An item that has left the input is no mistake. Its label is just not used.
-    with snapshot(job, earlier=True) as everything:
-        if all(everything.find(row.id) for row in rows):
-            return rows
-        candidates: dict[str, set[str]] = {_loose(row.id): set() for row in rows}
-        for result in everything.results():
-            if (spelling := _loose(result.id)) in candidates:
-                candidates[spelling].add(result.id)
+
+    def is_intact(row: SheetRow) -> bool:
+        """Its item may have left the input, or have been forgotten. That is no mistake."""
+        if row.stamp and row.stamp.is_from(view) and row.stamp.item == short_hash(row.id):
+            return True
+        return bool(view.versions_of(row.id))
+
+    if all(map(is_intact, rows)):
+        return rows
+    candidates: dict[str, set[str]] = {_loose(row.id): set() for row in rows}
+    for version in view.every_version():
+        if (spelling := _loose(version.result.id)) in candidates:
+            candidates[spelling].add(version.result.id)
 
     # Once a sheet has lost zeros, its 7 may be the job's 7 or the job's 007.
     numbers = [row.id for row in rows if row.id.isdecimal() and candidates[_loose(row.id)]]
@@ -134,6 +136,10 @@ def _with_job_ids(job: Path, rows: list[_Row]) -> list[_Row]:
         ids, written = candidates[_loose(row.id)], from_csv_cell(row.id)
         if written in ids and not (lost_zeros and written.isdecimal()):
             ids = {written}
+        if row.stamp and (stamped := {one for one in ids if short_hash(one) == row.stamp.item}):
+            ids = stamped
+        if not ids and is_intact(row):
+            continue
         if len(ids) != 1:
             raise InputError(f"{row.place}: {_id_problem(row.id, sorted(ids))}")
         matched.append(row._replace(id=next(iter(ids))))

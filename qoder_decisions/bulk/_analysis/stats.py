@@ -161,7 +161,7 @@ def corrected_mean(strata: list[Stratum], scale: Scale) -> Estimate:
 
 def kappa(pairs: Counter[tuple[T, T]]) -> float | None:
     """Cohen's kappa. There is none if both sides always give one and the same answer."""
-    first, second = _sides(pairs)
+    first, second = sides(pairs)
     total = pairs.total()
     agreed = sum(pairs[answer, answer] for answer in first)
     by_chance = sum(first[answer] * second[answer] for answer in first)
@@ -204,11 +204,12 @@ def _padded_correlation(pairs: Mapping[tuple[float, float], int], scale: Scale) 
     # Padding at the scale's full width would hide nearly every real change.
     largest = max(scale.smallest_step(), *map(abs, moves))
     moved = _pad(moves, -largest, largest).squares
-    old, new = (_pad(scale.positions(side)).squares for side in _sides(pairs))
+    old, new = (_pad(scale.positions(side)).squares for side in sides(pairs))
     return (old + new - moved) / (2 * math.sqrt(old * new))
 
 
-def _sides(pairs: Mapping[tuple[T, T], int]) -> tuple[Counter[T], Counter[T]]:
+def sides(pairs: Mapping[tuple[T, T], int]) -> tuple[Counter[T], Counter[T]]:
+    """The counts of the first and of the second values of some pairs."""
     firsts: Counter[T] = Counter()
     seconds: Counter[T] = Counter()
     for (first, second), count in pairs.items():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from attrs import frozen
+from attrs import field, frozen
 
 from ..._questions import Value
 from .stats import Estimate
@@ -94,16 +94,36 @@ class Disagreement:
 
 
 @frozen
+class Conflict:
+    """An item to which people gave different labels.
+
+    Attributes:
+        id: The item's id.
+        labels: Each person's label, in the order of the sheets. The first one counts.
+        session_id: Its Session, or None for a state.
+        decision_id: The Decision that gave the judge's answer.
+    """
+
+    id: str
+    labels: tuple[Value, ...]
+    session_id: str | None
+    decision_id: str | None
+
+
+@frozen
 class Corrected:
     """The figures that people would give if they labelled every item.
 
     Attributes:
         shares: The share of each answer, by `Share.label`.
         mean: The mean of a score. A choice has none.
+        judged: The items that these figures stand for, counted by the judge's answer.
+            They are those that the sheet was drawn from, however the job has grown since.
     """
 
     shares: Mapping[str, Estimate]
     mean: Estimate | None
+    judged: Mapping[str, int] = field(factory=dict)
 
 
 @frozen
@@ -121,8 +141,12 @@ class LabelSummary:
         corrected: The corrected figures, or None unless the labelled items are a random sample.
         why_not_corrected: The reason, when `corrected` is None.
         skipped: The items of the job's draw that have no label, though a later one has.
-        judged_again: The labelled items that have changed and been judged again. A label
-            from before that is about the old content, and makes these figures wrong.
+        judged_again: The labelled items whose label may be about other content, which would
+            make these figures wrong. A sheet that `review` drew from this job has none.
+        out_of_date: The ids of the first `top` of them.
+        labelled_twice: The items that have a label on more than one sheet.
+        people_agreement: The share of those on which all sheets agree, if there are any.
+        conflicts: Every item on which they do not.
     """
 
     count: int
@@ -135,6 +159,10 @@ class LabelSummary:
     why_not_corrected: str | None
     skipped: int
     judged_again: int
+    out_of_date: tuple[str, ...] = ()
+    labelled_twice: int = 0
+    people_agreement: Estimate | None = None
+    conflicts: tuple[Conflict, ...] = ()
 
 
 @frozen
@@ -147,8 +175,11 @@ class QuestionSummary:
         instructions: What was asked.
         shares: One for each answer on offer, in the question's order.
         mean: The mean of a score, if any item completed.
-        lowest: The `top` items with the lowest scores. A choice and a group list none.
+        lowest: The `top` items with the lowest scores, the newest first among equals.
+            A choice and a group list none.
         labels: The comparison with people's labels, or None if no completed item has one.
+        not_asked: The completed items that were judged before this question was added.
+            The figures leave them out.
     """
 
     name: str
@@ -158,6 +189,7 @@ class QuestionSummary:
     mean: Estimate | None
     lowest: tuple[LowScore, ...]
     labels: LabelSummary | None = None
+    not_asked: int = 0
 
 
 @frozen
@@ -180,6 +212,31 @@ class Flip:
 
 
 @frozen
+class AgreementChange:
+    """Whether this job's answers agree better with people's labels than the baseline's.
+
+    Attributes:
+        count: The labelled items that both jobs have answered.
+        before: The baseline's agreement on those items.
+        after: This job's agreement on them.
+        change: The second minus the first, item by item.
+        fixed: The first `top` items on which only this job agrees. A group lists none.
+        fixed_count: How many such items there are in all.
+        broken: The same for the items on which only the baseline agrees.
+        broken_count: How many of those there are in all.
+    """
+
+    count: int
+    before: Estimate
+    after: Estimate
+    change: Estimate
+    fixed: tuple[Flip, ...]
+    fixed_count: int
+    broken: tuple[Flip, ...]
+    broken_count: int
+
+
+@frozen
 class Change:
     """This job minus the baseline, for one question.
 
@@ -190,6 +247,7 @@ class Change:
         flipped: How many of those got a different answer.
         flips: The first `top` of them. A group lists none.
         reworded: Whether the baseline asked the question in other words.
+        agreement: The change in agreement, if there are labels and the baseline is a job.
     """
 
     mean: Estimate | None
@@ -198,6 +256,7 @@ class Change:
     flipped: int
     flips: tuple[Flip, ...]
     reworded: bool
+    agreement: AgreementChange | None = None
 
 
 @frozen
@@ -207,10 +266,12 @@ class Comparison:
     Attributes:
         coverage: The baseline's coverage.
         changes: The change in each question whose name and answers match the baseline's.
+        shared: If the baseline is another job, how many of its items this job has answered.
     """
 
     coverage: Coverage
     changes: Mapping[str, Change]
+    shared: int | None = None
 
 
 @frozen
@@ -218,17 +279,20 @@ class Group:
     """The items that have one value in the column that the job was split by.
 
     Attributes:
-        label: That value as text, or a day as YYYY-MM-DD. It is "" for items that have none.
+        label: That value as text, or "" for items that have none. A day is YYYY-MM-DD, and a
+            week is its Monday. The values of crossed groups are joined by " / ".
         coverage: The group's coverage.
         questions: The group's figures, by question name.
         baseline: The changes from the baseline's group of the same label, if there is a
-            baseline. A day is compared with the whole baseline.
+            baseline. A day is compared with all of the baseline's days.
+        values: The parts of `label`, one for each name that the job was split by.
     """
 
     label: str
     coverage: Coverage
     questions: Mapping[str, QuestionSummary]
     baseline: Comparison | None = None
+    values: tuple[str, ...] = ()
 
 
 @frozen
@@ -255,12 +319,14 @@ class Summary:
     Attributes:
         coverage: How many items have answers.
         questions: The figures, by question name.
-        by: The column that the job was split by, if any.
+        by: The column that the job was split by, if any. Several are joined by " / ".
         groups: One for each value of that column, sorted by label.
         baseline: The changes from the baseline, if there is one.
         emulated: Whether some of the answers came from the emulator, not from a model.
         outside_sample: If only a sample was scored, how many rows of the input it leaves out.
         window: The span of time that is covered, or None for the whole job.
+        where: The conditions that the items meet.
+        baseline_where: The conditions that the baseline's items meet.
     """
 
     coverage: Coverage
@@ -271,3 +337,5 @@ class Summary:
     emulated: bool
     outside_sample: int = 0
     window: Window | None = None
+    where: tuple[str, ...] = ()
+    baseline_where: tuple[str, ...] = ()

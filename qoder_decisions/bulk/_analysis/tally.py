@@ -1,16 +1,17 @@
 """The counts of one set of items, and a few examples. The items themselves are not kept."""
 
-import bisect
+import heapq
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 from ..._questions import Question, Value, as_double
-from .._store.reader import Result
+from .._answers import answer_names
+from .._store.snapshot import Result, Version
 from . import stats
 from .agreement import LabelTally
-from .answers import answer_names
 from .draw import Sampling
+from .labels import Labelled
 from .summary import Change, Comparison, Coverage, Flip, LowScore, QuestionSummary, Share
 
 
@@ -20,18 +21,21 @@ class Tally:
     def __init__(self, questions: Mapping[str, Question[Any]], top: int = 0) -> None:
         self.questions, self._top = questions, top
         self.emulated = False
-        self.labels = {name: LabelTally(question, top) for name, question in questions.items()}
+        self._labels = {name: LabelTally(name, asked, top) for name, asked in questions.items()}
         # These two are updated for every item, which takes a Counter twice as long.
         self._answers = {name: defaultdict[Value, int](int) for name in questions}
         self._statuses: defaultdict[str, int] = defaultdict(int)
         self._codes: Counter[str] = Counter()
-        self._lowest: dict[str, list[LowScore]] = {
+        # Heaps whose first entry is the next to go: the highest score, and of those the oldest.
+        self._lowest: dict[str, list[Any]] = {
             name: [] for name, question in questions.items() if question.levels and top
         }
+        self._shared = 0
         self._pairs = {name: Counter[tuple[Any, Any]]() for name in questions}
         self._flips: dict[str, list[Flip]] = {name: [] for name in questions}
 
-    def add(self, result: Result) -> None:
+    def add(self, version: Version) -> None:
+        result = version.result
         self._statuses[result.status] += 1
         self.emulated |= result.emulated
         if result.status == "failed" and result.error:
@@ -39,26 +43,31 @@ class Tally:
         for name, answer in result.answers.items():
             self._answers[name][answer] += 1
         for name, lowest in self._lowest.items():
-            score: Any = result.answers.get(name)
-            if score is not None and (len(lowest) < self._top or score < lowest[-1].score):
-                item = LowScore(result.id, float(score), result.session_id, result.decision_id)
-                bisect.insort(lowest, item, key=lambda low: low.score)
-                del lowest[self._top :]
-
-    def add_labels(
-        self, result: Result, labels: Mapping[str, Value], was_judged_again: bool
-    ) -> None:
-        for name, label in labels.items():
-            self.labels[name].add(result, result.answers[name], label, was_judged_again)
+            if name in result.answers:
+                keep = heapq.heappush if len(lowest) < self._top else heapq.heappushpop
+                keep(lowest, (-float(result.answers[name]), version.age_order, result))
 
     def add_pair(self, old: Result, new: Result) -> None:
-        """Count an item that the baseline has answered too."""
+        """Count an answered item that the baseline has too."""
+        self._shared += 1
         for name in old.answers.keys() & new.answers.keys():
             before, after = old.answers[name], new.answers[name]
             self._pairs[name][as_double(before), as_double(after)] += 1
             if before != after and len(self._flips[name]) < self._top:
                 flip = Flip(new.id, before, after, new.session_id, new.decision_id)
                 self._flips[name].append(flip)
+
+    def add_labels(self, item: Labelled, old: Result | None, *, is_in_draw: bool) -> None:
+        """Count an item's labels. `old` is the baseline's result for it."""
+        result = item.version.result
+        for name in result.answers:
+            tally, labels = self._labels[name], item.labels.get(name)
+            if is_in_draw:
+                tally.add_to_draw(result, labels[0] if labels else None)
+            if labels:
+                tally.add(result, labels, is_out_of_date=item.is_out_of_date)
+            if labels and old and name in old.answers:
+                tally.add_pair(old, result, labels[0])
 
     def coverage(self, busy: int = 0) -> Coverage:
         return Coverage(
@@ -70,16 +79,18 @@ class Tally:
         )
 
     def summaries(self, samplings: Mapping[str, Sampling]) -> dict[str, QuestionSummary]:
-        return {name: self._summary(name, samplings.get(name)) for name in self.questions}
+        return {
+            name: self._summary(name, samplings.get(name, Sampling())) for name in self.questions
+        }
 
-    def compare(self, baseline: "Tally", busy: int = 0) -> Comparison:
+    def compare(self, baseline: "Tally", busy: int = 0, *, is_a_job: bool) -> Comparison:
         """The changes from a baseline, which left `busy` Sessions for later."""
         changes = {
             name: self._change(name, baseline)
             for name, question in self.questions.items()
             if name in baseline.questions and _same_answers(question, baseline.questions[name])
         }
-        return Comparison(baseline.coverage(busy), changes)
+        return Comparison(baseline.coverage(busy), changes, self._shared if is_a_job else None)
 
     def _counts(self, name: str) -> Counter[Any]:
         counts: Counter[Any] = Counter()
@@ -87,20 +98,28 @@ class Tally:
             counts[as_double(answer)] += count
         return counts
 
-    def _summary(self, name: str, sampling: Sampling | None) -> QuestionSummary:
+    def _summary(self, name: str, sampling: Sampling) -> QuestionSummary:
         question, counts = self.questions[name], self._counts(name)
         shares = []
         for value, label in answer_names(question).items():
             estimate = stats.share(counts[value], counts.total()) if counts else None
             shares.append(Share(label, value, counts[value], estimate))
-        mean = labels = None
+        mean = None
         if question.levels and counts:
             mean = stats.mean(counts, _scale(question))
-        if sampling is not None and self.labels[name].pairs:
-            labels = self.labels[name].summary(counts, sampling)
-        lowest = tuple(self._lowest.get(name, ()))
+        lowest = tuple(
+            LowScore(result.id, float(result.answers[name]), result.session_id, result.decision_id)
+            for _, _, result in sorted(self._lowest.get(name, ()), reverse=True)
+        )
         return QuestionSummary(
-            name, question.type, question.instructions, tuple(shares), mean, lowest, labels
+            name=name,
+            type=question.type,
+            instructions=question.instructions,
+            shares=tuple(shares),
+            mean=mean,
+            lowest=lowest,
+            labels=self._labels[name].summary(sampling),
+            not_asked=self._statuses["completed"] - counts.total(),
         )
 
     def _change(self, name: str, baseline: "Tally") -> Change:
@@ -119,6 +138,7 @@ class Tally:
             flipped=sum(count for (before, after), count in pairs.items() if before != after),
             flips=tuple(self._flips[name]),
             reworded=question != baseline.questions[name],
+            agreement=self._labels[name].change(),
         )
 
 

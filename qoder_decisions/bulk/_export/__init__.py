@@ -1,12 +1,15 @@
 """A job's results as a file. Each format has a module with one `write` function."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from datetime import date
 from importlib import import_module
 from pathlib import Path
 
 from .._safe_write import check_output_path
-from .._store.reader import snapshot
+from .._selection.selection import Selection
+from .._selection.span import Span
+from .._store.snapshot import snapshot
 from .table import Results, ResultTable
 
 # Imported on use, since two of them need an extra.
@@ -19,6 +22,9 @@ def export(
     *,
     earlier: bool = False,
     with_state: bool = False,
+    where: str | Sequence[str] = (),
+    since: date | None = None,
+    until: date | None = None,
 ) -> int:
     """Write a job to a file, whole or not at all, and return the number of rows.
 
@@ -28,16 +34,23 @@ def export(
             extra `excel` or `parquet`.
         earlier: Also write the items that left the input, as in `read_results`.
         with_state: Add the columns that were judged, under their own names.
+        where: Conditions that must all hold, as in `read_results`.
+        since: Only the items from this datetime or date on. With no zone it is local.
+        until: Only the items before this one.
 
     Raises:
+        InvalidRequestError: A condition is malformed, or names nothing in the job.
         JobError: The job cannot be read, or the file cannot be written.
     """
-    return write(Path(job), Path(out), earlier=earlier, with_state=with_state)
+    span = Span.of(since, until)
+    return write(Path(job), Path(out), where, span, earlier=earlier, with_state=with_state)
 
 
 def write(
     job: Path,
     out: Path,
+    where: str | Sequence[str],
+    span: Span,
     *,
     earlier: bool,
     with_state: bool,
@@ -46,9 +59,9 @@ def write(
     """Export a job. `watch` gets the results on their way to the file, and their number."""
     check_output_path(out, job)
     writer = import_module(f".{_WRITERS[out.suffix.lower()]}", __name__)
-    with snapshot(job, earlier=earlier) as view:
+    with snapshot(job) as view:
         if view.input_file:
             check_output_path(out, view.input_file)
-        table = ResultTable(view, with_state, watch)
+        table = ResultTable(Selection.of(view, where, span, earlier=earlier), with_state, watch)
         writer.write(table, out)
         return table.count

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .._store.reader import Result, Snapshot
+from .._selection.selection import Selection
+from .._store.snapshot import Result
 
 Results = Iterator[tuple[Result, dict[str, Any] | None]]
 """Each result with its state, if that is asked for."""
 
 MAX_EXACT_INTEGER = 10**15 - 1
 """A spreadsheet keeps 15 digits, so a longer number is written as text."""
+
+JUDGED_AT = "judged_at"
 
 _FIRST_COLUMNS = ("id", "status")
 _LAST_COLUMNS = ("session_id", "decision_id", "error_code", "error_message")
@@ -33,22 +36,23 @@ class _Contents(NamedTuple):
     extra_types: dict[str, set[type]]
     emulated: bool
     detail_types: dict[str, set[type]]
+    rows: int
 
 
 class ResultTable:
-    """What an export holds.
-
-    Attributes:
-        count: The number of rows.
-    """
+    """What an export holds."""
 
     def __init__(
-        self, view: Snapshot, with_state: bool, watch: Callable[[Results, int], Results]
+        self, selection: Selection, with_state: bool, watch: Callable[[Results, int], Results]
     ) -> None:
-        self.count = view.count()
-        self._view = view
+        self._selection, self._view = selection, selection.view
         self._with_state = with_state
         self._watch = watch
+
+    @property
+    def count(self) -> int:
+        """The number of rows."""
+        return self._contents.rows
 
     def results(self) -> Results:
         """The results to write, in the input's order."""
@@ -71,11 +75,12 @@ class ResultTable:
             columns.append(Column("emulated", {bool}))
         for name, types in self._contents.detail_types.items():
             columns.append(Column(unique_name(name, "input", taken), types))
+        columns.append(Column(unique_name(JUDGED_AT, "decision", taken), {str}))
         return columns
 
     def rows(self) -> Iterator[list[Any]]:
         """The values of each result, in the order of `columns`."""
-        state_names, extra_names, emulated, detail_names = self._contents
+        state_names, extra_names, emulated, detail_names, _ = self._contents
         for result, state in self.results():
             row: list[Any] = [result.id, result.status]
             row += map(result.answers.get, self._view.questions)
@@ -89,27 +94,33 @@ class ResultTable:
             if emulated:
                 row.append(result.emulated)
             row += map(result.columns.get, detail_names)
+            row.append(judged_at(result))
             yield row
 
     @cached_property
     def _contents(self) -> _Contents:
         state_types: dict[str, set[type]] = defaultdict(set)
         extra_types: dict[str, set[type]] = defaultdict(set)
-        emulated = False
+        emulated, rows = False, 0
         early_names: set[str] = set()
         for result, state in self._read():
             _note_types(state or {}, state_types)
             _note_types(result.columns, extra_types)
             emulated |= result.emulated
+            rows += 1
             early_names.update(_early_columns(result))
         details = [name for name in extra_types if name not in early_names]
         detail_types = {name: extra_types.pop(name) for name in details}
-        return _Contents(state_types, extra_types, emulated, detail_types)
+        return _Contents(state_types, extra_types, emulated, detail_types, rows)
 
     def _read(self) -> Results:
-        if self._with_state:
-            return self._view.results_with_state()
-        return ((result, None) for result in self._view.results())
+        for version in self._selection:
+            yield version.result, self._view.state_of(version) if self._with_state else None
+
+
+def judged_at(result: Result) -> str | None:
+    """When an item got its answers, in UTC."""
+    return result.judged_at.isoformat(timespec="milliseconds") if result.judged_at else None
 
 
 def unique_name(name: str, prefix: str, taken: set[str]) -> str:

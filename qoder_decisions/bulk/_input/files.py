@@ -41,8 +41,8 @@ def read_items(
     Args:
         path: A file, a pipe, or "-" for standard input. Text may be packed with gzip.
         id_column: The column that identifies a row. The default is `id`, if there is one.
-        state_columns: The columns to send; `a.b` is a nested field. The default is all
-            but the id. The others are kept as extra columns.
+        state_columns: The columns to send, in the order for a new job; `a.b` is a nested
+            field. The default is all but the id. The others are kept as extra columns.
         encoding: The encoding of a text file.
         strip_control: Remove terminal codes and control characters from states.
         format: "csv", "tsv", "txt", "json", "jsonl", "xlsx" or "parquet". By default the

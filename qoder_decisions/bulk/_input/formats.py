@@ -57,6 +57,9 @@ def read_table(
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield a table's rows, each with its place. A `known` name marks the header."""
     source = Source(Path(path), encoding)
+    suffix = source.suffix.removeprefix(".")
+    if _OTHER_SUFFIXES.get(suffix, suffix) not in ("", *FORMATS):
+        raise InputError(f"{source.name}: save it as .xlsx or .csv, and name that file.")
     rows = open_rows(source, ReadOptions(state_columns=tuple(known), all_rows=True))
     for line, row in rows.read():
         if not isinstance(row, dict):

@@ -65,6 +65,7 @@ class ItemReader:
         except ColumnError as error:
             raise source.error(line, error) from None
         self.state_columns = sorted(state)
+        self._column_order = tuple(state) if options.state_columns else ()
         if not (self._rows.same_columns or self._are_sessions or options.state_columns):
             self.state_columns = ["*"]
         self.description = self._describe(first, roles, state)
@@ -123,7 +124,12 @@ class ItemReader:
                 state = strip_control(state)
         origin = self._source.place(line)
         return Item(
-            item_id, state=state, session_id=session_id, columns=extra_columns, origin=origin
+            item_id,
+            state=state,
+            session_id=session_id,
+            columns=extra_columns,
+            origin=origin,
+            _column_order=self._column_order,
         )
 
     def _roles(self, row: Row) -> Roles:

@@ -1,13 +1,16 @@
 """The sheet for labels as an Excel workbook: wrapped text, drop-down answers and a guide."""
 
+import textwrap
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..._questions import Question
 from ..._wire.limits import UNPRINTABLE
-from .._analysis.answers import answer_names, describe_answers
+from .._analysis import stamp
 from .._analysis.sheet import column_for
+from .._answers import answer_names, describe_answers
 from .._export.excel import MAX_CELL, cut_to_fit, new_workbook, write_cell
 
 _GUIDE = "Questions"
@@ -19,24 +22,31 @@ _HOW_TO = (
 _TEXT = {"text_wrap": True, "valign": "top", "num_format": "@"}  # "@" keeps 007 from becoming 7.
 _GRID = {"border": 1, "border_color": "#D0D7E2"}
 _HEADER = {"bold": True, "bg_color": "#E2E7EF"}
+_STAMP = {"font_color": "#8A94A6", "font_size": 8, "valign": "top", "num_format": "@"}
 _TO_FILL_IN = {"bg_color": "#FFF9E5"}
 
 _TEXT_WIDTH = 110  # In characters, for all that was judged, so that the answers stay in view.
 _PIECE = MAX_CELL // 2  # Excel counts an emoji as two characters.
 _MAX_PROMPT = 255
+_LINE_POINTS, _MAX_ROW_POINTS = 15, 1600
 
 
 def write_excel(
-    path: Path, header: list[str], rows: list[list[str]], questions: Mapping[str, Question[Any]]
+    path: Path,
+    header: list[str],
+    rows: list[list[str]],
+    questions: Mapping[str, Question[Any]],
+    stamps: list[str],
 ) -> None:
-    """`header` and `rows` hold the ids and what was judged."""
+    """`header` and `rows` hold the ids and what was judged. With no stamps, it is as in 0.2."""
     header, rows = _split_long_columns(header, rows)
+    widths, stamp_column = _widths(header, rows), len(header) + len(questions)
     with new_workbook(path) as workbook:
         sheet = workbook.add_worksheet("Labels")
         offers = _write_guide(workbook, questions)
         sheet.freeze_panes(1, 1)
         sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
-        for index, width in enumerate(_widths(header, rows)):
+        for index, width in enumerate(widths):
             sheet.set_column(index, index, width)
         for index, (name, question) in enumerate(questions.items(), len(header)):
             longest = max(map(len, [name, *answer_names(question).values()]))
@@ -48,7 +58,14 @@ def write_excel(
         to_fill_in = workbook.add_format(_TEXT | _GRID | _TO_FILL_IN)
         for index, name in enumerate([*header, *map(column_for, questions)]):
             write_cell(sheet, 0, index, name, heading)
+        if stamps:
+            small = workbook.add_format(_STAMP)
+            sheet.set_column(stamp_column, stamp_column, 14)
+            write_cell(sheet, 0, stamp_column, stamp.COLUMN, small)
         for number, row in enumerate(rows, 1):
+            if stamps:
+                sheet.set_row(number, _height(row, widths))
+                write_cell(sheet, number, stamp_column, stamps[number - 1], small)
             for index, cell in enumerate(row):
                 write_cell(sheet, number, index, cell, text)
             for index in range(len(row), len(row) + len(questions)):
@@ -114,3 +131,15 @@ def _widths(header: list[str], rows: list[list[str]]) -> list[float]:
     ]
     shrink = min(_TEXT_WIDTH / (sum(lengths) or 1), 1)
     return [id_width, *(max(length * shrink, 12) for length in lengths)]
+
+
+def _height(row: list[str], widths: list[float]) -> float:
+    """In points. LibreOffice does not fit a row to its text by itself."""
+    lines = max(_count_lines(text, int(width)) for text, width in zip(row, widths, strict=True))
+    return min(lines * _LINE_POINTS + 3, _MAX_ROW_POINTS)
+
+
+def _count_lines(text: str, width: int) -> int:
+    """A wide character takes two places, and a line may break after it."""
+    spaced = "".join("x " if unicodedata.east_asian_width(c) in "WF" else c for c in text)
+    return sum(len(textwrap.wrap(line, width - 1)) or 1 for line in spaced.split("\n"))

@@ -1,6 +1,6 @@
 """The messages of a Session that the judge read, as text for a person."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
@@ -12,31 +12,35 @@ from .._tasks import task_group
 
 _READERS = 4
 
-_GONE = "[The service no longer has this Session. Leave this row blank.]"
+_GONE = "[The service no longer has this Session.]"
 _UNBOUNDED = "[It is not known exactly which of these messages the judge read.]"
 
 
 class JudgedSession(NamedTuple):
-    item_id: str
     session_id: str
     decision_id: str | None
     context: Context | None
 
 
+def turn(role: str, text: str) -> str:
+    """One message of a chat."""
+    return f"{role.capitalize()}: {text}"
+
+
 async def read_transcripts(
-    client: AsyncClient, sessions: Sequence[JudgedSession], job_url: str
-) -> dict[str, str]:
-    """Each item's messages, by its id. `job_url` is the service that judged them."""
-    transcripts: dict[str, str] = {}
+    client: AsyncClient, sessions: Mapping[int, JudgedSession], job_url: str
+) -> dict[int, str]:
+    """Each item's messages, by its number. `job_url` is the service that judged them."""
+    transcripts: dict[int, str] = {}
 
-    async def read_from(queue: Iterator[JudgedSession]) -> None:
-        for session in queue:
+    async def read_from(queue: Iterator[tuple[int, JudgedSession]]) -> None:
+        for number, session in queue:
             try:
-                transcripts[session.item_id] = await _transcript(client, session)
+                transcripts[number] = await _transcript(client, session)
             except NotFoundError:
-                transcripts[session.item_id] = _GONE
+                transcripts[number] = _GONE
 
-    queue = iter(sessions)
+    queue = iter(sessions.items())
     async with task_group() as group:
         for _ in range(_READERS):
             group.start_soon(read_from, queue)
@@ -63,7 +67,7 @@ async def _transcript(client: AsyncClient, session: JudgedSession) -> str:
             if event_id == context.last_event_id:
                 found_last = True
                 break
-    parts = [f"{message.role.capitalize()}: {message.text}" for message in messages]
+    parts = [turn(message.role, message.text) for message in messages]
     if not (found_first and found_last):
         parts.insert(0, _UNBOUNDED)
     return "\n\n".join(parts)

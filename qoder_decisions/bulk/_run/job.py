@@ -58,7 +58,8 @@ async def run_job(
     Args:
         client: The client to send with.
         items: An iterable or async iterable of `Item`s, Sessions, Session ids or states.
-        questions: A list of named questions, or a Rubric class.
+        questions: A list of named questions, or a Rubric class. A later run may add
+            questions. Items that have their answers are not asked those.
         job: The job file. It is made if it is missing.
         keep_earlier: Add `items` to the job's input, and do not replace that.
             This is the default for a listing of Sessions.
@@ -161,4 +162,4 @@ async def _first_request(store_thread: BackgroundStore) -> bytes | None:
     due = await store_thread.call(store_thread.store.due, 0)
     if not due:
         return None
-    return store_thread.store.questions.body(due[0].subject, validate=False)
+    return store_thread.store.questions_of(due[0].item).body(due[0].subject, validate=False)

@@ -6,13 +6,13 @@ from typing import Any
 
 from attrs import evolve
 
-from ..._calls.hooks import Attempt
+from ..._calls.hooks import Attempt, log
 from ..._calls.paging import Paginator
 from ..._client import AsyncClient
 from ..._errors import ServiceError
 from ..._records import Session
 from .._input.files import InputFile
-from .._items import Sources, iterate
+from .._items import Item, Sources, as_item, iterate
 from .._store.background import BackgroundStore
 from .._store.roster import InputRow
 from .._store.writer import BATCH_BYTES, BATCH_ROWS
@@ -20,6 +20,10 @@ from .spans import span_of
 from .status import Progress
 
 _RUNNING = {"running", "rescheduling", "canceling"}
+_OTHER_ORDER = (
+    "%s keeps sending its columns in the order %s, so that nothing is paid for again. "
+    "For another order, name a new job file."
+)
 
 
 class Loader:
@@ -35,6 +39,7 @@ class Loader:
         self._call, self._store = store_thread.call, store_thread.store
         self._client, self._patience, self._progress = client, patience, progress
         self._busy: dict[str, str | None] = {}  # Each Session's status, by its id.
+        self._column_order: list[str] | None = None
 
     async def load(self, items: Sources, *, keep_earlier: bool) -> None:
         """Add the items to the job's input, or make them its whole input."""
@@ -85,12 +90,23 @@ class Loader:
             if isinstance(source, Session) and not source.at_rest:
                 self._busy[source.id] = source.status
                 continue
-            batch.append(row := InputRow.of(source))
+            item = as_item(source)
+            if self._column_order is None:
+                self._column_order = await self._settle_column_order(item)
+            row = InputRow.of(item, self._column_order, is_listed=isinstance(source, Session))
+            batch.append(row)
             size += len(row.subject or b"") + len(row.columns)
             if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
                 self._progress.repeated += await self._call(add, batch)
                 batch, size = [], 0
         self._progress.repeated += await self._call(add, batch)
+
+    async def _settle_column_order(self, first: Item) -> list[str]:
+        wanted = list(first._column_order)
+        order = await self._call(self._store.roster.settle_column_order, wanted)
+        if wanted and wanted != (order or sorted(wanted)):
+            log.warning(_OTHER_ORDER, self._store.path, ", ".join(order or sorted(wanted)))
+        return order
 
     def _with_patience(self, paginator: Paginator[Any]) -> Paginator[Any]:
         """The same listing, which waits out an outage as the rest of the run does."""

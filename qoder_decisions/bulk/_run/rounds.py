@@ -195,7 +195,7 @@ class Run:
         return new
 
     async def _send(self, item: JobItem, subject: bytes) -> Ending:
-        questions = self._store.questions
+        questions = self._store.questions_of(item)
         try:
             body = questions.body(subject)
         except InvalidRequestError as error:

@@ -11,7 +11,7 @@ from ..._calls.paging import Listing, Paginator
 from ..._records import Session
 from ..._wire.session_filters import SESSIONS_PATH
 from .._errors import JobError
-from .._store.reader import snapshot
+from .._store.snapshot import snapshot
 
 # The service's clock may differ from ours. Listing a Session twice costs nothing.
 _MARGIN_SECONDS = 300

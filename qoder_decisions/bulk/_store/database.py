@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .._errors import DISK_FULL, JobError
-from .schema import APPLICATION_ID, FORMAT_VERSION
+from .schema import APPLICATION_ID, FORMAT_VERSION, show_as_current
 
 _FULL_DISK = "The disk may be full. What was saved is safe; free some space and run again."
 _LOCAL_DISK = "A job file must be on a local disk, not in a network folder."
@@ -39,7 +39,7 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
 
 @contextmanager
 def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """Open a job in one transaction, so that a runner's later writes are not seen."""
+    """Open a job of any format in one transaction, so that a runner's later writes are not seen."""
     if not path.is_file():
         raise JobError(f"There is no job file at {path}.")
     with translate_sqlite_errors(path), ExitStack() as stack:
@@ -47,7 +47,12 @@ def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
         if _needs_a_copy(source):
             source = _copy_into(Path(stack.enter_context(TemporaryDirectory())), source)
         db = stack.enter_context(closing(connect(source, "rw")))
-        db.executescript("PRAGMA query_only = ON; BEGIN")
+        db.execute("BEGIN")
+        version = format_of(db, path)
+        if not version:
+            raise JobError(f"{path} is not a job file, or is still reading its first input.")
+        show_as_current(db, version)
+        db.execute("PRAGMA query_only = ON")
         yield db
 
 

@@ -4,17 +4,16 @@ import json
 import math
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 from hashlib import sha256
 from typing import NamedTuple
 
 from ..._errors import InvalidRequestError, invalid
-from ..._records import Session
 from .._errors import InputError
-from .._items import Item, Status, as_item
+from .._items import Item
 from .._keys import content_hash, content_id, digest, id_of, subject_of
-from .schema import CURRENT, IN_INPUT, ITEMS
+from .schema import CURRENT, IN_INPUT, ITEMS, UNANSWERED, UPDATED_AT
 
 
 class InputRow(NamedTuple):
@@ -31,13 +30,12 @@ class InputRow(NamedTuple):
     is_listed: bool
 
     @classmethod
-    def of(cls, source: object) -> "InputRow":
-        """Build the row of anything that `as_item` takes."""
-        item = as_item(source)
+    def of(cls, item: Item, column_order: Sequence[str], *, is_listed: bool) -> "InputRow":
+        """Build an item's row. `is_listed` says that it comes from a listing of Sessions."""
         _check_revision(item)
         subject = session_id = error = None
         try:
-            subject = content = subject_of(item)
+            subject = content = subject_of(item, column_order)
             session_id, item_id = item.session_id, id_of(item, content)
         except InvalidRequestError as broken:
             error, content = broken, ascii((item.state, item.session_id)).encode()
@@ -51,7 +49,7 @@ class InputRow(NamedTuple):
             fingerprint=digest([item_id, item.revision], content),
             subject=subject,
             error=error,
-            is_listed=isinstance(source, Session),
+            is_listed=is_listed,
         )
 
 
@@ -74,7 +72,6 @@ class _Listed(NamedTuple):
     number: int
     columns: str
     revision: str
-    status: Status
 
 
 class Roster:
@@ -88,7 +85,9 @@ class Roster:
     def __init__(self, db: sqlite3.Connection, *, may_be_paid_for: bool) -> None:
         self._db = db
         self.may_be_paid_for = may_be_paid_for
-        (self.start,) = db.execute("SELECT ifnull(max(position), 0) + 1 FROM roster").fetchone()
+        (self.start,) = db.execute(
+            "SELECT max(first_position, (SELECT ifnull(max(position), 0) + 1 FROM roster)) FROM job"
+        ).fetchone()
         (self._last_old_item,) = db.execute("SELECT ifnull(max(number), 0) FROM items").fetchone()
         self._next_position = self.start
 
@@ -110,6 +109,13 @@ class Roster:
                     "content. Give each row an id of its own."
                 )
         return repeated
+
+    def settle_column_order(self, wanted: Sequence[str]) -> list[str]:
+        """The order of a state's fields. Only a job with no items takes the `wanted` one."""
+        if not self._last_old_item:
+            self._db.execute("UPDATE job SET column_order = ?", (json.dumps(wanted),))
+        (order,) = self._db.execute("SELECT column_order FROM job").fetchone()
+        return list(json.loads(order))
 
     def drop_earlier(self) -> None:
         """Make this run's rows the whole input."""
@@ -140,6 +146,7 @@ class Roster:
         for position, new, fingerprint, old in pairs.fetchall():
             self._db.execute("DELETE FROM items WHERE number = ?", (new,))
             self._db.execute("DELETE FROM subjects WHERE item = ?", (new,))
+            self._db.execute("DELETE FROM history WHERE item = ?", (old,))
             self._db.execute(
                 "UPDATE items SET fingerprint = ? WHERE number = ?", (fingerprint, old)
             )
@@ -175,8 +182,8 @@ class Roster:
 
         self._db.create_function("rank_in_sample", 1, rank)
         self._db.execute(
-            f"""UPDATE roster SET outside_sample = 1
-            WHERE {IN_INPUT} AND position >= :start
+            """UPDATE roster SET outside_sample = 1
+            WHERE position >= :start
             AND NOT (:keep_tried AND (SELECT tried FROM items WHERE number = item))
             AND position NOT IN (
                 SELECT position FROM roster WHERE position >= :start
@@ -187,20 +194,22 @@ class Roster:
     def count_newly_failed(self) -> int:
         """How many new items of this run break an input rule, and are not outside the sample."""
         query = f"""SELECT count(*) FROM {ITEMS}
-            WHERE {CURRENT} AND roster.item > ? AND status = 'failed'"""
+            WHERE {CURRENT} AND {UNANSWERED} AND +number > ? AND status = 'failed'"""
         return int(self._db.execute(query, (self._last_old_item,)).fetchone()[0])
 
     def _find(self, item_id: str) -> _Listed | None:
         row = self._db.execute(
-            f"SELECT position, number, columns, revision, status FROM {ITEMS} WHERE id = ?",
+            f"SELECT position, number, columns, revision FROM {ITEMS} WHERE id = ?",
             (item_id,),
         ).fetchone()
         return row and _Listed(*row)
 
     def _put(self, row: InputRow, number: int, old: _Listed | None) -> None:
-        if old and old.number != number and old.status == "completed":
-            replaced = row.id, old.number, old.columns
-            self._db.execute("INSERT OR REPLACE INTO replaced VALUES (?, ?, ?)", replaced)
+        if old and old.number != number:
+            self._db.execute(
+                "INSERT OR REPLACE INTO history SELECT ?, ?, ?, step FROM job",
+                (old.number, row.id, old.columns),
+            )
         self._db.execute(
             "INSERT OR REPLACE INTO roster (position, id, item, columns) VALUES (?, ?, ?, ?)",
             (self._next_position, row.id, number, row.columns),
@@ -220,6 +229,9 @@ class Roster:
             (row.fingerprint, row.id, row.revision, row.session_id, self.may_be_paid_for, content),
         ).lastrowid
         assert number
+        if row.session_id and row.revision:
+            query = f"UPDATE items SET updated_at = {UPDATED_AT} WHERE number = ?"
+            self._db.execute(query, (number,))
         if row.error:
             self._db.execute(
                 "UPDATE items SET status = 'failed', error_code = ?, error_message = ?,"

@@ -74,6 +74,32 @@ _FORMAT_2 = (
     "PRAGMA user_version = 2",
 )
 
+# A listed Session's revision is its `updated_at`. The Julian day 2440587.5 is the epoch.
+UPDATED_AT = """CASE WHEN session_id IS NOT NULL AND revision LIKE '____-__-__T%'
+    THEN round((julianday(revision) - 2440587.5) * 86400, 3) END"""
+TIME = "ifnull(updated_at, judged_at)"
+"""When an item took place."""
+
+# Every content that an id had before its latest, with the columns of that time.
+_HISTORY = (
+    """CREATE TABLE {schema}.history (
+        item INTEGER PRIMARY KEY,
+        id TEXT NOT NULL,
+        columns TEXT NOT NULL,
+        replaced_in_step INTEGER NOT NULL DEFAULT 0
+    )""",
+    "CREATE INDEX {schema}.history_by_id ON history (id)",
+    "INSERT INTO history (item, id, columns) SELECT item, id, columns FROM replaced",
+    # Older formats kept a Session's earlier answers without columns. They borrow a later one's.
+    """INSERT OR IGNORE INTO history (item, id, columns)
+    SELECT old.number, roster.id,
+        replace(ifnull(replaced.columns, roster.columns), later.revision, old.revision)
+    FROM items AS old CROSS JOIN roster ON roster.id = old.session_id
+    LEFT JOIN replaced USING (id)
+    CROSS JOIN items AS later ON later.number = ifnull(replaced.item, roster.item)
+    WHERE old.number != roster.item""",
+)
+
 _FORMAT_3 = (
     # The chance that its failures were all bad luck. It takes the place of `failed_runs`.
     "ALTER TABLE items ADD COLUMN chance REAL NOT NULL DEFAULT 1",
@@ -85,15 +111,50 @@ _FORMAT_3 = (
     "ALTER TABLE items ADD COLUMN content BLOB",
     "UPDATE items SET content = content_hash(revision, subject) FROM subjects WHERE item = number",
     "CREATE INDEX items_by_content ON items (content)",
+    *(statement.format(schema="main") for statement in _HISTORY),
+    "DROP TABLE replaced",
+    # Writes are numbered, so that a sheet can name the job as it was, with no clock.
+    "ALTER TABLE job ADD COLUMN step INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE items ADD COLUMN saved_in_step INTEGER NOT NULL DEFAULT 0",
+    # The order in which a state's fields are sent, as JSON. Other fields follow, sorted.
+    "ALTER TABLE job ADD COLUMN column_order TEXT NOT NULL DEFAULT '[]'",
+    # The job's earlier questions. An item names one if it may have been paid for with it.
+    "CREATE TABLE rubrics (number INTEGER PRIMARY KEY, questions BLOB NOT NULL)",
+    "ALTER TABLE items ADD COLUMN rubric INTEGER",
+    # With these, one night costs the same however long the job's past is.
+    "ALTER TABLE items ADD COLUMN updated_at REAL",
+    f"UPDATE items SET updated_at = {UPDATED_AT} WHERE session_id IS NOT NULL",
+    f"CREATE INDEX items_by_time ON items ({TIME})",
+    "CREATE INDEX unanswered_items ON items (number) WHERE status != 'completed'",
+    "CREATE INDEX roster_by_item ON roster (item)",
+    "CREATE INDEX outside_the_sample ON roster (position) WHERE outside_sample",
     "PRAGMA user_version = 3",
 )
+
+# A reader changes no file. These make an older one look like the current format.
+_FORMAT_1_AS_2 = (
+    "CREATE TEMP VIEW roster AS SELECT *, 0 AS outside_sample FROM main.roster",
+    "CREATE TEMP TABLE replaced (id, item, columns)",
+    "CREATE TEMP TABLE busy (id)",
+    "CREATE TEMP TABLE windows (filters, since, until)",
+)
+_LATER_COLUMNS = {
+    "job": (", 1 AS first_format", ", 0 AS step, '[]' AS column_order"),
+    "items": (
+        ", NULL AS judged_at, NULL AS context",
+        f", 0 AS saved_in_step, {UPDATED_AT} AS updated_at",
+    ),
+}
 
 ITEMS = "roster CROSS JOIN items ON number = roster.item"
 """Every id with its latest content."""
 
-IN_INPUT = "position >= (SELECT first_position FROM job)"
+IN_INPUT = "+position >= (SELECT first_position FROM job)"  # The + lets SQLite use other indexes.
 CURRENT = f"{IN_INPUT} AND NOT outside_sample"
 """Which of those are the job's items today."""
+
+UNANSWERED = "item IN (SELECT number FROM items WHERE status != 'completed')"
+"""Which of those have no answer. It does not read the others."""
 
 
 def migrate(db: sqlite3.Connection, version: int) -> None:
@@ -102,3 +163,14 @@ def migrate(db: sqlite3.Connection, version: int) -> None:
     for step in (_FORMAT_1, _FORMAT_2, _FORMAT_3)[version:]:
         for statement in step:
             db.execute(statement)
+
+
+def show_as_current(db: sqlite3.Connection, version: int) -> None:
+    """Let one connection read a file of an older format as if it were migrated."""
+    if version == FORMAT_VERSION:
+        return
+    for table, columns in _LATER_COLUMNS.items():
+        missing = "".join(columns[version - 1 :])
+        db.execute(f"CREATE TEMP VIEW {table} AS SELECT *{missing} FROM main.{table}")
+    for statement in (*(_FORMAT_1_AS_2 if version == 1 else ()), *_HISTORY):
+        db.execute(statement.format(schema="temp"))

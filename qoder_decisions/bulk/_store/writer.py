@@ -13,7 +13,7 @@ from .._errors import JobError
 from .._tries import JobItem
 from .database import connect, format_of, locked
 from .roster import Roster
-from .schema import CURRENT, FORMAT_VERSION, IN_INPUT, ITEMS, migrate
+from .schema import CURRENT, FORMAT_VERSION, IN_INPUT, ITEMS, UNANSWERED, migrate
 
 BATCH_ROWS, BATCH_BYTES = 256, 4 << 20
 
@@ -22,7 +22,7 @@ _MOST_HELD_BACK, _LEAST_STEP = 50, 5
 # In the order of JobItem's fields.
 _ITEM = """number, ifnull(key_id, id), revision, session_id, generation, link, status, tried,
     chance, decision_id, error_code, error_message, judged_at, turned_away, in_doubt,
-    NOT (tried OR in_doubt)"""
+    rubric, NOT (tried OR in_doubt)"""
 # Steps of the golden ratio spread evenly over any length.
 _SCATTERED = "turn * 2654435761 % 4294967296"
 
@@ -43,13 +43,11 @@ class Store:
 
     Attributes:
         salt: The job's own text, from which its keys follow.
-        questions: The questions as the job first sent them. Keys depend on their spelling.
         first_format: The format that the job began in.
         roster: Where the input goes.
     """
 
     salt: str
-    questions: PreparedQuestions
     first_format: int
     roster: Roster
 
@@ -57,10 +55,11 @@ class Store:
         self.path = path
         self._resources = ExitStack()
         self._is_provisional = False
+        self._rubrics: dict[int | None, PreparedQuestions] = {}  # None is the latest.
         self._last_in_order = 0  # The turns after this one are those that were held back.
 
     def open(self, questions: PreparedQuestions, base_url: str, run_id: str | None) -> None:
-        """Open the job, or create it. Refuse one that has another rubric or service."""
+        """Open the job, or create it. Refuse another service, or a changed question."""
         self._resources.enter_context(locked(self.path))
         self._is_provisional = not self.path.exists()
         self._resources.callback(self._drop_if_provisional)
@@ -74,22 +73,23 @@ class Store:
                 " VALUES (?, ?, ?, 1, 0, ?)",
                 (run_id or os.urandom(16).hex(), base_url, questions.encoded, FORMAT_VERSION),
             )
-        job = db.execute("SELECT salt, questions, first_format FROM job").fetchone()
-        self.salt, encoded, self.first_format = job
-        self.questions = PreparedQuestions.read(encoded)
-        if change := _rubric_change(self.questions, questions):
-            raise self._made_with(f"another rubric: {change}")
+        self.salt, self.first_format = db.execute("SELECT salt, first_format FROM job").fetchone()
         self._bind_to(base_url)
         # After a crash, anything that was due may have been in flight.
         db.execute(
             "UPDATE items SET in_doubt = 1"
             " WHERE (SELECT running FROM job) AND status != 'completed'"
         )
-        db.execute("UPDATE job SET running = 1")
+        self._take_rubric(questions)
+        db.execute("UPDATE job SET running = 1, step = step + 1")
         self.roster = Roster(db, may_be_paid_for=run_id == self.salt)
 
     def close(self) -> None:
         self._resources.close()
+
+    def questions_of(self, item: JobItem) -> PreparedQuestions:
+        """An item's questions, as the job first spelt them. Its key depends on that."""
+        return self._rubrics[item.rubric]
 
     def set_input_file(self, path: Path | None, columns: list[str] | None) -> None:
         """Note the input file and its state columns. Refuse other columns than before."""
@@ -116,13 +116,19 @@ class Store:
     def counts(self) -> dict[str, Any]:
         """The items by status, and the rows that are `earlier`, `outside_sample` or `busy`."""
         rows = self._db.execute(
-            f"""SELECT status, count(*) FROM {ITEMS} WHERE {CURRENT} GROUP BY status
-            UNION ALL SELECT 'earlier', count(*) FROM roster WHERE NOT {IN_INPUT}
+            f"""SELECT status, count(*) FROM {ITEMS} WHERE {CURRENT} AND {UNANSWERED}
+                GROUP BY status
+            UNION ALL SELECT 'earlier', count(*) FROM roster
+                WHERE position < (SELECT first_position FROM job)
             UNION ALL SELECT 'outside_sample', count(*) FROM roster
                 WHERE {IN_INPUT} AND outside_sample
             UNION ALL SELECT 'busy', count(*) FROM busy"""
         )
-        return dict(rows)
+        counts = dict(rows)
+        # To count the answers themselves would read the job's whole past.
+        unanswered_or_out = sum(counts.values()) - counts["busy"]
+        counts["completed"] = self._value("SELECT count(*) FROM roster") - unanswered_or_out
+        return counts
 
     def select_due(self, retry_failed: bool, limit: int | None) -> int:
         """Line up the items that this run sends, and count them.
@@ -135,8 +141,8 @@ class Store:
         db.execute("CREATE TEMP TABLE due (turn INTEGER PRIMARY KEY AUTOINCREMENT, place)")
         count = db.execute(
             f"""INSERT INTO due (place) SELECT position FROM {ITEMS}
-            WHERE {CURRENT} AND (status = 'pending' OR status = 'failed' AND :retry_failed)
-            AND number IN (SELECT item FROM subjects) AND id NOT IN busy
+            WHERE {CURRENT} AND {UNANSWERED} AND (status = 'pending' OR :retry_failed)
+            AND EXISTS (SELECT * FROM subjects WHERE subjects.item = number) AND id NOT IN busy
             ORDER BY tried, position < :start, position LIMIT ifnull(:limit, -1)""",
             {"retry_failed": retry_failed, "start": self.roster.start, "limit": limit},
         ).rowcount
@@ -187,18 +193,37 @@ class Store:
     def save_items(self, items: Iterable[JobItem]) -> None:
         """Commit some items as they now are."""
         with self._transaction() as db:
+            db.execute("UPDATE job SET step = step + 1")
             db.executemany(
                 """UPDATE items SET generation = :generation, link = :key_number, status = :status,
                 tried = :tried, chance = :chance, judged_at = :judged_at,
                 decision_id = :decision_id, answers = :answers, context = :context,
                 emulated = :emulated, error_code = :error_code, error_message = :error_message,
-                turned_away = :was_refused, in_doubt = :in_doubt WHERE number = :number""",
+                turned_away = :was_refused, in_doubt = :in_doubt,
+                saved_in_step = (SELECT step FROM job) WHERE number = :number""",
                 (item._asdict() for item in items),
             )
 
     def finish(self) -> None:
         """Note that every request of this run is accounted for."""
         self._db.execute("UPDATE job SET running = 0")
+
+    def _take_rubric(self, questions: PreparedQuestions) -> None:
+        """Take added questions. An item that may have been paid for keeps its bytes."""
+        db = self._db
+        old = PreparedQuestions.read(self._value("SELECT questions FROM job"))
+        if change := _rubric_change(old, questions):
+            raise self._made_with(f"another rubric: {change}")
+        if len(questions.questions) > len(old.questions):
+            number = db.execute("INSERT INTO rubrics (questions) VALUES (?)", (old.encoded,))
+            db.execute(
+                """UPDATE items SET rubric = ? WHERE status != 'completed' AND rubric IS NULL
+                AND (in_doubt OR decision_id IS NOT NULL)""",
+                (number.lastrowid,),
+            )
+            db.execute("UPDATE job SET questions = ?", (questions.encoded,))
+        rubrics = db.execute("SELECT * FROM rubrics UNION ALL SELECT NULL, questions FROM job")
+        self._rubrics = {number: PreparedQuestions.read(encoded) for number, encoded in rubrics}
 
     def _bind_to(self, base_url: str) -> None:
         """A job belongs to the service that holds its first record."""
@@ -229,14 +254,12 @@ class Store:
 
 
 def _rubric_change(old: PreparedQuestions, new: PreparedQuestions) -> str:
-    """How a rubric differs from the job's, in words. Empty if it does not."""
+    """How a rubric differs from the job's, in words. Added questions are no difference."""
     before = {question.name: question.to_dict() for question in old.questions}
-    after = {question.name: question.to_dict() for question in new.questions}
+    after = {q.name: q.to_dict() for q in new.questions if q.name in before}
     changes = [f"{name!r} was removed" for name in before if name not in after]
     for name, question in after.items():
-        if name not in before:
-            changes.append(f"{name!r} was added")
-        elif fields := [key for key in question if question[key] != before[name].get(key)]:
+        if fields := [key for key in question if question[key] != before[name].get(key)]:
             changes.append(f"{name!r} has different {' and '.join(fields)}")
     if not changes and list(before) != list(after):
         return "the order has changed"

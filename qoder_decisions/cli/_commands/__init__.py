@@ -1,6 +1,6 @@
 """The commands. None of them imports another."""
 
-from . import decisions, demo, export, mcp, report, review, score, serve
+from . import decisions, demo, export, forget, mcp, report, review, score, serve, show
 
 COMMANDS = (
     decisions.ask,
@@ -8,9 +8,11 @@ COMMANDS = (
     decisions.list_decisions,
     demo.demo,
     export.export,
+    forget.forget,
     mcp.mcp,
     report.report,
     review.review,
     score.score,
     serve.emulate,
+    show.show,
 )

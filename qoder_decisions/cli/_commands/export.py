@@ -1,11 +1,14 @@
 """The `export` command."""
 
+from datetime import datetime
 from pathlib import Path
 
 import click
 
+from ...bulk._selection.span import Span
 from .._export_progress import export_with_progress
 from .._output import FILE, print_line
+from .._selection_options import with_selection
 
 
 @click.command()
@@ -13,9 +16,20 @@ from .._output import FILE, print_line
 @click.option("--out", type=FILE, required=True, help="A .csv, .jsonl, .xlsx or .parquet file.")
 @click.option("--earlier", is_flag=True, help="Include items that the input no longer has.")
 @click.option("--with-state", is_flag=True, help="Add the columns that were judged.")
-def export(job: Path, out: Path, earlier: bool, with_state: bool) -> None:
+@with_selection
+def export(
+    job: Path,
+    out: Path,
+    earlier: bool,
+    with_state: bool,
+    where: tuple[str, ...],
+    since: datetime | None,
+    until: datetime | None,
+) -> None:
     """Write a job's results to a file. The job may be unfinished, or running."""
-    rows = export_with_progress(job, out, earlier, with_state)
+    rows = export_with_progress(
+        job, out, where, Span.of(since, until), earlier=earlier, with_state=with_state
+    )
     if rows["failed"]:
         print_line(f"{rows['failed']:,} failed, with the reason in each row.")
     if rows["pending"]:

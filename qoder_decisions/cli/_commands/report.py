@@ -1,19 +1,28 @@
 """The `report` command."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from ... import bulk
+from ..._client import AsyncClient
 from ..._report.as_json import as_json
 from ..._report.html import write_html
 from ..._report.layout import lay_out
 from ..._report.markdown import markdown
+from ..._report.with_state import with_state as add_state
 from ...bulk._safe_write import check_output_path
+from ...bulk._selection.selection import Selection
+from ...bulk._selection.span import Span
+from ...bulk._store.snapshot import snapshot
+from .._connect import with_optional_client
 from .._output import FILE, Exit, console, print_error, print_json, print_line
 from .._print_report import print_report
-from .._times import parse_duration, parse_moment
+from .._selection_options import with_selection
+from .._times import parse_duration
 
 
 def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -31,15 +40,19 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
 
 @click.command()
 @click.argument("job", type=FILE)
+@with_selection
 @click.option(
     "--by",
-    metavar="COLUMN",
-    help="Split by an extra column, such as a Session's template or metadata.KEY, or by day.",
+    multiple=True,
+    metavar="NAME",
+    help="Split by an extra column, a question, day or week. Repeat it for crossed groups.",
 )
 @click.option(
-    "--since", type=parse_moment, metavar="TIME", help="Cover items from an age (24h) or a date."
+    "--versus",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Show the change from this job's items that match this, in place of --where on NAME.",
 )
-@click.option("--until", type=parse_moment, metavar="TIME", help="Cover items before this time.")
 @click.option("--baseline", type=FILE, metavar="JOB", help="Show the change from this job.")
 @click.option(
     "--against",
@@ -80,8 +93,9 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     multiple=True,
     metavar="RULE",
     help="Exit with 1 if the rule fails: 'NAME.mean>=0.7', 'NAME.VALUE<=10%', "
-    "'change(NAME.mean)>=0', 'corrected(NAME.mean)>=0.7', 'agreement(NAME)>=0.8', 'busy<=5', "
-    "'coverage>=0.99'. Repeatable. Coverage must be 1 unless a rule says otherwise.",
+    "'change(NAME.mean)>=0', 'corrected(NAME.mean)>=0.7', 'agreement(NAME)>=0.8', "
+    "'kappa(NAME)>=0.6', 'change(agreement(NAME))>=0', 'completed>=400', 'shared>=95%', "
+    "'busy<=5', 'coverage>=0.99'. Repeatable. Coverage must be 1 unless a rule says otherwise.",
 )
 @click.option("--per-group", is_flag=True, help="Apply the rules to each group of --by.")
 @click.option(
@@ -89,11 +103,15 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     type=click.IntRange(0),
     default=10,
     metavar="N",
-    help="List N lowest, changed and disagreeing items.  [default: 10]",
+    help="List N lowest, changed and disagreeing items, in full tables.  [default: 10]",
 )
 @click.option("--json", "in_json", is_flag=True, help="Print JSON.")
 @click.option("--markdown", "in_markdown", is_flag=True, help="Print Markdown.")
 @click.option("--html", type=FILE, help="Also write one self-contained page.")
+@click.option(
+    "--with-state", is_flag=True, help="On the page, show what was judged of each listed item."
+)
+@with_optional_client
 def report(
     job: Path,
     rules: tuple[str, ...],
@@ -101,13 +119,19 @@ def report(
     in_json: bool,
     in_markdown: bool,
     html: Path | None,
+    with_state: bool,
+    client: AsyncClient | None,
     **options: Any,
 ) -> Exit:
-    """Summarize a job, finished or not. It needs no token."""
+    """Summarize a job, finished or not. It needs a token only to show the messages of Sessions."""
     if in_json and in_markdown:
         raise click.UsageError("Give --json or --markdown, not both.")
-    if per_group and options["by"] is None:
+    if per_group and not options["by"]:
         raise click.UsageError("--per-group needs --by.")
+    if with_state and not html:
+        raise click.UsageError(
+            "--with-state goes with --html. In a terminal, use the show command."
+        )
     if html:
         check_output_path(html, job, options["baseline"] or job, suffixes=(".html", ".htm"))
 
@@ -119,15 +143,25 @@ def report(
         )
     checks = bulk.check(summary, rules, per_group=per_group)
     laid_out = lay_out(job.name, summary, checks)
+    page = laid_out
+    if with_state:
+        with snapshot(job) as view:
+            span = Span.of(options["since"], options["until"])
+            selection = Selection.of(view, options["where"], span)
+            page = add_state(laid_out, summary, selection, options["top"], client)
     if html:
-        write_html(laid_out, html)
+        write_html(page, html)
 
     if in_json:
         print_json(as_json(summary, checks))
     elif in_markdown:
         click.echo(markdown(laid_out, console().encoding))
     else:
-        print_report(laid_out)
+        top_source = click.get_current_context().get_parameter_source("top")
+        print_report(laid_out, is_brief=top_source is ParameterSource.DEFAULT)
+        if any(laid_out.listed()):
+            command = shlex.join(["qoder-decisions", "show", str(job)])
+            print_line(f"To read items: {command} ID, or --where in place of ID.", "dim")
         if html:
             print_line(f"Wrote {html}.")
     if in_json or in_markdown:  # These often go to a file, and the log should still say why.

@@ -1,19 +1,20 @@
 """The `review` command."""
 
-import asyncio
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ... import bulk
 from ..._client import AsyncClient
 from ..._report.words import count
-from ...bulk._analysis.answers import describe_answers
+from ...bulk._answers import describe_answers
 from ...bulk._review.sheet import SIZE
-from ...bulk._store.reader import snapshot
+from ...bulk._store.snapshot import snapshot
 from .._connect import with_optional_client
 from .._output import FILE, print_line
+from .._selection_options import with_selection
 
 
 @click.command()
@@ -26,21 +27,18 @@ from .._output import FILE, print_line
     metavar="N",
     help=f"How many items to draw. A larger N extends the same draw.  [default: {SIZE}]",
 )
+@with_selection
 @with_optional_client
-def review(job: Path, out: Path, size: int, client: AsyncClient | None) -> None:
+def review(job: Path, out: Path, size: int, client: AsyncClient | None, **selection: Any) -> None:
     """Draw random items for a person to label, to check the judge against.
 
     The sheet never shows the judge's answers. It costs no evaluation, and needs a token
     only to read the messages of Sessions.
     """
-    try:
-        rows = bulk.review(job, out, size=size, client=client)
-    finally:
-        if client:
-            asyncio.run(client.aclose())
+    rows = bulk.review(job, out, size=size, client=client, **selection)
     print_line(f"Wrote {count(rows, 'item')} to {out}.", "bold")
     if rows < size:
-        print_line("That is every completed item of the job.")
+        print_line("That is every completed item of the selection.")
     _print_questions(job)
     print_line()
     print_line("Fill it in from the top down, and do not skip the hard ones.")

@@ -20,7 +20,8 @@ from ...bulk._run.job import IGNORED_RUN_ID
 from ...bulk._run.pool import CONCURRENCY
 from ...bulk._run.spans import first_gap
 from ...bulk._safe_write import check_output_path
-from ...bulk._store.reader import snapshot
+from ...bulk._selection.span import Span
+from ...bulk._store.snapshot import snapshot
 from .._connect import run_with, with_client
 from .._export_progress import export_with_progress
 from .._input_options import INPUT, INPUT_OPTION_NAMES, open_input, split_names, with_input_options
@@ -140,7 +141,7 @@ def score(
         return _preview(status)
     try:
         if out:
-            export_with_progress(job, out, with_state=with_state)
+            export_with_progress(job, out, (), Span(), earlier=False, with_state=with_state)
     finally:
         code = print_summary(
             status,

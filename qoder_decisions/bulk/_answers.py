@@ -6,8 +6,8 @@ import unicodedata
 from functools import lru_cache
 from typing import Any
 
-from ..._questions import Question, Value
-from .._columns import as_text
+from .._questions import Question, Value
+from ._columns import as_text
 
 _BOOLEAN_WORDS = {True: ("yes", "y", "1", "是"), False: ("no", "n", "0", "否")}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?")
@@ -104,7 +104,7 @@ class LabelReader:
     def _error(self, text: str, problem: str, reason: str = "") -> ValueError:
         return ValueError(
             f"{text[:60]!r} {problem} to {self._question.name}{reason}. "
-            f"Write one of: {', '.join(self._exact)}; or leave it blank"
+            f"Write one of: {', '.join(self._exact)}"
         )
 
 

@@ -1,0 +1,77 @@
+"""One night's report and run, on a job with a year of history and on one with eight days."""
+
+import json
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+from qoder_decisions import Session
+from qoder_decisions._rubric import prepare_questions
+from qoder_decisions.bulk._items import as_item
+from qoder_decisions.bulk._store.roster import InputRow
+from qoder_decisions.bulk._store.writer import Store
+
+from .common import DICTS, Figure, ratios
+from .scale import _measured
+from .servers import emulator, serving
+
+ROUNDS, NIGHT, DAY = 3, 2740, 86_400  # 365 such nights make a million answers.
+
+
+def run() -> list[Figure]:
+    with TemporaryDirectory() as folder, serving(emulator) as server:
+        Path(folder, "rubric.json").write_text(json.dumps({"questions": DICTS}), "utf-8")
+        now = time.time()
+        for job, days in ("year", 365), ("week", 8):
+            _make_job(Path(folder, job), server.url, now, days)
+        report = "report {} --since 24h --against 7d --by template --html r.html"
+        score = (
+            f"score --sessions --since 1h --rubric rubric.json --base-url {server.url} --job {{}}"
+        )
+        costs: dict[str, list[list[float]]] = {"Report of a day against 7": [], "A night's run": []}
+        reports, runs = costs.values()
+        for _ in range(ROUNDS):
+            reports.append(
+                [x for job in ("year", "week") for x in _measured(report.format(job), folder)]
+            )
+        for _ in range(ROUNDS):
+            server.counts(sessions=NIGHT)
+            runs.append(
+                [x for job in ("year", "week") for x in _measured(score.format(job), folder)]
+            )
+    figures = []
+    for name, rounds in costs.items():
+        year_mb, year_seconds, week_mb, week_seconds = zip(*rounds, strict=True)
+        title = f"{name}, a year ÷ eight days"
+        figures.append(Figure(f"{title}: CPU", ratios(year_seconds, week_seconds), "×", 2))
+        figures.append(Figure(f"{title}: peak memory", ratios(year_mb, week_mb), "×", 2))
+    return figures
+
+
+def _make_job(path: Path, url: str, now: float, days: int) -> None:
+    """Write the nights as a runner does, with no service. A tenth of the Sessions come back."""
+    for age in range(days, 0, -1):
+        random = Random(age)
+        rows = []
+        for number in range(NIGHT):
+            moment = datetime.fromtimestamp(now - (age - random.random()) * DAY, UTC)
+            first_night = age + 1 if number % 10 == age % 10 else age
+            session = Session(f"sess_{number}_{first_night}", "idle", updated_at=moment)
+            rows.append(InputRow.of(as_item(session), (), is_listed=True))
+        with closing(Store(path)) as store:
+            store.open(prepare_questions(DICTS), url, None)
+            store.roster.add(rows)
+            store.select_due(False, None)
+            store.commit_input()
+            answered, turn = [], 0
+            while batch := store.due(turn):
+                turn = batch[-1].turn
+                for _, _, item in batch:
+                    answers = {"resolved": random.random() < 0.7, "completion": random.randrange(2)}
+                    fields = {"answers": json.dumps(answers), "decision_id": f"dec_{item.number}"}
+                    answered.append(item._replace(status="completed", judged_at=now, **fields))
+            store.save_items(answered)
+            store.finish()

@@ -1,0 +1,85 @@
+"""What a row of a sheet says about its own draw. This is a stored format.
+
+Each row has the whole stamp as one cell of plain text, so that it survives sorting,
+deleted rows and any spreadsheet.
+"""
+
+import json
+from datetime import datetime
+from hashlib import sha256
+from urllib.parse import parse_qs, urlencode
+
+from attrs import evolve, frozen
+
+from .._selection.selection import Selection
+from .._selection.span import Span
+from .._store.snapshot import Snapshot, Version
+
+COLUMN = "drawn_from"
+
+
+@frozen
+class Stamp:
+    """Which version a row shows, and which items it was drawn from.
+
+    Attributes:
+        job: A hash of the job's salt.
+        item: A hash of the item's id.
+        version: A hash of what was judged. It is the same in every job.
+        step: The job's latest write at the time of the draw.
+        where: The selection's conditions.
+        span: The selection's span of time.
+    """
+
+    job: str
+    item: str
+    version: str
+    step: int
+    where: tuple[str, ...]
+    span: Span
+
+    @classmethod
+    def of(cls, version: Version, selection: Selection) -> "Stamp":
+        view = selection.view
+        hashes = short_hash(view.salt), short_hash(version.result.id), version_hash(view, version)
+        return cls(*hashes, view.step, selection.where, selection.span)
+
+    @classmethod
+    def read(cls, text: str) -> "Stamp":
+        """Raises `ValueError` unless it is what `text` gave."""
+        fields = parse_qs(text.strip())
+        try:
+            job, item, version, step = fields["row"][0].lower().split("-")
+            since, until = (
+                datetime.fromisoformat(fields[end][0]) if end in fields else None
+                for end in ("since", "until")
+            )
+            where = tuple(fields.get("where", ()))
+            return cls(job, item, version, int(step), where, Span(since, until))
+        except (KeyError, ValueError):
+            problem = f"the cell in {COLUMN} was changed. Restore it, or remove that column"
+            raise ValueError(problem) from None
+
+    def text(self) -> str:
+        fields = [("row", f"{self.job}-{self.item}-{self.version}-{self.step}")]
+        ends = {"since": self.span.since, "until": self.span.until}
+        fields += [(end, moment.isoformat()) for end, moment in ends.items() if moment]
+        fields += [("where", condition) for condition in self.where]
+        return urlencode(fields)
+
+    def is_from(self, view: Snapshot) -> bool:
+        """Whether it was drawn from this job."""
+        return self.job == short_hash(view.salt)
+
+    def selection(self, view: Snapshot) -> Selection:
+        """The items that it was drawn from, as they were then."""
+        return evolve(Selection.of(view, self.where, self.span), step=self.step)
+
+
+def version_hash(view: Snapshot, version: Version) -> str:
+    judged = view.revision_of(version), version.result.session_id, view.state_of(version)
+    return short_hash(json.dumps(judged, sort_keys=True))
+
+
+def short_hash(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:8]

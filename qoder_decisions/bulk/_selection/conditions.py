@@ -1,0 +1,110 @@
+"""Conditions such as `template=support` or `completion<0.5`. Their values are never code."""
+
+import operator
+import re
+from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
+from typing import Any, NamedTuple, get_args
+
+from ..._errors import invalid
+from ..._questions import Question, as_double
+from .._answers import LabelReader
+from .._columns import as_text, normalize_name
+from .._items import Status
+from .._store.snapshot import Result, Snapshot
+from .names import ExtraColumn, question_named
+
+_CONDITION = re.compile(r"(.+?)(!=|<=|>=|=|<|>)(.*)", re.DOTALL)
+_EQUALITIES = {"=": operator.eq, "!=": operator.ne}
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+Test = Callable[[Result], bool]
+
+
+class Condition(NamedTuple):
+    """A condition as it was written, what it is about, and its test."""
+
+    text: str
+    name: str
+    holds: Test
+
+
+def read_condition(text: str, view: Snapshot) -> Condition:
+    """Raise `InvalidRequestError` if it is malformed, or names nothing in the job."""
+    try:
+        parts = _CONDITION.fullmatch(text)
+        if parts is None:
+            raise ValueError("write NAME=VALUE, or use !=, <, <=, > or >=")
+        name, sign, value = map(str.strip, parts.groups())
+        return Condition(text, normalize_name(name), _test(name, sign, value, view))
+    except ValueError as error:
+        raise invalid("The condition", f"{text!r} cannot be used: {error}") from None
+
+
+def _test(name: str, sign: str, value: str, view: Snapshot) -> Test:
+    """Where names clash, `answer.` and `input.` pick a question or a column, as in exports."""
+    if normalize_name(name) == "id":
+        return _cell_test(lambda result: result.id, sign, value)
+    if normalize_name(name) == "status":
+        if sign in _ORDERS or value.lower() not in get_args(Status):
+            raise ValueError(
+                f"a status is one of: {', '.join(get_args(Status))}. "
+                "For a column of that name, write input.status"
+            )
+        return _cell_test(lambda result: result.status, sign, value.lower())
+    if question := question_named(name, view) or question_named(name.removeprefix("answer."), view):
+        return _answer_test(question, view.questions[question], sign, value)
+    for spelling in dict.fromkeys([name.removeprefix("input."), name]):
+        column = ExtraColumn(spelling)
+        if not column.is_unknown_in(view):
+            return _cell_test(column.value_in, sign, value)
+    known = ", ".join(["id", "status", *view.questions, *sorted(column.seen)])
+    raise ValueError(f"{view.path} has no {name!r}. The names are: {known}")
+
+
+def _answer_test(name: str, question: Question[Any], sign: str, value: str) -> Test:
+    """An item with no answer to the question meets no condition on it."""
+    wanted: Any
+    if sign in _ORDERS and not question.levels:
+        raise ValueError(f"{name} is a choice, so it takes only = and !=")
+    if sign in _ORDERS and (number := _as_number(value)) is not None:
+        wanted = float(number)
+    elif (wanted := LabelReader(question).read(value)) is None:
+        raise ValueError("it needs a value")
+    compare = (_EQUALITIES | _ORDERS)[sign]
+
+    def holds(result: Result) -> bool:
+        return name in result.answers and bool(compare(as_double(result.answers[name]), wanted))
+
+    return holds
+
+
+def _cell_test(cell_of: Callable[[Result], object], sign: str, value: str) -> Test:
+    number = _as_number(value)
+
+    def is_equal(cell: object) -> bool:
+        """Text is compared as text, so that 7 is not 007."""
+        if isinstance(cell, bool):
+            return as_text(cell) == value.lower()
+        if isinstance(cell, int | float):
+            return bool(_as_number(cell) == number)
+        return as_text(cell).strip() == value
+
+    def is_in_order(result: Result) -> bool:
+        cell = _as_number(cell_of(result))
+        return cell is not None and _ORDERS[sign](cell, number)
+
+    if sign in _EQUALITIES:
+        return lambda result: is_equal(cell_of(result)) == (sign == "=")
+    if number is None:
+        raise ValueError(f"{sign} needs a number")
+    return is_in_order
+
+
+def _as_number(value: object) -> Any:
+    """The value as an exact number, or None if it is not one."""
+    try:
+        number = Decimal(str(value))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None

@@ -1,0 +1,145 @@
+"""Which items of a job are meant."""
+
+import heapq
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+
+from attrs import evolve, frozen
+
+from ..._errors import invalid
+from .._store.snapshot import Result, Snapshot, Version, snapshot
+from .conditions import Condition, read_condition
+from .span import Span
+
+_ALL_TIME = Span()
+
+
+def read_results(
+    job: str | os.PathLike[str],
+    *,
+    earlier: bool = False,
+    where: str | Sequence[str] = (),
+    since: date | None = None,
+    until: date | None = None,
+) -> Iterator[Result]:
+    """Yield a job's items in its input's order.
+
+    In a span of time, an item comes once for each day on which it has an answer.
+
+    Args:
+        job: The job file. It may be unfinished, or running.
+        earlier: Also yield the items that left the input or are outside the sample,
+            and the old answer of an item whose new content has none yet. A span always
+            has their answers.
+        where: Conditions that must all hold, such as "template=support" or "completion<0.5".
+        since: Only the items from this datetime or date on. With no zone it is local.
+        until: Only the items before this one.
+
+    Raises:
+        InvalidRequestError: A condition is malformed, or names nothing in the job.
+        JobError: The job cannot be read.
+    """
+    span = Span.of(since, until)
+    with snapshot(job) as view:
+        for version in Selection.of(view, where, span, earlier=earlier):
+            yield version.result
+
+
+@frozen
+class Selection:
+    """Some items of one job. Iterating gives their versions, and may be repeated.
+
+    With no span, an item counts once. In a span, it counts once for each day on which it
+    has an answer, with that day's last. So the past does not change when an item comes back.
+
+    Attributes:
+        view: The job.
+        conditions: What must all hold.
+        span: When the items took place.
+        earlier: Whether the items that have left the input count too.
+        step: Leave out what the job has learnt after this write.
+    """
+
+    view: Snapshot
+    conditions: tuple[Condition, ...] = ()
+    span: Span = _ALL_TIME
+    earlier: bool = False
+    step: float = math.inf
+
+    @classmethod
+    def of(
+        cls,
+        view: Snapshot,
+        where: str | Sequence[str] = (),
+        span: Span = _ALL_TIME,
+        *,
+        earlier: bool = False,
+    ) -> "Selection":
+        """Check a user's conditions against a job."""
+        conditions = tuple(read_condition(text, view) for text in as_texts(where, "where"))
+        return cls(view, conditions, span, earlier)
+
+    @property
+    def where(self) -> tuple[str, ...]:
+        """The conditions as they were written."""
+        return tuple(condition.text for condition in self.conditions)
+
+    def __iter__(self) -> Iterator[Version]:
+        if not self.span.is_all_time:
+            return self.day_by_day()
+        return self._matching(
+            self.view.with_earlier() if self.earlier else self.view.current(self.step)
+        )
+
+    def day_by_day(self) -> Iterator[Version]:
+        """Each item's last answer of each day, also if there is no span."""
+        yield from self._matching(self.view.between(*self.span.seconds, self.step))
+        for version in self._matching(self.view.undated()):
+            # An item that still has no answer is missing today. To leave it out would hide that.
+            is_missing = version.result.status != "completed" and self.span.reaches_the_present
+            if is_missing or self.span.is_all_time:
+                yield version
+
+    def count_undated(self) -> int:
+        """How many answers are in no span, because release 0.1 kept no time for them."""
+        undated = self._matching(self.view.undated())
+        return sum(version.result.status == "completed" for version in undated)
+
+    def matches(self, result: Result) -> bool:
+        """Whether every condition holds."""
+        return all(condition.holds(result) for condition in self.conditions)
+
+    def versus(self, texts: Sequence[str]) -> "Selection":
+        """The same, with these conditions in place of those on the same names."""
+        new = [read_condition(text, self.view) for text in texts]
+        names = {condition.name for condition in new}
+        kept = [condition for condition in self.conditions if condition.name not in names]
+        return evolve(self, conditions=(*kept, *new))
+
+    def _matching(self, versions: Iterator[Version]) -> Iterator[Version]:
+        if not self.conditions:
+            return versions
+        return (version for version in versions if self.matches(version.result))
+
+
+def newest(versions: Iterable[Version], limit: int) -> tuple[list[Version], int]:
+    """The newest few, with the newest first, and how many there are in all."""
+    kept: list[tuple[tuple[float, int], int, Version]] = []
+    total = 0
+    for total, version in enumerate(versions, 1):
+        keep = heapq.heappush if len(kept) < limit else heapq.heappushpop
+        keep(kept, (version.age_order, total, version))
+    return [version for *_, version in sorted(kept, reverse=True)], total
+
+
+def as_texts(value: str | Sequence[str] | None, name: str) -> tuple[str, ...]:
+    """An argument that is one text, or a list of them."""
+    if isinstance(value, str):
+        return (value,)
+    if value is None:
+        return ()
+    if not isinstance(value, list | tuple | set) or not all(isinstance(v, str) for v in value):
+        raise invalid(name, "must be text, or a list of texts")
+    return tuple(value)
