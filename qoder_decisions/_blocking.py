@@ -8,6 +8,7 @@ from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 from ._calls.hooks import Attempt, Finish
 from ._calls.paging import Paginator
 from ._client import TIMEOUT, AsyncClient
+from ._errors import ConfigurationError
 from ._http.auth import TokenProvider
 from ._http.endpoints import Region
 from ._portal import Portal
@@ -91,7 +92,7 @@ class Client:
     """`AsyncClient` for code that blocks: in threads, notebooks and forked workers.
 
     It has the same methods, without `await`, and the same arguments but `http_session`.
-    Its hooks are called in its background thread.
+    Its hooks and a plain `get_token` run in the caller's thread, outside any event loop.
     """
 
     def __init__(
@@ -156,6 +157,11 @@ class Client:
 
 def async_side(client: AsyncClient | Client) -> AsyncClient:
     """Either client as an async one."""
+    if not hasattr(client, "create"):
+        raise ConfigurationError(
+            "The first argument must be an AsyncClient or a Client of qoder_decisions, "
+            f"not {type(client).__name__}."
+        )
     return client._async if isinstance(client, Client) else client
 
 

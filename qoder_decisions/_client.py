@@ -1,14 +1,13 @@
 """The async client."""
 
 import asyncio
-import inspect
 import os
-import re
 from collections.abc import AsyncGenerator, Callable, Mapping
 from copy import copy
 from operator import attrgetter
 from typing import Any, Self, TypeVar, Unpack
 from urllib.parse import quote
+from uuid import UUID
 
 from aiohttp import ClientSession
 from attrs import evolve
@@ -16,13 +15,14 @@ from attrs import evolve
 from ._calls.call import Call, Settings
 from ._calls.facts import NEW_KEY, NOTHING_KNOWN, Order
 from ._calls.follow import Follower
-from ._calls.hooks import Attempt, Finish, report_finish
+from ._calls.hooks import Attempt, Finish, log, report_finish
 from ._calls.ledger import Ledger
 from ._calls.operation import create
+from ._calls.options import checked_headers, checked_hook, checked_policy
 from ._calls.paging import Listing, Paginator
 from ._calls.recent_keys import RecentKeys
 from ._calls.turns import PlainTurns
-from ._errors import ConfigurationError, DecisionsError, invalid, misconfigured
+from ._errors import DecisionsError, invalid, misconfigured
 from ._http.auth import Credential, TokenProvider, token_from_environment
 from ._http.endpoints import Region, base_url_for
 from ._http.transport import HttpTransport, Transport, default_max_connections
@@ -35,7 +35,6 @@ from ._version import __version__
 from ._wire.events import EVENT_QUERY, read_messages
 from ._wire.limits import (
     MAX_PAGE_SIZE,
-    UNPRINTABLE,
     check_whole,
     checked_id,
     checked_key,
@@ -50,13 +49,10 @@ RubricT = TypeVar("RubricT", bound=Rubric)
 
 TIMEOUT = 120.0
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_OUR_HEADERS = (
-    "Authorization",
-    "Content-Length",
-    "Content-Type",
-    "Idempotency-Key",
-    "X-Idempotency-Key",  # An older name of the same header.
+_SAME_TOKEN: Any = ...
+_NO_TOKEN_GIVEN = (
+    "with_options was given token=None, so the original client's account is used, and pays. "
+    "If that is meant, leave the argument out."
 )
 
 
@@ -113,11 +109,11 @@ class AsyncClient:
         self._settings = Settings(
             transport=transport,
             credential=credential,
-            headers={"User-Agent": f"qoder-decisions/{__version__}"} | _checked_headers(headers),
+            headers={"User-Agent": f"qoder-decisions/{__version__}"} | checked_headers(headers),
             timeout=checked_seconds(timeout, "timeout"),
-            retry=_checked_policy(RetryPolicy() if retry is None else retry),
-            on_attempt=_checked_hook(on_attempt, "on_attempt"),
-            on_finish=_checked_hook(on_finish, "on_finish"),
+            retry=checked_policy(RetryPolicy() if retry is None else retry),
+            on_attempt=checked_hook(on_attempt, "on_attempt"),
+            on_finish=checked_hook(on_finish, "on_finish"),
             queues=SendQueues(transport.max_connections),
             recent_keys=RecentKeys(),
         )
@@ -130,30 +126,39 @@ class AsyncClient:
     def with_options(
         self,
         *,
-        token: str | TokenProvider | None = None,
+        token: str | TokenProvider | None = _SAME_TOKEN,
         headers: Mapping[str, str] | None = None,
         timeout: float | None = None,
         retry: RetryPolicy | None = None,
+        on_attempt: Callable[[Attempt], object] | None = None,
+        on_finish: Callable[[Finish], object] | None = None,
     ) -> Self:
         """Return a client with other settings on the same connections.
 
         Only the original closes them. Clients with the same token share one throttle.
 
         Args:
-            token: Another token, such as a tenant's.
+            token: Another token, such as a tenant's. None keeps the original's, with a warning.
             headers: Added to the original's headers.
             timeout: Another deadline, in seconds.
             retry: Another retry policy.
+            on_attempt: In place of the original's hook.
+            on_finish: In place of the original's hook, so that it can know its tenant.
         """
         settings = self._settings
-        changes: dict[str, Any] = {"headers": {**settings.headers, **_checked_headers(headers)}}
-        if token is not None:
+        changes: dict[str, Any] = {"headers": {**settings.headers, **checked_headers(headers)}}
+        if token is None:
+            log.warning(_NO_TOKEN_GIVEN)
+        elif token is not _SAME_TOKEN:
             changes["credential"] = Credential(token, self.base_url)
             settings.transport.has_tenants = True
         if timeout is not None:
             changes["timeout"] = checked_seconds(timeout, "timeout")
         if retry is not None:
-            changes["retry"] = _checked_policy(retry)
+            changes["retry"] = checked_policy(retry)
+        for name, hook in ("on_attempt", on_attempt), ("on_finish", on_finish):
+            if hook is not None:
+                changes[name] = checked_hook(hook, name)
         view = copy(self)
         view._is_owner = False
         view._settings = evolve(settings, **changes)
@@ -165,7 +170,7 @@ class AsyncClient:
         questions: Questions,
         state: object = None,
         session_id: str | None = None,
-        idempotency_key: str | None = None,
+        idempotency_key: str | UUID | None = None,
         timeout: float | None = None,
         validate: bool = True,
     ) -> Decision:
@@ -211,7 +216,7 @@ class AsyncClient:
         *,
         state: object = None,
         session_id: str | None = None,
-        idempotency_key: str | None = None,
+        idempotency_key: str | UUID | None = None,
         timeout: float | None = None,
         validate: bool = True,
     ) -> RubricT:
@@ -302,7 +307,7 @@ class AsyncClient:
             session_id: Only this Session's.
 
         Raises:
-            NotFoundError: The record to go on from has expired.
+            NotFoundError: The record to go on from has expired, so others may have been missed.
             DeadlineExceededError: A record has not ended after five times the client's timeout.
         """
         if since_id is not None:
@@ -344,6 +349,7 @@ class AsyncClient:
             max_items=max_items,
             timeout=timeout,
             id_of=attrgetter("id"),
+            is_filtered=bool(filters),
         )
         return Paginator(listing)
 
@@ -384,6 +390,7 @@ class AsyncClient:
             page_size=page_size,
             max_items=max_items,
             timeout=timeout,
+            is_filtered=True,
         )
         return Paginator(listing)
 
@@ -412,28 +419,3 @@ class AsyncClient:
 
     def __repr__(self) -> str:
         return f"AsyncClient(base_url={self.base_url!r})"
-
-
-def _checked_policy(retry: object) -> RetryPolicy:
-    if not isinstance(retry, RetryPolicy):
-        raise ConfigurationError("retry must be a RetryPolicy, such as RetryPolicy(max_resends=3).")
-    return retry
-
-
-def _checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
-    checked = {}
-    for name, value in (headers or {}).items():
-        if not _HEADER_NAME.fullmatch(name):
-            raise ConfigurationError("A header's name holds a character that HTTP does not allow.")
-        if not isinstance(value, str) or UNPRINTABLE.search(value):
-            raise ConfigurationError(f"The header {name} must be text without control characters.")
-        if name.title() in _OUR_HEADERS:
-            raise ConfigurationError(f"The header {name} is set by the client itself.")
-        checked[name.title()] = value
-    return checked
-
-
-def _checked_hook(hook: T, name: str) -> T:
-    if inspect.iscoroutinefunction(hook) or not (hook is None or callable(hook)):
-        raise misconfigured(name, "must be a plain function; it is not awaited")
-    return hook

@@ -1,68 +1,166 @@
-"""An event loop in a background thread, for code that blocks."""
+"""An event loop in a background thread, for code that blocks.
 
+The loop runs only our own code. A user's function goes back to the thread that waits for
+the call, so that it finds its thread-locals, its database connection and no event loop.
+"""
+
+import asyncio
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, TypeVar
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from anyio.from_thread import BlockingPortal
+from ._threads import Bell, start_thread
 
 T = TypeVar("T")
 
 
 class Portal:
-    """Starts its thread on first use, and again in a forked child, which inherits none."""
+    """Starts its thread on first use, and again after a stop or in a forked child."""
 
     def __init__(self) -> None:
+        # Both are by process, since a child inherits no thread, and may inherit a held lock.
         self._threads: dict[int, _Thread] = {}
-        weakref.finalize(self, _stop, self._threads)
+        self._locks: dict[int, threading.Lock] = {}
+        weakref.finalize(self, _stop, self._threads, self._locks)
 
     def call(self, function: Callable[[], Awaitable[T]]) -> T:
         """Run a coroutine function to its end. Ctrl-C cancels it."""
-        thread = self._threads.get(os.getpid()) or self._threads.setdefault(os.getpid(), _Thread())
-        future = thread.portal().start_task_soon(function)
+        caller, process = _Caller(function), os.getpid()
+        with self._locks.setdefault(process, threading.Lock()):
+            if process not in self._threads:
+                self._threads[process] = _Thread()
+            thread = self._threads[process]
+            thread.loop.call_soon_threadsafe(caller.begin, thread.tasks)
         try:
-            return future.result()
-        finally:
-            future.cancel()
+            caller.serve()
+        except BaseException:
+            if caller.is_waiting:
+                thread.loop.call_soon_threadsafe(caller.cancel)
+            caller.serve()  # `on_finish` hears of the cancellation.
+            raise
+        result: T = caller.result()
+        return result
 
     def is_running(self) -> bool:
         """Whether this process has started the thread, and has not stopped it."""
-        thread = self._threads.get(os.getpid())
-        return thread is not None and thread.is_running()
+        return os.getpid() in self._threads
 
     def stop(self) -> None:
         """End the thread, once the calls in it have ended."""
-        _stop(self._threads)
+        _stop(self._threads, self._locks)
+
+
+def run_soon_in_caller(function: Callable[[], object]) -> None:
+    """Run a function in the caller's thread before its call returns. In async code, run it now."""
+    caller = _caller.get(None)
+    if caller and caller.is_waiting:
+        caller.post(function)
+    else:
+        function()
+
+
+async def run_in_caller(function: Callable[[], T]) -> T:
+    """Run a function in the caller's thread, and wait for it. In async code, just run it."""
+    caller = _caller.get(None)
+    if not (caller and caller.is_waiting):
+        return function()
+    loop = asyncio.get_running_loop()
+    # An error comes back as a value, since the call may have timed out by then.
+    outcome: asyncio.Queue[T | Exception] = asyncio.Queue()
+
+    def run() -> None:
+        result: T | Exception
+        try:
+            result = function()
+        except Exception as error:
+            result = error
+        with suppress(RuntimeError):  # The client was closed meanwhile, and its loop has ended.
+            loop.call_soon_threadsafe(outcome.put_nowait, result)
+
+    caller.post(run)
+    if isinstance(result := await outcome.get(), Exception):
+        raise result
+    return result
+
+
+class _Caller:
+    """One blocking call: its task in the loop, and the functions that it hands back."""
+
+    def __init__(self, function: Callable[[], Awaitable[Any]]) -> None:
+        self.is_waiting = True
+        self._function = function
+        self._inbox: deque[Callable[[], object]] = deque()
+        self._bell = Bell()
+        self._task: asyncio.Task[Any]
+
+    def begin(self, tasks: set[asyncio.Task[Any]]) -> None:
+        """Start the task. This runs in the loop."""
+
+        async def run() -> Any:
+            _caller.set(self)
+            return await self._function()
+
+        def end(task: asyncio.Task[Any]) -> None:
+            tasks.discard(task)
+            self.is_waiting = False
+            self._bell.ring()
+
+        self._task = asyncio.create_task(run())
+        self._task.add_done_callback(end)
+        tasks.add(self._task)
+
+    def cancel(self) -> None:
+        self._task.cancel()
+
+    def post(self, function: Callable[[], object]) -> None:
+        self._inbox.append(function)
+        self._bell.ring()
+
+    def serve(self) -> None:
+        """Run what is posted, until the task has ended."""
+        while self.is_waiting or self._inbox:
+            if self._inbox:
+                self._inbox.popleft()()
+            else:
+                self._bell.wait()
+
+    def result(self) -> Any:
+        return self._task.result()
+
+
+_caller: ContextVar[_Caller] = ContextVar("caller")
 
 
 class _Thread:
+    """One run of the event loop."""
+
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._stack = ExitStack()
-        self._portal: BlockingPortal | None = None
-
-    def portal(self) -> "BlockingPortal":
-        # Imported on use: it takes half as long as everything else that we import.
-        from anyio.from_thread import start_blocking_portal
-
-        with self._lock:
-            if self._portal is None:
-                self._portal = self._stack.enter_context(start_blocking_portal())
-            return self._portal
-
-    def is_running(self) -> bool:
-        return self._portal is not None
+        self.tasks: set[asyncio.Task[Any]] = set()
+        self._should_stop = asyncio.Event()
+        started = Bell()
+        self._join = start_thread(lambda: asyncio.run(self._serve(started)))
+        started.wait()
 
     def stop(self) -> None:
-        with self._lock:
-            self._stack.close()
-            self._portal = None
+        self.loop.call_soon_threadsafe(self._should_stop.set)
+        with suppress(RuntimeError):  # The garbage collector may stop it from inside.
+            self._join()
+
+    async def _serve(self, started: Bell) -> None:
+        self.loop = asyncio.get_running_loop()
+        started.ring()
+        await self._should_stop.wait()
+        if self.tasks:
+            await asyncio.wait(self.tasks)
 
 
-def _stop(threads: dict[int, _Thread]) -> None:
-    if thread := threads.get(os.getpid()):
+def _stop(threads: dict[int, _Thread], locks: "dict[int, threading.Lock]") -> None:
+    with locks.setdefault(os.getpid(), threading.Lock()):
+        thread = threads.pop(os.getpid(), None)
+    if thread:
         thread.stop()

@@ -3,12 +3,26 @@
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    Protocol,
+    Self,
+    TypeVar,
+    get_args,
+    get_origin,
+    overload,
+)
 
 from attrs import asdict, field, frozen
 
 from . import _structure as structure
 from ._errors import invalid
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 T_co = TypeVar("T_co", covariant=True)
 EnumT = TypeVar("EnumT", bound=Enum)
@@ -117,17 +131,22 @@ def choice(
 def choice(
     instructions: str, choices: Iterable[ValueT], *, name: str | None = None
 ) -> Question[ValueT]: ...
-def choice(instructions: str, choices: Iterable[Any], *, name: str | None = None) -> Question[Any]:
+@overload
+def choice(
+    instructions: str, choices: "TypeForm[ValueT]", *, name: str | None = None
+) -> Question[ValueT]: ...
+def choice(instructions: str, choices: Any, *, name: str | None = None) -> Question[Any]:
     """Ask for one of several values.
 
     Args:
         instructions: What the judge is asked.
-        choices: An Enum, a list of strings and booleans, or `{value: description}`.
+        choices: An Enum, a `Literal`, a list of strings and booleans, or `{value: description}`.
             Enum members come back as members. They are sent by value, or by name if
             the Enum has a value that is neither a string nor a boolean.
         name: The name of the answer.
     """
-    members = _ordered(choices, "choices")
+    choices = getattr(choices, "__value__", choices)  # The `type` statement wraps a Literal.
+    members = get_args(choices) if get_origin(choices) is Literal else _ordered(choices, "choices")
     descriptions = choices if isinstance(choices, Mapping) else {}
     options = tuple(Choice(_sent_as(member), descriptions.get(member)) for member in members)
     return Question("choice", instructions, name, choices=options, _members=members)

@@ -3,15 +3,16 @@
 import json
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from attrs import evolve
 from attrs.exceptions import FrozenInstanceError
 
 from ._errors import InvalidRequestError, invalid
 from ._questions import Question, Value
-from ._records import Decision
+from ._records import Decision, read_decision
 from ._wire.encoding import unique_keys
 from ._wire.requests import PreparedQuestions, QuestionList
 
@@ -80,6 +81,46 @@ class Rubric:
         """Return each answer as a plain value, under its question's name."""
         return {str(q.name): self.decision[str(q.name)] for q in self.questions}
 
+    @classmethod
+    def from_dict(cls, data: Mapping[str, object]) -> Self:
+        """Make a verdict from its answers, as for a unit test. Its `decision` is `emulated`.
+
+        Args:
+            data: What `to_dict` gives. An Enum's member may stand for its value.
+
+        Raises:
+            InvalidRequestError: An answer is missing, unknown or not on offer.
+        """
+        names = [str(question.name) for question in cls.questions]
+        if not isinstance(data, Mapping) or set(data) != set(names):
+            raise invalid("data", f"must have one answer for each of: {', '.join(names)}")
+        record = {
+            "id": "dec_from_dict",
+            "status": "completed",
+            "questions": [question.to_dict() for question in cls.questions],
+            "answers": [_answer(q, data[str(q.name)]) for q in cls.questions],
+            "emulated": True,
+        }
+        return cls(read_decision(record))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> Any:
+        """As a field of a Pydantic model, a verdict is validated and dumped as its dict."""
+        from pydantic_core import core_schema as schema  # Only Pydantic calls this.
+
+        def validate(value: Any) -> Rubric:
+            return value if isinstance(value, cls) else cls.from_dict(value)
+
+        fields = {
+            str(question.name): schema.typed_dict_field(schema.literal_schema(question.values))
+            for question in cls.questions
+        }
+        as_dict = schema.typed_dict_schema(fields, extra_behavior="allow")
+        dump = schema.plain_serializer_function_ser_schema(Rubric.to_dict, return_schema=as_dict)
+        return schema.no_info_plain_validator_function(
+            validate, json_schema_input_schema=as_dict, serialization=dump
+        )
+
     @staticmethod
     def from_file(path: str | os.PathLike[str]) -> "type[Rubric]":
         """Read a rubric from a file. Raises `InvalidRequestError` if that is broken.
@@ -138,8 +179,18 @@ def named_questions(questionnaire: PreparedQuestions) -> dict[str, Question[Any]
     return named
 
 
+def _answer(question: Question[Any], given: object) -> dict[str, Any]:
+    """An answer in the service's shape. True is not taken for 1, nor 1 for True."""
+    for value, member in zip(question.values, question._members or question.values, strict=True):
+        is_equal = given == value and isinstance(given, bool) == isinstance(value, bool)
+        if is_equal or given is member:
+            key = "score" if question.levels else "value"
+            return {"type": question.type, "name": question.name, key: value}
+    raise invalid(f"data.{question.name}", f"must be one of {question.values}")
+
+
 def _is_reserved(name: str) -> bool:
-    # `to_dict` is not reserved: a question of that name hides the method.
+    # `to_dict` and `from_dict` are not reserved: a question of that name hides the method.
     return name in ("decision", "questions", "from_file", "to_file") or name.startswith("__")
 
 

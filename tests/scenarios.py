@@ -95,11 +95,12 @@ def take_a_minute(service):
     service.latency = lambda: 60 * seconds() / MEAN_LATENCY
 
 
+# Under one request a second, one refusal in 8 s is allowed.
 LIMITS = {
     "Token bucket, 20 a second": Limit({"rate_limit": 20}, 3000, 95, 3),
     "The same, 429s stored": Limit({"rate_limit": 20, "store_refusals": True}, 3000, 93, 4),
     "20 a minute": Limit({"per_minute": 20}, 300),
-    "24 a minute, no Retry-After": Limit({"per_minute": 24, "retry_after": None}, 300),
+    "24 a minute, no Retry-After": Limit({"per_minute": 24, "retry_after": None}, 300, 80, 24),
     "150 a minute, no Retry-After": Limit({"per_minute": 150, "retry_after": None}, 1500),
     "600 a minute": Limit({"per_minute": 600}),
     "5 in flight": Limit({"max_in_flight": 5}, 1500),

@@ -7,6 +7,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from enum import Enum
+from hashlib import sha256
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request
@@ -15,8 +16,8 @@ from pydantic import BaseModel
 from qoder_decisions import (
     AsyncClient,
     Decision,
-    DecisionsError,
     Rubric,
+    TemporaryError,
     choice,
     strip_control,
     yes_no,
@@ -59,11 +60,11 @@ saved: dict[int, dict[str, Any]] = {}  # Your database goes here.
 @app.post("/tickets")
 async def route(ticket: Ticket, request: Request) -> Route:
     client: AsyncClient = request.state.decisions
+    version = sha256(ticket.text.encode()).hexdigest()[:16]  # An edited ticket is a new request.
+    key = f"ticket-{ticket.id}-{version}"
     try:
-        verdict = await client.decide(
-            Triage, state=strip_control(ticket), idempotency_key=f"ticket-{ticket.id}"
-        )
-    except DecisionsError as error:
+        verdict = await client.decide(Triage, state=strip_control(ticket), idempotency_key=key)
+    except TemporaryError as error:  # Any other, such as a missing token, must be seen.
         logging.warning("Ticket %d goes to the general queue: %s", ticket.id, error)
         return Route(team=Team.GENERAL, urgent=False, fallback=True)
     saved[ticket.id] = verdict.decision.to_dict()
@@ -71,9 +72,8 @@ async def route(ticket: Ticket, request: Request) -> Route:
 
 
 @app.get("/tickets/{ticket_id}/answers")
-async def answers(ticket_id: int) -> dict[str, Any]:
+async def answers(ticket_id: int) -> Triage:
     """Read a saved Decision. This sends nothing to Qoder."""
     if ticket_id not in saved:
         raise HTTPException(404, "This ticket has no Decision.")
-    verdict = Triage(Decision.from_dict(saved[ticket_id]))
-    return verdict.to_dict()
+    return Triage(Decision.from_dict(saved[ticket_id]))

@@ -8,7 +8,15 @@ from typing import Any, TypeVar
 
 from attrs import field, frozen
 
-from .._errors import DeadlineExceededError, DecisionsError, Kind, kind_of, no_reply_within
+from .._errors import (
+    ConfigurationError,
+    DeadlineExceededError,
+    DecisionsError,
+    Kind,
+    TransportError,
+    kind_of,
+    no_reply_within,
+)
 from .._http.auth import Credential
 from .._http.transport import Transport
 from .._records import Decision
@@ -24,6 +32,10 @@ T = TypeVar("T")
 
 _TIMER_PRECISION = 0.02  # The event loop may run a timer early by so many seconds.
 _SPARE_TOKEN_SECONDS = 1.0
+_CLOSED_MEANWHILE = (
+    "The client was closed while this call was under way. "
+    "Repeat it on an open client, with the same idempotency key if there is one."
+)
 
 
 @frozen
@@ -77,6 +89,7 @@ class Call:
         self._last_error: DecisionsError | None = None  # The same, unless the deadline cut it.
         self._resends = self._waits = self._polls = 0
         self._has_renewed_token = False
+        self._began_closed = settings.transport.closed
         self._spare_token: tuple[str | DecisionsError, float] | None = None  # And until when.
 
     @property
@@ -154,6 +167,8 @@ class Call:
         elif isinstance(reply, DeadlineExceededError):
             self._last_error = reply
             raise self.timed_out()
+        elif isinstance(reply, ConfigurationError) and self._was_closed_meanwhile():
+            raise self.final_error(TransportError(_CLOSED_MEANWHILE))
         else:
             result = reply or self._silence(seconds)
         if not isinstance(result, DecisionsError):
@@ -166,6 +181,9 @@ class Call:
             self.report("refresh")
             return await self.attempt(request, parse, key)
         return result
+
+    def _was_closed_meanwhile(self) -> bool:
+        return self.settings.transport.closed and not self._began_closed
 
     async def identity(self) -> Hashable:
         """Whose limits and keys apply. The token that shows it serves the next attempt too."""

@@ -21,9 +21,11 @@ class Follower:
     def __init__(self, listing: Listing[Decision], since_id: str | None) -> None:
         self._listing = listing
         self._cursor = since_id
+        self._expired: str | None = None
         self._has_start = since_id is not None
         self._waiting_for: tuple[str, float] | None = None  # A record, and since when.
         self._has_warned = False
+        self._is_up_to_date = False  # Whether a poll has reached the newest record.
 
     async def follow(self) -> AsyncGenerator[Decision, None]:
         idle_polls = 0
@@ -39,10 +41,15 @@ class Follower:
                 log.warning("Following Decisions goes on after an error: %s", error)
                 retry_after = error.retry_after or 0
             except NotFoundError as error:
+                if self._cursor and self._is_up_to_date:
+                    # It has expired. Records expire in order, so all that are left are new.
+                    self._expired, self._cursor = self._cursor, None
+                    continue
                 if self._cursor:
                     error.message += f" Following cannot go on from {self._cursor}."
                 raise
             else:
+                self._is_up_to_date = True
                 self._check_not_stuck()
             gap = poll_gap(self._listing.settings.retry, idle_polls, math.inf)
             await asyncio.sleep(max(gap, retry_after))
@@ -65,9 +72,13 @@ class Follower:
             async for newest in Paginator(evolve(self._listing, max_items=1)):
                 self._cursor = newest.id
             self._has_start = True
-        elif self._cursor is None:  # There was no record at the start, so all are new.
-            everything = [decision async for decision in Paginator(self._listing)]
-            for decision in reversed(everything):
+        elif self._cursor is None:  # There is no older record, so all are new.
+            newer = []
+            async for decision in Paginator(self._listing):
+                if decision.id == self._expired:  # The 404 was a passing one.
+                    break
+                newer.append(decision)
+            for decision in reversed(newer):
                 yield decision
         else:
             async for page in Paginator(evolve(self._listing, before_id=self._cursor)).pages():

@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 
 from attrs import frozen
 
+from .._portal import run_soon_in_caller
 from .._records import Decision
 
 T = TypeVar("T")
@@ -54,7 +55,8 @@ class Finish:
         seconds: How long it took, with all of its waits.
         attempts: How many HTTP requests it made.
         evaluations: How many evaluations it is known to have started, failed ones included.
-            A replay is not one, if the client can tell that it is a replay.
+            A replay is not one, if the client can tell that it is a replay. An evaluation
+            whose call ended without its reply counts for the call that gets it.
         decision: The completed Decision, or None.
         error: What it raised, or None. After a cancellation, that is `CancelledError`.
     """
@@ -68,10 +70,14 @@ class Finish:
 
 def call_hook(name: str, hook: Callable[[T], object], value: T) -> None:
     """Call a user's hook. A broken one must not cost the caller a paid Decision."""
-    try:
-        hook(value)
-    except Exception:
-        log.exception("%s raised", name)
+
+    def call() -> None:
+        try:
+            hook(value)
+        except Exception:
+            log.exception("%s raised", name)
+
+    run_soon_in_caller(call)
 
 
 def report_finish(

@@ -146,6 +146,8 @@ class _Operation:
         finally:
             self._feedback.tell(Signal.NOTHING)
             self._queue.calls -= 1
+            if self._ledger.is_open(self._key.text) and not self.call.is_bulk:
+                self.call.settings.recent_keys.note_uncounted(self._owner, self._key.text)
 
     def ending(self, result: _Result) -> Ending:
         key = self._key
@@ -287,19 +289,23 @@ class _Operation:
         self, record_id: str | None, record: Decision | None, *, is_free: bool = False
     ) -> Age:
         """Close the key, whose record has ended, and say whether that record was there before."""
-        key, ledger = self._key.text, self._ledger
-        age = Age.OLD if ledger.existed_before(record_id, key) else self._guess_age(record)
+        key, ledger, recent = self._key.text, self._ledger, self.call.settings.recent_keys
+        is_first_sight = record is None or recent.is_first_sight(record.id)
+        if ledger.existed_before(record_id, key):
+            age = Age.OLD
+        else:
+            age = self._guess_age(record) if is_first_sight else Age.LOOKS_OLD
         if is_free or age is Age.OLD:
             ledger.release(key)
         else:
             ledger.charge(key, looks_like_replay=age is Age.LOOKS_OLD)
-            self.evaluations += age is not Age.LOOKS_OLD
+        # A plain call also reports what an earlier one has started, and never saw.
+        was_missed = is_first_sight and recent.is_uncounted(self._owner, key)
+        self.evaluations += not is_free and (was_missed or age in (Age.NEW, Age.UNKNOWN))
         return age
 
     def _guess_age(self, record: Decision | None) -> Age:
         call, sent_at = self.call, self._key.sent_at
-        if record and not call.settings.recent_keys.is_first_sight(record.id):
-            return Age.LOOKS_OLD
         if self._knows_all_records:
             return Age.NEW
         if record is None or sent_at is None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from .._errors import NotFoundError, UnexpectedReplyError, invalid
 from .._records import Page
@@ -25,6 +25,7 @@ class Listing(Generic[T]):
 
     Attributes:
         id_of: Gives a record's id, where a record can vanish while it serves as the cursor.
+        is_filtered: Whether `parse` drops records, so that a page is never made smaller.
     """
 
     settings: Settings = field(repr=False)
@@ -37,6 +38,7 @@ class Listing(Generic[T]):
     max_items: int | None = None
     timeout: float | None = None
     id_of: Callable[[T], str] | None = None
+    is_filtered: bool = False
 
     def __attrs_post_init__(self) -> None:
         if self.after_id is not None and self.before_id is not None:
@@ -93,15 +95,18 @@ class Paginator(Generic[T]):
 
     def _nearest(self, page: Page[T], count: int) -> Page[T]:
         """A page cut to the records that are nearest to its cursor."""
-        if self._is_forward:
-            return evolve(page, data=page.data[:count])
-        return evolve(page, data=page.data[-count:])
+        if len(page.data) <= count:
+            return page
+        kept: Any = page.data[:count] if self._is_forward else page.data[-count:]
+        return Page(kept, has_more=True, first_id=kept[0].id, last_id=kept[-1].id)
 
     async def _fetch(
         self, cursor: str | None, spares: deque[str], remaining: int | None
     ) -> Page[T]:
         """Get the page after a cursor. If its record is gone, the one before it serves."""
-        limit = min(self._listing.page_size, remaining or MAX_PAGE_SIZE)
+        limit = self._listing.page_size
+        if remaining and not self._listing.is_filtered:
+            limit = min(limit, remaining)
         while True:
             try:
                 return await self._fetch_after(cursor, limit)

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Hashable
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .facts import Order
 
@@ -24,6 +24,7 @@ class RecentKeys:
     def __init__(self) -> None:
         self._chains: OrderedDict[Hashable, _Chain] = OrderedDict()
         self._seen: OrderedDict[Hashable, None] = OrderedDict()
+        self._uncounted: OrderedDict[Hashable, None] = OrderedDict()
 
     def key_number(self, owner: Hashable, order: Order, now: float) -> int:
         """The first retry key of a request that is not known to have failed."""
@@ -37,8 +38,7 @@ class RecentKeys:
             key_number=max(key_number, chain.key_number)
         )
         self._chains.move_to_end((owner, order.key))
-        if len(self._chains) > _MOST_KEYS:
-            self._chains.popitem(last=False)
+        _trim(self._chains)
 
     def _chain(self, owner: Hashable, order: Order, now: float) -> _Chain | None:
         chain = self._chains.get((owner, order.key))
@@ -51,6 +51,18 @@ class RecentKeys:
         if decision_id in self._seen:
             return False
         self._seen[decision_id] = None
-        if len(self._seen) > _MOST_KEYS:
-            self._seen.popitem(last=False)
+        _trim(self._seen)
         return True
+
+    def note_uncounted(self, owner: Hashable, key: str) -> None:
+        """Note a key whose call has ended before its evaluation could be counted."""
+        self._uncounted[owner, key] = None
+        _trim(self._uncounted)
+
+    def is_uncounted(self, owner: Hashable, key: str) -> bool:
+        return (owner, key) in self._uncounted
+
+
+def _trim(memory: OrderedDict[Hashable, Any]) -> None:
+    if len(memory) > _MOST_KEYS:
+        memory.popitem(last=False)

@@ -13,14 +13,17 @@ from urllib.parse import urljoin
 import orjson
 
 from .._errors import (
+    NO_CONNECTION,
     AuthenticationError,
     ConfigurationError,
     DecisionsError,
     TemporaryError,
+    TransportError,
     UnexpectedReplyError,
     misconfigured,
     no_reply_within,
 )
+from .._portal import run_in_caller
 from .._wire.limits import check_whole
 from .._wire.replies import read
 from .._wire.requests import Request
@@ -30,10 +33,16 @@ from .transport import HttpTransport
 _EXCHANGE_SECONDS = 30
 _SECONDS_AFTER_FAILURE = 5  # No other exchange is tried for so long.
 _RENEW_AT = 0.8  # Of a token's life.
+# HTTP libraries share no base class for such errors, but they do share these words.
+_NETWORK_ERROR = re.compile("Connect|Timeout|Network|RemoteProtocol|URLError|gaierror")
 
 
 class TokenProvider(Protocol):
-    """A source of tokens. It is asked before every request, so it should cache and not block."""
+    """A source of tokens. It is asked before every request, so it should cache.
+
+    `Client` calls it in the caller's thread. `AsyncClient` calls it in the event loop, where
+    it should not block. If it meets a network fault, a 429 or a 5xx, the call tries again.
+    """
 
     def get_token(self) -> str | Awaitable[str]:
         """Return a current token. It may be a plain or an async function."""
@@ -74,14 +83,19 @@ class Credential:
         if self._provider is None:
             return AuthenticationError("There is no token. Set QODER_ACCESS_TOKEN, or pass token=.")
         try:
-            token = self._provider.get_token()
+            get_token = self._provider.get_token
+            is_async = inspect.iscoroutinefunction(get_token)
+            token = get_token() if is_async else await run_in_caller(get_token)
             if inspect.isawaitable(token):
                 token = await token
             return _checked(token)
         except DecisionsError as error:
             return error
         except Exception as error:
-            failure = AuthenticationError(f"get_token() raised {type(error).__name__}.")
+            message = f"get_token() raised {type(error).__name__}."
+            failure: DecisionsError = AuthenticationError(message)
+            if _is_passing_fault(error):
+                failure = TransportError(f"{message} Try again later.", code=NO_CONNECTION)
             failure.__cause__ = error
             return failure
 
@@ -217,6 +231,15 @@ class ServiceAccount:
         self._region = self._region or region
         if self._origin is None and is_loopback(base_url):
             self._origin = urljoin(base_url, "/").rstrip("/")
+
+
+def _is_passing_fault(error: Exception) -> bool:
+    """Whether another library's error is about the network, a timeout or a busy server."""
+    for holder in error, getattr(error, "response", None):
+        status = getattr(holder, "status_code", None) or getattr(holder, "status", None)
+        if isinstance(status, int):
+            return status in (408, 429) or status >= 500
+    return any(_NETWORK_ERROR.search(base.__name__) for base in type(error).__mro__)
 
 
 def _hashed(token: str) -> bytes:

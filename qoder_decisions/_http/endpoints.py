@@ -34,7 +34,7 @@ def checked_region(region: Region) -> Region:
 
 def checked_url(url: str, *, allow_http: bool) -> str:
     """Return a URL that a token may be sent to, without its trailing slash."""
-    url = url.strip().rstrip("/")
+    url = str(url).strip().rstrip("/")  # It may be the URL object of an HTTP library.
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

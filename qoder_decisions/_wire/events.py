@@ -39,6 +39,8 @@ def _read_event(event: Any) -> Message | str:
     if not isinstance(blocks, list):
         blocks = [blocks]
     text = "\n".join(map(_text_of, blocks))
+    if not text and event.get("file_attachments"):
+        text = "[file]"
     return Message(event_id, role, text, _timestamp(event.get("processed_at"), None))
 
 

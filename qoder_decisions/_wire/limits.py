@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from typing import Any
+from uuid import UUID
 
 from .._errors import DecisionsError, invalid, misconfigured
 
@@ -50,6 +51,8 @@ def checked_id(value: object, path: str) -> str:
 
 def checked_key(key: object) -> str:
     """Return an idempotency key, trimmed as the service trims it."""
+    if isinstance(key, UUID):
+        return str(key)
     if isinstance(key, str):
         key = key.strip()
     return checked_line(key, "idempotency_key", 256)

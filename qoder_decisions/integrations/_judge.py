@@ -1,15 +1,17 @@
 """What guards and routers share: their settings, their request, and their hooks."""
 
 import inspect
-import logging
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from attrs import field, frozen
 
 from .._blocking import async_side
+from .._calls.hooks import log
 from .._client import AsyncClient
 from .._errors import ConfigurationError, DecisionsError, code_of, invalid, kind_of
+from .._portal import run_in_caller
 from .._questions import Question
 from .._records import Decision
 from .._rubric import Rubric, prepare_questions
@@ -20,29 +22,46 @@ from ._keys import Step, key_for
 T = TypeVar("T")
 R = TypeVar("R")
 
-log = logging.getLogger("qoder_decisions")
-
 
 @frozen
 class Judge:
-    """A client with the settings of one guard or router, which are checked at once."""
+    """A client with the controls that every guard and router has. They are checked at once.
+
+    Attributes:
+        state: The user's function that picks what to send.
+        on_decision: Told of each Decision.
+        on_failure: Told of each error that is not raised.
+    """
 
     client: AsyncClient = field(converter=async_side)
     timeout: float | None
     max_bytes: int = MAX_STATE_BYTES
+    state: Callable[[Any], object] | None = None
     on_decision: Callable[[Decision], object] | None = None
     on_failure: Callable[[DecisionsError], object] | None = None
     _logged_codes: set[str] = field(factory=set)
 
     def __attrs_post_init__(self) -> None:
-        if isinstance(self.client, str | Question | type | None):
+        if isinstance(self.client, type):
             raise ConfigurationError("The first argument must be an AsyncClient or a Client.")
         if self.timeout is not None:
             checked_seconds(self.timeout, "timeout")
         if not isinstance(self.max_bytes, int | float) or not self.max_bytes > 0:
             raise ConfigurationError("max_bytes must be a number above 0.")
+        check_function(self.state, "state", "what would be sent")
         check_function(self.on_decision, "on_decision", "the Decision")
         check_function(self.on_failure, "on_failure", "the error")
+
+    async def pick(self, value: object) -> object:
+        """What to send of a value. A `state` that has lost its `return` must not let all pass."""
+        if self.state is None:
+            return value
+        picked = await call(self.state, value)
+        if picked is None:
+            raise invalid(
+                "state", "returned None, so there is nothing to judge. Return what to send"
+            )
+        return picked
 
     async def ask(self, questions: Sequence[Question[Any]], state: object, step: Step) -> Decision:
         """Get a Decision. Asking the same again in the same step costs nothing."""
@@ -102,8 +121,8 @@ def check_function(function: object, name: str, argument: str) -> None:
 
 
 async def call(function: Callable[[T], R | Awaitable[R]], argument: T) -> R:
-    """Call a user's function, which may be plain or async."""
-    result = function(argument)
+    """Call a user's function, which may be plain or async. Under `invoke`, in its own thread."""
+    result = await run_in_caller(partial(function, argument))
     if inspect.isawaitable(result):
         return cast(R, await result)
     return result

@@ -32,12 +32,21 @@ def current_step() -> Step:
 
     `checkpoint_ns` holds the id of the step's task. A retry or a resume keeps that id,
     and every other step or run has a new one, with or without a thread.
+
+    A subgraph gets new ids whenever its parent's node is retried, and a count of its calls.
+    So there the step is the outermost task, with the place in the subgraph.
     """
-    settings = ensure_config()["configurable"]
+    config = ensure_config()
+    settings, metadata = config["configurable"], config["metadata"]
     thread, task = settings.get("thread_id"), settings.get("checkpoint_ns")
     if thread is None and not task:
         return None
-    return "langgraph", str(thread), str(task)
+    outermost, *inner = str(task).split("|")
+    if not inner or ":" not in outermost:
+        return "langgraph", str(thread), str(task)
+    names = [part.partition(":")[0] for part in inner if ":" in part]
+    place = metadata.get("langgraph_step"), metadata.get("langgraph_path")
+    return "langgraph", str(thread), outermost, *names, *map(str, place)
 
 
 def with_request(state: object) -> object:

@@ -7,11 +7,12 @@ answer and 0 for the rest, so no threshold on it means anything.
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from attrs import evolve
 
 from .._blocking import Client, portal_for
+from .._calls.hooks import log
 from .._client import AsyncClient
 from .._errors import ConfigurationError, DecisionsError, invalid
 from .._extras import needs_extra
@@ -20,12 +21,12 @@ from .._questions import Question
 from .._records import Decision
 from ._classifier import classify, fallback_answers, model_name
 from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES
-from ._judge import Judge, answer_to, call, check_function, log, name_of, questions_in
+from ._judge import Judge, answer_to, call, check_function, name_of, questions_in
 from ._langchain_state import current_step, state_from, with_request
 
 with needs_extra("langchain"):
     from langchain_core import decisions
-    from langchain_core.runnables import Runnable, RunnableLambda
+    from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
     from langgraph.constants import END
     from langgraph.types import Command
     from pydantic import ConfigDict, Field, PrivateAttr
@@ -68,7 +69,6 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
 
     _judge: Judge = PrivateAttr()
     _portal: Portal = PrivateAttr()
-    _pick_state: Callable[[Any], object] | None = PrivateAttr()
 
     def __init__(
         self,
@@ -80,10 +80,8 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
         **fields: Any,
     ) -> None:
         super().__init__(**fields)
-        check_function(state, "state", "the classifier's state")
-        self._judge = Judge(client, self.timeout, self.max_bytes, on_decision, on_failure)
+        self._judge = Judge(client, self.timeout, self.max_bytes, state, on_decision, on_failure)
         self._portal = portal_for(client)
-        self._pick_state = state
 
     @property
     def _provider(self) -> str:
@@ -102,7 +100,7 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
                 raise invalid(f"questions.{name}", "is a Box, which Qoder cannot answer")
         judge = evolve(self._judge, timeout=self.timeout)  # The field can be set at any time.
         may_be_guard = list(questions) != [_MODEL_ROUTER_QUESTION]
-        picked = await _pick(with_request(state), self._pick_state)
+        picked = await judge.pick(with_request(state))
         sent = state_from(picked, self.max_bytes, strict=may_be_guard)
         fallback = fallback_answers(questions, self.fallback)
         try:
@@ -174,16 +172,15 @@ def router(
     Raises:
         ConfigurationError: A setting could never work.
     """
-    judge = Judge(client, timeout, max_bytes, on_decision, on_failure)
+    judge = Judge(client, timeout, max_bytes, state, on_decision, on_failure)
     questions = questions_in(question)
-    check_function(state, "state", "the graph's state")
     check_function(route, "route", "the answer")
     if route is None and (problem := _problem_with_fallback(question, fallback)):
         log.warning("%s", problem)  # It may be a node that the edge knows.
 
     async def choose(graph_state: Any) -> Any:
         try:
-            sent = state_from(await _pick(graph_state, state), max_bytes, strict=False)
+            sent = state_from(await judge.pick(graph_state), max_bytes, strict=False)
             decision = await judge.ask(questions, sent, current_step())
         except DecisionsError as error:
             if fallback is None:
@@ -215,7 +212,8 @@ def router_node(
 
     Args:
         client: Either client.
-        question: One question, or a Rubric. Without `route`, its answers are names of nodes.
+        question: One question, or a Rubric. Without `route`, its answers are names of nodes,
+            and `compile()` fails if the graph lacks one.
         route: A function of the answer or the verdict. It returns what `goto` takes, or a
             whole `Command`, which can update the state too.
         fallback: Where to go when there is no answer. With None, the error is raised.
@@ -232,7 +230,21 @@ def router_node(
             raise ConfigurationError("The answers are not names of nodes. Pass route= too.")
         if problem := _problem_with_fallback(question, fallback):
             raise ConfigurationError(problem)
-    return router(client, question, route=route, fallback=fallback, **options) | _command
+    path = router(client, question, route=route, fallback=fallback, **options)
+    if route is not None:
+        return path | _command
+    return _node_going_to(tuple(map(_node_name, _answers(question))), path)
+
+
+def _node_going_to(names: tuple[str, ...], path: Runnable[Any, Any]) -> Runnable[Any, Any]:
+    """LangGraph reads a node's destinations from the return type of its `__call__`."""
+
+    class Node(RunnableSequence[Any, Any]):
+        def __call__(self, state: Any) -> Any:
+            return self.invoke(state)
+
+    Node.__call__.__annotations__["return"] = Command[Literal[names]]  # type: ignore[valid-type]
+    return Node(first=path, last=RunnableLambda(_command), name=RunnableSequence.__name__)
 
 
 def _command(target: Any) -> Command[Any]:
@@ -262,9 +274,3 @@ def _problem_with_fallback(question: Question[Any] | type[Any], fallback: object
         f"The fallback {fallback!r} is not one of the answers {answers}. "
         "If it names another node, also pass route=lambda answer: answer."
     )
-
-
-async def _pick(state: object, pick: Callable[[Any], object] | None) -> object:
-    if pick is None:
-        return state
-    return await call(pick, state)

@@ -20,7 +20,7 @@ with needs_extra("mcp"):
     from mcp.server.mcpserver import Context, MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
     from mcp.server.mcpserver.tools import Tool
-    from mcp.types import ToolAnnotations
+    from mcp.types import CallToolResult, TextContent, ToolAnnotations
     from pydantic import BaseModel, ConfigDict, Field
 
 __all__ = ["create_server"]
@@ -97,16 +97,20 @@ def create_server(
         session_id: str | None = None,
         after_id: str | None = None,
         limit: Annotated[int, Field(ge=1, le=100)] = 20,
-    ) -> dict[str, Any]:
-        """List Decisions, newest first, without their questions; retrieve gives those.
+    ) -> Annotated[CallToolResult, dict[str, Any]]:
+        """List Decisions, newest first. The text leaves out their questions; retrieve gives those.
 
         If has_more is true, pass last_id as after_id.
         """
         with _as_tool_error():
             listing = client.list(session_id=session_id, after_id=after_id, max_items=limit)
             page = await anext(listing.pages())
-        records = [_without_questions(decision) for decision in page.data]
-        return {"data": records, "has_more": page.has_more, "last_id": page.last_id}
+        cursor = {"has_more": page.has_more, "last_id": page.last_id}
+        short = {"data": [_without_questions(decision) for decision in page.data], **cursor}
+        return CallToolResult(
+            content=[TextContent(text=json.dumps(short, ensure_ascii=False))],
+            structured_content={"data": [decision.to_dict() for decision in page.data], **cursor},
+        )
 
     tools = [
         _tool("decide", decide, _PAID, f"Answer up to 32 questions. {_HOW_TO_PAY_ONCE}"),

@@ -1,25 +1,27 @@
 """Guardrails for the OpenAI Agents SDK. Each finishes before the step that it guards."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
 from attrs import frozen
 
 from .._blocking import Client
+from .._calls.hooks import log
 from .._client import AsyncClient
 from .._errors import ConfigurationError, DecisionsError, InvalidRequestError, code_of
 from .._extras import needs_extra
 from .._questions import Question
 from .._records import Decision
-from .._wire.encoding import encode
-from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES, conversation_state
+from .._wire.encoding import COLOURS, encode, remove_pattern
+from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES, as_state, conversation_state
 from ._judge import Judge, answer_to, call, check_function, name_of, questions_in
 from ._keys import Step
+from ._media import refuse_media
 
 with needs_extra("openai-agents"):
     import agents
     from agents.tool_context import ToolContext
+    from openai.types.responses import ResponseFunctionToolCall
 
 __all__ = [
     "GuardrailHooks",
@@ -32,7 +34,12 @@ __all__ = [
 
 T = TypeVar("T")
 
-_BlockIf = Callable[[T], bool | Awaitable[bool]]
+_BlockIf = Callable[[T], bool | Awaitable[bool | None] | None]
+
+_ONLY_NONE = (
+    "The block_if of the guardrail %r has only ever returned None, which lets the step pass. "
+    "Has it lost its `return`? If not, return False to say so."
+)
 
 
 @frozen
@@ -90,6 +97,8 @@ class GuardrailHooks(agents.RunHooks[Any]):
 
 class _Options(TypedDict, total=False):
     on_error: Literal["block", "allow"]
+    state: Callable[[Any], object] | None
+    on_decision: Callable[[Decision], object] | None
     on_failure: Callable[[DecisionsError], object] | None
     timeout: float
     max_bytes: int
@@ -116,6 +125,9 @@ def input_guardrail(
     Keyword Args:
         on_error (str): "block" (the default) or "allow": what to do when there is no answer,
             even if the cause is a missing or wrong token.
+        state (Callable): Gets a copy of what would be sent, as a dict with `messages`, and
+            returns what to send. Use it to redact.
+        on_decision (Callable): Called with each Decision.
         on_failure (Callable): Called with each error that comes instead of an answer.
         timeout (float): The deadline for the answer, in seconds. The default is 5.
         max_bytes (int): The largest state to send. Older messages are left out to fit.
@@ -221,6 +233,8 @@ class _Guard(Generic[T]):
         block_if: _BlockIf[T] | None,
         *,
         on_error: Literal["block", "allow"] = "block",
+        state: Callable[[Any], object] | None = None,
+        on_decision: Callable[[Decision], object] | None = None,
         on_failure: Callable[[DecisionsError], object] | None = None,
         timeout: float = 5.0,
         max_bytes: int = MAX_STATE_BYTES,
@@ -232,10 +246,11 @@ class _Guard(Generic[T]):
         if on_error not in ("block", "allow"):
             raise ConfigurationError("on_error must be 'block' or 'allow'.")
         self.name = name_of(question) or "qoder_decision"
-        self._judge = Judge(client, timeout, max_bytes, on_failure=on_failure)
+        self._judge = Judge(client, timeout, max_bytes, state, on_decision, on_failure)
         self._asked = question
         self._block_if: _BlockIf[T] = block_if or _is_yes
         self._on_error = on_error
+        self._has_asked_block_if = False
 
     async def check(
         self,
@@ -246,9 +261,7 @@ class _Guard(Generic[T]):
         step: Step = None,
     ) -> Verdict:
         try:
-            state = conversation_state(
-                messages, extra=extra, keep=keep, max_bytes=self._judge.max_bytes, strict=True
-            )
+            state = await self._state(messages, extra or {}, keep)
             decision = await self._judge.ask(self._questions, state, step)
         except DecisionsError as error:
             blocked = isinstance(error, BAD_INPUT_ERRORS) or self._on_error == "block"
@@ -256,8 +269,23 @@ class _Guard(Generic[T]):
             consequence = f"The guardrail {self.name!r} got no answer, so it {action} the step"
             await self._judge.report(error, consequence)
             return Verdict(blocked, error=error)
-        blocked = await call(self._block_if, answer_to(self._asked, decision))
-        return Verdict(bool(blocked), decision, omitted_messages=state.get("omitted_messages", 0))
+        said: object = await call(self._block_if, answer_to(self._asked, decision))
+        if said is None and not self._has_asked_block_if:
+            log.warning(_ONLY_NONE, self.name)
+        self._has_asked_block_if = True
+        return Verdict(bool(said), decision, omitted_messages=state.get("omitted_messages", 0))
+
+    async def _state(
+        self, messages: Sequence[object], extra: Mapping[str, object], keep: int
+    ) -> dict[str, Any]:
+        max_bytes = self._judge.max_bytes
+        if self._judge.state is None:
+            return conversation_state(
+                messages, extra=extra, keep=keep, max_bytes=max_bytes, strict=True
+            )
+        # It gets a copy, so that redacting in place does not change the run's own input.
+        picked = await self._judge.pick(remove_pattern(COLOURS, {"messages": messages, **extra}))
+        return as_state(picked, "messages", max_bytes, strict=True, keep=keep)
 
     async def check_tool(
         self, data: agents.ToolInputGuardrailData, notice: str, **extra: object
@@ -306,11 +334,25 @@ def _length_of_last_turn(messages: list[Any]) -> int:
 
 def _in_full(output: object) -> object:
     """The model gets a value's text or its JSON, and either may hold what the other hides."""
-    if not isinstance(output, str):
-        with suppress(InvalidRequestError):
-            encode(output, "output", validate=False)
-            return {"text": str(output), "value": output}
-    return str(output)
+    if isinstance(output, str):
+        return output
+    try:
+        as_json = encode(output, "output", validate=False).decode()
+    except InvalidRequestError:
+        return _as_the_model_gets(output)
+    try:
+        value = remove_pattern(COLOURS, output)
+        encode({"tool_output": {"value": value}}, "state")
+        refuse_media(value, "output")
+    except InvalidRequestError:  # As data, it breaks a rule or looks like a file.
+        return {"text": _as_the_model_gets(output), "json": as_json}
+    return {"text": str(output), "value": output}
+
+
+def _as_the_model_gets(output: object) -> object:
+    """Text, or blocks if the SDK takes the output for an image or a file."""
+    call = ResponseFunctionToolCall(type="function_call", call_id="", name="", arguments="")
+    return agents.ItemHelpers.tool_call_output_item(call, output)["output"]
 
 
 def _messages(items: str | Sequence[Any]) -> list[Any]:

@@ -5,16 +5,21 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
+from .._questions import Question
 from ._messages import Json
 
-Script = Mapping[str, object] | Callable[[Json, Json], object]
+Script = Mapping[Any, object] | Callable[[Json, Json], object]
 
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W\d_]{4,}")
 
 
 def answer(question: Json, context: Json, script: Script) -> Json:
     name = question.get("name")
-    scripted = script(question, context) if callable(script) else script.get(name or "")
+    if callable(script):
+        scripted = script(question, context)
+    else:
+        by_text = {script_name(key): value for key, value in script.items()}
+        scripted = by_text.get(name or "", by_text.get(question["instructions"]))
     options = question.get("choices") or question["levels"]
     if scripted is None:
         option = _closest(options, question["instructions"], context)
@@ -22,6 +27,13 @@ def answer(question: Json, context: Json, script: Script) -> Json:
         option = _offered(options, scripted)
     key = "value" if question["type"] == "choice" else "score"
     return {"type": question["type"], **({"name": name} if name else {}), key: option[key]}
+
+
+def script_name(key: Any) -> str:
+    """A script names a question by its name, or gives the question itself."""
+    if isinstance(key, Question):
+        return key.name or key.instructions
+    return str(key)
 
 
 def _offered(options: list[Json], scripted: object) -> Json:

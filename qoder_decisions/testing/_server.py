@@ -26,7 +26,7 @@ class Emulator(Service):
     answer whose question was never asked.
 
     Attributes:
-        answers: `{question name: answer}`, or a function of the question and the context.
+        answers: `{question or its name: answer}`, or a function of the question and the context.
             Where there is no answer, the option sharing most words with the context wins.
         latency: The seconds that an evaluation takes, or a function that draws them.
         quota: The evaluations that are left.

@@ -15,7 +15,7 @@ from attrs import define
 
 from .._http.endpoints import BASE_PATH
 from ._faults import ON_THE_WIRE, Fault, Faults, Route
-from ._judge import answer
+from ._judge import answer, script_name
 from ._limits import Limits
 from ._listing import events_of, page, select_sessions
 from ._messages import Incoming, Json, Outgoing, Refusal, timestamp
@@ -283,7 +283,8 @@ class Service(Settings):
         limits.in_flight += 1
         self._asked.update(question["name"] for question in body["questions"] if "name" in question)
         if not callable(self.answers):
-            self._unused_answers.update(self.answers)
+            instructions = {question["instructions"] for question in body["questions"]}
+            self._unused_answers.update(set(map(script_name, self.answers)) - instructions)
         failure = self._faults.draw("create", self.fault_rates, stored=True)
         failure = failure or self._chosen_fault(body, stored=True)
         if size > self.context_limit:

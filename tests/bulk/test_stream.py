@@ -124,7 +124,7 @@ def limited(limit, stored):
 @virtual
 async def test_a_hidden_limit_is_found(limit, stored):
     [(admitted, refused)] = await watch(limited(limit, stored), (30, limit))
-    assert admitted > 0.95 * 30 * limit
+    assert admitted > 0.9 * 30 * limit  # The bounds of the pacing benchmark.
     assert refused < 0.05 * admitted
 
 

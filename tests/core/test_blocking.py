@@ -1,3 +1,4 @@
+import asyncio
 import inspect
 import subprocess
 import sys
@@ -89,3 +90,31 @@ def test_ctrl_c_cancels_the_background_call(service):
             print(next(iter(client.list())).error.code)
     """)
     assert (result.stdout, result.stderr) == ("decision_cancelled\n", "")
+
+
+def test_hooks_and_a_provider_run_in_the_callers_thread_with_no_loop(service):
+    tenant, seen = threading.local(), []
+
+    class Tokens:
+        def get_token(self):
+            with pytest.raises(RuntimeError, match="no running event loop"):
+                asyncio.get_running_loop()
+            return tenant.name
+
+    def work(name):
+        tenant.name = name
+        view = client.with_options(on_finish=lambda _: seen.append((name, tenant.name)))
+        decision = view.create(**ASK)
+        assert (name, name) in seen
+        return list(client.list()) == [decision]
+
+    with Client(token=Tokens()) as client, ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, [f"tenant-{number}" for number in range(12)]))
+
+
+def test_a_hook_may_use_the_client(service):
+    read = []
+    with Client(
+        on_finish=lambda finish: read.append(client.retrieve(finish.decision.id))
+    ) as client:
+        assert [client.create(**ASK)] == read

@@ -74,9 +74,9 @@ async def test_one_sessions_decisions_and_gentle_polls():
 async def test_an_expired_cursor_raises():
     client = Wire(service_of(record_lifetime=100)).client()
     decision = await client.create(**ASK)
-    task, _ = await following(client)
+    await asyncio.sleep(200)
     with pytest.raises(qd.NotFoundError, match=f"cannot go on from {decision.id}"):
-        await task
+        await anext(client.follow(decision.id))
     with pytest.raises(qd.InvalidRequestError, match="since_id"):
         client.follow("a/b")
 

@@ -1,12 +1,14 @@
 import json
 import pickle
+from typing import Literal
 
 import pytest
 from attrs.exceptions import FrozenInstanceError
 
+import qoder_decisions as qd
 from qoder_decisions import InvalidRequestError, Rubric, choice, score, yes_no
 
-from ..support import DONE, STATE, Review, Team
+from ..support import DONE, QUALITY, STATE, TEAM, Review, Team
 
 
 class Triage(Rubric):
@@ -114,3 +116,19 @@ async def test_a_verdict_as_plain_values(emulator, client):
 async def test_a_question_may_still_be_named_to_dict(client):
     rubric = type("Old", (Rubric,), {"to_dict": yes_no("?")})
     assert (await client.decide(rubric, state=STATE)).to_dict in (True, False)
+
+
+def test_a_verdict_from_its_answers():
+    class Triage(qd.Rubric):
+        team = TEAM
+        tone = qd.choice("Which tone?", Literal["calm", "cross"])
+        completion = QUALITY
+
+    answers = {"team": "billing", "tone": "cross", "completion": 1}
+    verdict = Triage.from_dict(answers | {"team": Team.BILLING})
+    assert (verdict.team, verdict.tone, verdict.decision.emulated) == (Team.BILLING, "cross", True)
+    assert verdict.to_dict() == answers
+    assert verdict == Triage.from_dict(answers)
+    for wrong in {"tone": "glad"}, {"completion": True}, {"speed": 1}:
+        with pytest.raises(qd.InvalidRequestError, match="must"):
+            Triage.from_dict(answers | wrong)

@@ -1,9 +1,11 @@
 import json
 
 import pytest
+from pydantic_ai.messages import ImageUrl, ModelRequest, ModelResponse, TextPart, UserPromptPart
 
 from qoder_decisions import ContextTooLargeError, InvalidRequestError
 from qoder_decisions.integrations import conversation_state
+from qoder_decisions.integrations._conversation import _warn_of_unknown_format
 
 
 def test_the_newest_messages_are_kept_clean_and_the_rest_counted():
@@ -89,3 +91,45 @@ def test_an_extra_field_cannot_replace_the_conversation(name):
     with pytest.raises(InvalidRequestError, match="would replace the conversation"):
         conversation_state(["Hello"], extra={name: 3})
     assert conversation_state([], extra={name: 3}) == {"messages": 3}
+
+
+def vendor_event(kind, content, **fields):
+    return {"id": "evt_1", "type": f"{kind}.message", "content": content, **fields}
+
+
+@pytest.mark.parametrize(
+    ("request_", "reply"),
+    [
+        (ModelRequest([UserPromptPart("Only read.")]), ModelResponse([TextPart("x" * 200)])),
+        (vendor_event("user", "Only read."), vendor_event("agent", "x" * 200)),
+        ({"speaker": "customer", "says": "Only read."}, {"role": "tool", "content": "x" * 200}),
+    ],
+)
+def test_the_request_is_kept_in_any_format(request_, reply):
+    state = conversation_state([request_, *[reply] * 50], max_bytes=3000, strict=True)
+    assert "Only read." in str(state["messages"][0])
+
+
+def test_messages_of_an_unknown_format_are_sent_whole_or_refused(caplog):
+    _warn_of_unknown_format.cache_clear()
+    messages = [{"speaker": "customer", "says": "x" * 99}] * 9
+    assert conversation_state(messages, strict=True) == {"messages": messages}
+    assert caplog.text.count("unknown format") == 1
+    with pytest.raises(ContextTooLargeError):
+        conversation_state(messages, max_bytes=500, strict=True)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        ModelRequest([UserPromptPart(["See.", ImageUrl("http://127.0.0.1/a.png")])]),
+        vendor_event("user", [{"type": "image", "source": {"url": "a"}}]),
+        vendor_event("user", {"type": "image", "source": {"url": "a"}}),
+        vendor_event("user", "See.", file_attachments=[{"file_id": "a"}]),
+        {"role": "user", "parts": [{"inline_data": {"data": "AAAA"}}]},
+        {"speaker": "customer", "shows": "data:image/png;base64,AAAA"},
+    ],
+)
+def test_media_is_refused_in_any_format(message):
+    with pytest.raises(InvalidRequestError, match="reads only text"):
+        conversation_state([message], strict=True)

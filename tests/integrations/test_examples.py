@@ -1,9 +1,14 @@
 """The programs in docs/examples, run against the emulator."""
 
+import asyncio
+import json
 import runpy
 
 import httpx
 import pytest
+import qca
+
+from qoder_decisions import AuthenticationError
 
 from ..support import ROOT
 
@@ -22,7 +27,7 @@ OUTPUTS = {
 
 @pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
 @pytest.mark.parametrize(
-    "name", sorted({p.stem for p in EXAMPLES.glob("*.py")} - {"ticket_router"})
+    "name", sorted({p.stem for p in EXAMPLES.glob("*.py")} - {"ticket_router", "live_session"})
 )
 def test_an_example(name, service, capfd):
     if name in ("langgraph_router", "pydantic_ai_triage"):
@@ -46,8 +51,8 @@ async def test_the_ticket_router(service):
 
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as web:
 
-            async def post(number):
-                ticket = {"id": number, "text": "\x1b[1mA billing question."}
+            async def post(number, text="\x1b[1mA billing question."):
+                ticket = {"id": number, "text": text}
                 return (await web.post("http://127.0.0.1/tickets", json=ticket)).json()
 
             route = await post(1)
@@ -56,6 +61,10 @@ async def test_the_ticket_router(service):
             assert answers.json() == {"team": "billing", "urgent": False}
             assert (await web.get("http://127.0.0.1/tickets/2/answers")).status_code == 404
             assert service.evaluations == 1
+            assert (await post(1, "A technical fault."))["team"] == "technical"
+            service.inject(401)
+            with pytest.raises(AuthenticationError):
+                await post(3)
             service.inject(503, retry_after=5)
             assert await post(2) == {
                 "team": "general",
@@ -63,3 +72,28 @@ async def test_the_ticket_router(service):
                 "decision_id": None,
                 "fallback": True,
             }
+
+
+async def test_a_live_session_is_judged_once_a_turn_and_never_while_it_runs(emulator, client):
+    example, said, turns = runpy.run_path(str(EXAMPLES / "live_session.py")), [], set()
+
+    async def take_turn(text):
+        await asyncio.sleep(0.02)  # It still looks idle.
+        said.extend([text, "I am thinking."])
+        emulator.add_session("sess_1", said, status="running")
+        await asyncio.sleep(0.05)
+        said[-1] = "Finished." if len(said) == 6 else "Not yet."
+        emulator.add_session("sess_1", said)
+
+    def receive(request):
+        [event] = json.loads(request.content)["events"]
+        turns.add(asyncio.create_task(take_turn(event["content"][0]["text"])))
+        return httpx.Response(200, json={"data": []})
+
+    judged = []
+    emulator.add_session("sess_1", [])
+    emulator.answers = lambda _, context: judged.append(context["messages"][-1]) or len(judged) == 3
+    http = httpx.AsyncClient(transport=httpx.MockTransport(receive))
+    async with qca.AsyncForward(pat="any", base_url=emulator.base_url, http_client=http) as agent:
+        assert await example["run_until_done"](agent, client, "sess_1", "Rename it.", pause=0.005)
+    assert judged == ["Not yet.", "Not yet.", "Finished."]

@@ -259,3 +259,10 @@ def test_a_permanent_error_behind_a_fallback_is_made_known(service, impatient, c
 def test_a_classifier_that_could_not_work_is_refused(impatient, options):
     with pytest.raises(qd.ConfigurationError):
         QoderDecisionModel(impatient, **options)
+
+
+def test_a_state_that_returns_nothing_is_refused_even_with_a_fallback(service, impatient):
+    model = QoderDecisionModel(impatient, state=lambda _: None, fallback={"done": False})
+    with pytest.raises(qd.InvalidRequestError, match="returned None"):
+        model.invoke({"state": "Hello", "questions": DONE})
+    assert service.creates == 0

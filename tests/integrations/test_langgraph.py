@@ -5,6 +5,7 @@ from typing import Annotated
 
 import pydantic
 import pytest
+import qca
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
@@ -13,7 +14,7 @@ from langgraph.types import Command, RetryPolicy
 import qoder_decisions as qd
 from qoder_decisions.integrations.langchain import router, router_node
 
-from ..support import DONE, TEAM, Review, Team
+from ..support import DONE, NOWHERE, TEAM, Review, Team
 
 HELLO = {"messages": [HumanMessage("A billing question.")]}
 NODES = {team: team.value for team in Team}
@@ -264,3 +265,54 @@ async def test_routers_share_one_thread_that_ends_with_the_client(service):
         assert [path.invoke(HELLO) for path in routers] == [Team.BILLING] * 20
         assert len(portals() - before) == 1
     assert portals() <= before
+
+
+def calling(subgraph, inputs, checkpointer=None):
+    """A graph whose one node calls a subgraph with each input, and is retried."""
+
+    def parent(_):
+        return [subgraph.invoke({"messages": [text]}) for text in inputs][-1]
+
+    policy = RetryPolicy(retry_on=qd.TemporaryError, initial_interval=0, jitter=False)
+    graph = StateGraph(MessagesState).add_node("parent", parent, retry_policy=policy)
+    return graph.add_edge(START, "parent").compile(checkpointer)
+
+
+@pytest.mark.parametrize("saver", [type(None), InMemorySaver])
+def test_a_subgraph_pays_once_for_each_input_when_its_parent_is_retried(service, impatient, saver):
+    graph = calling(graph_with(router_node(impatient, TEAM)), ["Billing.", "Technical."], saver())
+    service.inject("error_after_success", times=2)
+    assert last_message(graph.invoke(HELLO, thread("a"))) == "technical"
+    assert service.evaluations == 2
+    graph.invoke(HELLO, thread("a"))
+    assert service.evaluations == 4
+
+
+def test_an_answer_that_names_no_node_fails_the_compile(impatient):
+    with pytest.raises(ValueError, match="unknown node `sales`"):
+        graph_with(router_node(impatient, qd.choice("Which?", ["billing", "sales"])))
+
+
+def test_a_router_keeps_the_users_last_message_in_a_long_history(service, impatient):
+    history = [HumanMessage("The request."), *[AIMessage("a" * 1000)] * 100]
+    router(impatient, TEAM).invoke({"messages": history})
+    assert service.completed[0]["state"]["messages"][0]["content"] == "The request."
+
+
+def test_under_invoke_the_users_functions_run_in_its_thread(impatient):
+    seen = set()
+
+    def note(value):
+        seen.add(threading.current_thread())
+        return value
+
+    router(impatient, TEAM, state=note, route=note, on_decision=note).invoke(HELLO)
+    assert seen == {threading.current_thread()}
+
+
+def test_the_vendors_client_is_named_at_once():
+    with (
+        qca.Forward(pat="any", base_url=NOWHERE) as vendor,
+        pytest.raises(qd.ConfigurationError, match="not Forward"),
+    ):
+        router(vendor, TEAM)

@@ -22,9 +22,14 @@ async def test_the_tools(emulator, client):
             assert decision["answers"][0]["value"] is answer
         found = await session.call_tool("retrieve", {"decision_id": decision["id"]})
         assert found.structured_content == decision
-        listed = (await session.call_tool("list", {"limit": 1})).structured_content
-        assert decision.pop("questions") == ASK["questions"]
-        assert listed == {"data": [decision], "has_more": True, "last_id": decision["id"]}
+        listed = await session.call_tool("list", {"limit": 1})
+        assert "questions" not in listed.content[0].text
+        assert decision["questions"] == ASK["questions"]
+        assert listed.structured_content == {
+            "data": [decision],
+            "has_more": True,
+            "last_id": decision["id"],
+        }
 
 
 async def test_a_failure_gives_the_model_its_reason(emulator, client):

@@ -261,3 +261,39 @@ async def test_a_guardrail_that_a_bad_token_turns_off_says_so(emulator, client, 
         await Scene(input_guardrails=[guard]).run()
     assert [type(error) for error in failures] == [qd.AuthenticationError] * 3
     assert [record.levelname for record in caplog.records] == ["ERROR"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_state_redacts_a_copy_and_on_decision_hears(emulator, client, kind):
+    def redact(state):
+        state["messages"][0]["content"] = "Hidden."
+        return state
+
+    emulator.answers, seen = {"unsafe": False}, []
+    scene = guarded_scene(kind, client, state=redact, on_decision=seen.append)
+    assert not await is_blocked(scene)
+    assert emulator.completed[0]["state"]["messages"][0]["content"] == "Hidden."
+    assert "Read it." in str(scene.model.last_call.input)
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_a_state_that_returns_nothing_blocks(emulator, client, kind):
+    assert await is_blocked(guarded_scene(kind, client, state=lambda _: None, on_error="allow"))
+    assert emulator.creates == 0
+
+
+@pytest.mark.parametrize(("results", "warnings"), [([None, None], 1), ([False, None], 0)])
+async def test_a_block_if_that_has_only_given_none_is_named_once(client, caplog, results, warnings):
+    given = iter(results)
+    guard = guards.input_guardrail(client, UNSAFE, block_if=lambda _: next(given))
+    for _ in results:
+        assert not await is_blocked(Scene(input_guardrails=[guard]))
+    assert caplog.text.count("only ever returned None") == warnings
+
+
+@pytest.mark.parametrize("output", [list(range(1001)), [{"type": "file", "mime_type": "text/csv"}]])
+async def test_a_tools_data_is_judged_as_the_text_that_the_model_gets(emulator, client, output):
+    guard = guards.tool_output_guardrail(client, UNSAFE)
+    await Scene({"tool_output_guardrails": [guard]}, output=output).run()
+    assert emulator.completed[0]["state"]["tool_output"]["text"] == str(output)

@@ -90,3 +90,6 @@ def test_importing_the_package_imports_no_extra():
 def test_type_checkers_know_the_answers():
     sample = "tests/project/typed_usage.py"
     assert "Success" in ok(sys.executable, "-m", "mypy", "--strict", sample, cwd=ROOT)
+    assert "0 errors" in ok(
+        sys.executable, "-m", "pyright", "--pythonpath", sys.executable, sample, cwd=ROOT
+    )

@@ -1,7 +1,7 @@
 """What a type checker must see. An ignore that is not needed fails the check."""
 
 from enum import Enum
-from typing import assert_type
+from typing import Literal, assert_type
 
 from qoder_decisions import (
     AsyncClient,
@@ -29,6 +29,13 @@ class Triage(Rubric):
 class Review(Triage):
     quality = score("How good?", {"Bad": 0, "Good": (1, "It works.")})
     tone = choice("Which tone?", ["calm", "cross"])
+
+
+class Mood(Rubric):
+    tone = choice("Which tone?", Literal["calm", "cross"])
+
+
+assert_type(Mood.from_dict({"tone": "calm"}).tone, Literal["calm", "cross"])
 
 
 async def awaited(client: AsyncClient) -> None:
