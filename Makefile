@@ -1,11 +1,14 @@
 # Each target sets up what it needs under .venv/, from nothing but Python 3.11 or later.
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 PYTHON ?= python3
 UV := .venv/uv/bin/uv
 DEV := .venv/dev/bin
 EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
+CORE_TESTS := tests/core tests/bulk tests/files tests/cli
 RULES := */_retry.py,*/_tries.py,*/_blame.py,*/ledger.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
-.PHONY: demo test lint docs browser test-core simulate bench
+.PHONY: demo test lint docs browser test-core test-windows simulate bench
 
 demo: .venv/demo/ready
 	.venv/demo/bin/qoder-decisions demo
@@ -28,12 +31,32 @@ browser: .venv/dev/ready
 		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq chromium > /dev/null; } \
 		|| $(DEV)/playwright install chromium
 
-# The core alone, on another PYTHON or with RESOLUTION=lowest-direct.
+# The core, files and commands, on another PYTHON or with RESOLUTION=lowest-direct.
 RESOLUTION ?= highest
+FILE_EXTRAS := --extra cli --extra excel --extra parquet
 test-core: $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) .venv/core
-	$(UV) pip install --python .venv/core --resolution $(RESOLUTION) -e . -r pyproject.toml --group core-tests
-	.venv/core/bin/pytest -q tests/core tests/bulk
+	$(UV) pip install --python .venv/core --resolution $(RESOLUTION) -e . -r pyproject.toml $(FILE_EXTRAS) --group core-tests
+	.venv/core/bin/pytest -q -n auto $(CORE_TESTS)
+
+# The same on Windows CPython. It needs Wine, micromamba and binutils-mingw-w64-x86-64.
+WIN := $(CURDIR)/.venv/win
+WINE := WINEPREFIX=$(WIN)-prefix WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=;winedbg.exe=d' LANG=C.UTF-8 wine
+test-windows: .venv/win/ready
+	$(WINE) $(WIN)/python.exe -m pytest -q -n auto $(or $(ARGS),$(CORE_TESTS)) </dev/null 2>&1 | cat
+
+.venv/win/ready: pyproject.toml | $(UV)
+	rm -rf $(WIN)
+	micromamba create -qy -p $(WIN) --platform win-64 --override-channels -c conda-forge python=3.11
+	$(UV) pip install -q --python-platform windows --python-version 3.11 --target $(WIN)/Lib/site-packages \
+		-r pyproject.toml $(FILE_EXTRAS) --group core-tests
+	printf 'Z:%s\n' '$(CURDIR)' > $(WIN)/Lib/site-packages/project.pth
+	# Wine 8 lacks one DLL that some wheels import. This forwards its one function.
+	printf 'LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n' > $(WIN)/b.def
+	x86_64-w64-mingw32-as -o $(WIN)/b.o /dev/null
+	x86_64-w64-mingw32-ld --shared -e 0 -o $(WIN)/bcryptprimitives.dll $(WIN)/b.o $(WIN)/b.def
+	$(WINE) winecfg -v win10
+	touch $@
 
 simulate: .venv/demo/ready
 	.venv/demo/bin/python -m tests.simulation 100000

@@ -70,13 +70,13 @@ def _rows(count: int) -> Iterator[dict[str, str]]:
 
 
 def _write_streamed(folder: Path, count: int) -> None:
-    with (folder / "in.csv").open("w", newline="") as file:
+    with (folder / "in.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, _COLUMNS)
         writer.writeheader()
         writer.writerows(_rows(count))
     with gzip.open(folder / "in.jsonl.gz", "wt", compresslevel=1) as file:
         file.writelines(f"{json.dumps(row)}\n" for row in _rows(count))
-    with (folder / "in.json").open("w") as file:
+    with (folder / "in.json").open("w", encoding="utf-8") as file:
         file.write(f"[{json.dumps(next(_rows(1)))}")
         file.writelines(f",\n{json.dumps(row)}" for row in islice(_rows(count), 1, None))
         file.write("]")

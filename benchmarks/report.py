@@ -37,7 +37,7 @@ def run(items: int = 100_000) -> list[Figure]:
 
 def make_job(folder: str, items: int) -> None:
     """Leave the job `j` in a folder, and a filled-in `sheet.csv`."""
-    Path(folder, "rubric.json").write_text(json.dumps({"questions": DICTS}))
+    Path(folder, "rubric.json").write_text(json.dumps({"questions": DICTS}), "utf-8")
     rows = [[f"T-{n}", f"Ticket {n}.", n % 5 > 0] for n in range(items)]
     _write(Path(folder, "in.csv"), [["id", "message", "gold"], *rows])
     with serving(stub) as server:
@@ -50,7 +50,7 @@ def make_job(folder: str, items: int) -> None:
 
 
 def _write(path: Path, rows: list[list[object]]) -> None:
-    with path.open("w", newline="") as file:
+    with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(rows)
 
 

@@ -43,8 +43,8 @@ def run_million() -> list[Figure]:
 
 def _job(url: str, items: int) -> tuple[float, float, float]:
     with TemporaryDirectory() as folder:
-        Path(folder, "rubric.json").write_text(json.dumps({"questions": DICTS}))
-        with Path(folder, "in.csv").open("w", newline="") as file:
+        Path(folder, "rubric.json").write_text(json.dumps({"questions": DICTS}), "utf-8")
+        with Path(folder, "in.csv").open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
             writer.writerow(["id", "message"])
             writer.writerows([f"T-{n}", f"Ticket {n}. {'It works. ' * 50}"] for n in range(items))

@@ -1,6 +1,7 @@
 """Rubrics: a class of questions, whose instances hold the answers."""
 
 import json
+import logging
 import os
 import tomllib
 from collections.abc import Mapping
@@ -15,6 +16,8 @@ from ._questions import Question, Value
 from ._records import Decision, read_decision
 from ._wire.encoding import unique_keys
 from ._wire.requests import PreparedQuestions, QuestionList
+
+_STRAY_KEY = "%s: the judge never reads %r. If it should, put it in a question's instructions."
 
 
 class Rubric:
@@ -137,6 +140,8 @@ class Rubric:
             raise InvalidRequestError(f"{path}: {error.message}", path=error.path) from None
         except (OSError, ValueError, RecursionError) as error:
             raise InvalidRequestError(f"{path} cannot be read as a rubric: {error}") from None
+        for key in data.keys() - {"questions", "$schema"} if isinstance(data, dict) else ():
+            logging.getLogger("qoder_decisions").warning(_STRAY_KEY, path, key)
         attributes = {name: q for name, q in named.items() if not _is_reserved(name)}
         rubric: type[Rubric] = type("Rubric", (Rubric,), attributes)
         rubric.questions = tuple(named.values())

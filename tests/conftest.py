@@ -36,6 +36,7 @@ def pytest_configure(config):
         LANGCHAIN_TRACING_V2="false",
         OTEL_SDK_DISABLED="true",
         PYDANTIC_AI_NO_BANNER="1",
+        PYTHONIOENCODING="utf-8",
         PYRIGHT_PYTHON_IGNORE_WARNINGS="1",  # Or it looks for a newer version.
     )
 

@@ -32,6 +32,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self):
         self._clockwork = _Clockwork()
         super().__init__(self._clockwork)
+        self._clock_resolution = 1e-9  # Not the system's, which is coarse on Windows.
 
     def time(self):
         return self._clockwork.now

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from ..bulk import Change, Check, QuestionSummary, Summary
 from ..bulk._analysis.lookup import change_in
+from ..bulk._selection.span import in_zone
 from .figures import Measure, covered, is_yes_or_no, percent
 from .group_tables import group_notes, group_table, is_split, unanswered_table
 from .item_lists import item_lists
@@ -49,6 +50,11 @@ def _scope(summary: Summary) -> Iterator[str]:
             "This report covers a random sample of the input, "
             f"which leaves out {count(summary.outside_sample, 'row')}."
         )
+    if summary.copies:
+        yield (
+            f"Left out, as copies of an earlier row: {count(summary.copies, 'row')}. "
+            "To count each, give each an id of its own."
+        )
     if window and window.undated:
         yield f"Left out, as release 0.1 kept no time for them: {count(window.undated, 'item')}."
 
@@ -57,7 +63,7 @@ def _selected(where: Sequence[str], since: datetime | None, until: datetime | No
     words = [f"with {' and '.join(where)}"] if where else []
     for word, moment in ("from", since), ("until", until):
         if moment:
-            words.append(f"{word} {moment.astimezone():%Y-%m-%d %H:%M %Z}")
+            words.append(f"{word} {in_zone(moment, None):%Y-%m-%d %H:%M %Z}")
     return " ".join(words)
 
 

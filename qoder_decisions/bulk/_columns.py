@@ -13,6 +13,7 @@ from attrs import frozen
 from .._wire.limits import UNPRINTABLE
 
 _FORMULA = re.compile(r"'*([\t\r\n]|\s*[=+\-@＝＋－＠])")
+_NO_PART_OF_A_NAME = re.compile(r"[\s_]+|(?<!\.)-|-(?!\d)")  # The minus of `a.-1` stays.
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
@@ -81,16 +82,21 @@ def columns_named(names: Iterable[str], wanted: str) -> list[str]:
 
 
 def no_such_column(wanted: str, names: Iterable[str]) -> ColumnError:
-    return ColumnError(f"there is no {wanted!r} among {', '.join(map(str, names))}")
+    problem = f"there is no {wanted!r} among {', '.join(map(str, names))}"
+    if any(mark in str(wanted) for mark in "，、"):
+        problem += ". Put a plain comma between names, not a full-width one"
+    return ColumnError(problem)
 
 
 def normalize_name(name: str) -> str:
     """`Session ID`, `sessionId` and `session_id` are one name."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return _NO_PART_OF_A_NAME.sub("", name).casefold()
 
 
 def with_nested_fields(row: Mapping[str, Any], wanted: Sequence[str]) -> Mapping[str, Any]:
     """The row, with a column of its own for each `wanted` field such as `a.b` or `a.0.b`.
+
+    In a list, -1 is the last.
 
     The other fields of `a` become columns too. A column that is really named `a.b` wins.
     """
@@ -103,13 +109,22 @@ def with_nested_fields(row: Mapping[str, Any], wanted: Sequence[str]) -> Mapping
         prefix = normalize_name(f"{name}.")
         is_parent = isinstance(value, dict | list) and any(p.startswith(prefix) for p in paths)
         if is_parent:
-            fields = value.items() if isinstance(value, dict) else enumerate(value)
+            fields = value.items() if isinstance(value, dict) else _places(value, prefix, paths)
             columns = {f"{name}.{key}": field for key, field in fields}
             for column, field in with_nested_fields(columns, wanted).items():
                 flat.setdefault(column, field)
         if not is_parent or columns_named(wanted, name):
             flat[name] = value
     return flat
+
+
+def _places(values: list[Any], prefix: str, paths: list[str]) -> list[tuple[int, Any]]:
+    """Each value with its place. One that a path counts from the end goes by that number too."""
+    steps = {
+        path.removeprefix(prefix).partition(".")[0] for path in paths if path.startswith(prefix)
+    }
+    from_the_end = [(n, values[n]) for n in range(-len(values), 0) if str(n) in steps]
+    return [*enumerate(values), *from_the_end]
 
 
 def id_in_file(value: object, name: str) -> str | None:
@@ -136,7 +151,7 @@ def id_in_frame(value: object) -> str | None:
 def as_text(value: object) -> str:
     """A value as a table shows it: text as it is, nothing as "", and the rest as JSON."""
     if value is None or isinstance(value, str):
-        return value or ""
+        return "" if value is None else value
     return json.dumps(value, ensure_ascii=False)
 
 

@@ -5,14 +5,11 @@ import glob
 import io
 import os
 import shutil
-import signal
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from types import FrameType
-from typing import BinaryIO, NoReturn, TextIO
+from typing import BinaryIO, TextIO
 
 from .._extras import needs_extra
 from ._errors import DISK_FULL, JobError
@@ -21,7 +18,6 @@ EXPORT_SUFFIXES = (".csv", ".jsonl", ".xlsx", ".parquet")
 
 _EXTRA_AND_MODULE = {".xlsx": ("excel", "xlsxwriter"), ".parquet": ("parquet", "pyarrow")}
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 def check_output_path(
@@ -37,12 +33,21 @@ def check_output_path(
     if not out.parent.is_dir() or out.is_dir():
         raise JobError(f"{out} cannot be written: it is a folder, or its folder does not exist.")
     for source in sources:
-        if out.resolve() == source.resolve():
+        if is_same_file(out, source):
             raise JobError(f"Writing {out} would destroy {source}. Name another file.")
+        if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
+            raise JobError(f"{out} would become a part of the input {source}. Name another file.")
     if suffix in _EXTRA_AND_MODULE:
         extra, module = _EXTRA_AND_MODULE[suffix]
         with needs_extra(extra):
             import_module(module)
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    """Ask the disk, which may ignore letter case. A missing file has only its name."""
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
 
 
 @contextmanager
@@ -59,7 +64,7 @@ def atomic_write_bytes(path: Path) -> Iterator[BinaryIO]:
     """Write a binary file whole or not at all. A file that it replaces passes on its mode."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     _remove_dead_drafts(path)
-    with _exit_on_stop_signals(), explain_write_errors(path):
+    with explain_write_errors(path):
         try:
             with draft.open("wb") as file:
                 # The file may be new, and some file systems have no modes.
@@ -82,6 +87,8 @@ def explain_write_errors(path: Path) -> Iterator[None]:
         problem = f"{path} cannot be written: {error.strerror or error}."
         if error.errno in _NO_SPACE:
             raise JobError(f"{problem} Free some space.", code=DISK_FULL) from error
+        if isinstance(error, PermissionError) and os.name == "nt":
+            problem += " If it is open in Excel or another program, close it."
         raise JobError(problem) from error
 
 
@@ -104,19 +111,3 @@ def _is_running(process: int) -> bool:
     except PermissionError:
         pass  # It is another user's.
     return True
-
-
-@contextmanager
-def _exit_on_stop_signals() -> Iterator[None]:
-    """Turn a signal that would kill the process into `SystemExit`, so that drafts are removed."""
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for number in _STOP_SIGNALS:
-                if signal.getsignal(number) == signal.SIG_DFL:
-                    signal.signal(number, _exit)
-                    restore.callback(signal.signal, number, signal.SIG_DFL)
-        yield
-
-
-def _exit(number: int, frame: FrameType | None) -> NoReturn:
-    raise SystemExit(128 + number)

@@ -9,6 +9,7 @@ from ..bulk._export.table import Results
 from ..bulk._selection.span import Span
 from ._meter import Meter
 from ._output import print_line
+from ._signals import exit_on_stop_signals
 
 _ROWS_PER_DRAW = 2000
 
@@ -28,7 +29,7 @@ def export_with_progress(
             rows[result.status] += 1
             yield result, state
 
-    with meter.shown():
+    with exit_on_stop_signals(), meter.shown():
         write(job, out, where, span, earlier=earlier, with_state=with_state, watch=watch)
     print_line(f"Wrote {count(rows.total(), 'row')} to {out}.")
     return rows

@@ -16,7 +16,7 @@ from ..bulk._store.schema import FORMAT_VERSION
 from ..bulk._store.snapshot import snapshot
 from ._output import print_line
 
-INPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+INPUT = click.Path(allow_dash=True, path_type=Path)
 INPUT_OPTION_NAMES = (
     "id_column",
     "state_columns",

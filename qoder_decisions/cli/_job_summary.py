@@ -1,13 +1,12 @@
 """What a run did, and what to do next."""
 
-import shlex
 from pathlib import Path
 
 from .._errors import DecisionsError, QuotaExhaustedError, code_of
 from .._report.words import EMULATED, count
 from ..bulk import JobStatus
 from ..bulk._store.snapshot import snapshot
-from ._output import Exit, print_error, print_line, print_warning
+from ._output import Exit, command_line, print_error, print_line, print_warning
 
 _MOST_REASONS = 5
 
@@ -43,7 +42,7 @@ def print_summary(
         if isinstance(status.stopped_by, QuotaExhaustedError) and not status.stopped_by.decision_id:
             print_line("If it stops here again after you have added Credits, add --retry-failed.")
         return Exit.STOPPED
-    print_line(f"Next: {shlex.join(['qoder-decisions', 'report', str(job)])}")
+    print_line(f"Next: {command_line('report', job)}")
     if status.failed:
         print_line(
             "Exports give each failure's reason. Fix those rows, or run with --retry-failed."

@@ -3,6 +3,10 @@
 import errno
 import io
 import json
+import logging
+import os
+import re
+import shlex
 import sys
 from enum import IntEnum
 from pathlib import Path
@@ -14,6 +18,10 @@ from rich.console import Console
 from .._report.words import printable
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+IS_WINDOWS = os.name == "nt"
+
+# With EIO, the terminal has hung up.
+_READER_HAS_GONE = (errno.EPIPE, errno.EINVAL if IS_WINDOWS else errno.EIO)
 
 
 class Exit(IntEnum):
@@ -46,7 +54,7 @@ class _Pipe(io.FileIO):
         try:
             return super().write(data)
         except OSError as error:
-            if error.errno not in (errno.EPIPE, errno.EIO):  # EIO: the terminal has hung up.
+            if error.errno not in _READER_HAS_GONE:
                 raise
             self.has_lost_reader = True
             return len(data)
@@ -56,12 +64,28 @@ def protect_output() -> None:
     """Let neither a closed pipe nor an unusual character change the work or the exit status."""
     for name in "stdout", "stderr":
         stream = getattr(sys, name)
-        if stream is not None and stream is getattr(sys, f"__{name}__"):
+        is_original = stream is not None and stream is getattr(sys, f"__{name}__")
+        if is_original and not (IS_WINDOWS and stream.isatty()):  # That console takes no bytes.
             pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
             text = io.TextIOWrapper(pipe, stream.encoding, "backslashreplace", line_buffering=True)
             setattr(sys, name, text)
         elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+
+
+class WarningPrinter(logging.Handler):
+    """Shows the library's warnings as the commands show their own."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print_warning(f"Warning: {self.format(record)}")
+
+
+def command_line(*words: object) -> str:
+    """One of our commands, as it can be pasted into this system's shells."""
+    texts = ["qoder-decisions", *map(str, words)]
+    if not IS_WINDOWS:
+        return shlex.join(texts)
+    return " ".join(text if re.fullmatch(r"[\w\\/.:=-]+", text) else f'"{text}"' for text in texts)
 
 
 def is_output_closed() -> bool:

@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from ..bulk._selection.span import in_zone
+
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])")
 
@@ -24,7 +26,7 @@ def parse_moment(text: str) -> datetime:
     with suppress(OverflowError, ValueError):
         return datetime.now(UTC) - parse_duration(text)
     with suppress(OverflowError, ValueError):
-        return datetime.fromisoformat(text.strip().upper().replace("/", "-")).astimezone(UTC)
+        return in_zone(datetime.fromisoformat(text.strip().upper().replace("/", "-")), UTC)
     raise ValueError(f"{text!r} is not an age such as 24h or 7d, nor a YYYY-MM-DD date.")
 
 

@@ -65,7 +65,7 @@ def score_frame(
     Raises:
         InvalidRequestError: An argument is wrong. A row's own error is in its cells.
     """
-    scorer = FrameScorer.of(
+    scorer = FrameScorer(
         list(frame.columns),
         questions=questions,
         run_id=run_id,

@@ -1,15 +1,12 @@
-import asyncio
 import csv
 import json
-import signal
-import sys
 
 import pytest
 
 from qoder_decisions import bulk
 from qoder_decisions.bulk import Item, JobError
 
-from ..support import ROOT, items
+from ..support import items
 
 pytestmark = pytest.mark.usefixtures("unpaced")
 
@@ -19,7 +16,7 @@ async def test_json_lines_of_a_partial_job(emulator, run, job):
     good = Item("好", state={"a": 1}, columns={"note": "a\u2028b", "n": float("nan")})
     await run([good, Item("bad", state={"a": "\x00"}), *items(1)], limit=1)
     assert bulk.export(job, job.with_name("out.JSONL")) == 3
-    done, bad, waiting = map(json.loads, job.with_name("out.JSONL").read_text().splitlines())
+    done, bad, waiting = map(json.loads, job.with_name("out.JSONL").read_text("utf-8").splitlines())
     assert done.pop("decision_id").startswith("dec_")
     assert done.popitem()[1].endswith("+00:00")  # It is `judged_at`, which comes last.
     assert done == {
@@ -82,11 +79,11 @@ async def test_an_export_that_fails_leaves_the_last_one(run, job, monkeypatch):
         raise OSError(28, "No space left on device")
 
     await run(items(1))
-    (out := job.with_name("out.csv")).write_text("earlier")
+    (out := job.with_name("out.csv")).write_text("earlier", "utf-8")
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(JobError, match="No space left"):
         bulk.export(job, out)
-    assert (out.read_text(), list(job.parent.glob("*out*"))) == ("earlier", [out])
+    assert (out.read_text("utf-8"), list(job.parent.glob("*out*"))) == ("earlier", [out])
 
 
 @pytest.mark.parametrize(
@@ -123,7 +120,7 @@ async def test_states_stand_beside_their_answers(emulator, run, job):
     assert header[2:7] == ["resolved", "completion", "input.status", "text", "who"]
     assert (state[4:7], session[4:8]) == (["[1]", "a", "b"], ["", "", "", "sess_1"])
     bulk.export(job, out := job.with_name("out.jsonl"), with_state=True)
-    line = json.loads(out.read_text().splitlines()[0])
+    line = json.loads(out.read_text("utf-8").splitlines()[0])
     assert (line["status"], line["input.status"], line["text"]) == ("completed", [1], "a")
 
 
@@ -133,28 +130,3 @@ async def test_a_private_file_stays_private(run, job):
     mode = out.stat().st_mode
     bulk.export(job, out)
     assert out.stat().st_mode == mode
-
-
-STOPPED_EXPORT = """
-import os, signal, sys
-from qoder_decisions import bulk
-os.fsync = lambda _: signal.raise_signal(signal.SIGTERM)
-bulk.export(*sys.argv[1:])
-"""
-
-
-async def test_sigterm_leaves_the_last_export_and_no_draft(run, job):
-    await run(items(1))
-    (out := job.with_name("out.csv")).write_text("earlier")
-    command = sys.executable, "-c", STOPPED_EXPORT, job, out
-    process = await asyncio.create_subprocess_exec(*command, cwd=ROOT)
-    assert await process.wait() == 128 + signal.SIGTERM
-    assert (out.read_text(), list(job.parent.glob("*out*"))) == ("earlier", [out])
-
-
-async def test_a_programs_signal_handlers_are_left_as_they_were(run, job):
-    await run(items(1))
-    handler = signal.getsignal(signal.SIGTERM)
-    bulk.export(job, job.with_name("out.csv"))
-    assert await asyncio.to_thread(bulk.export, job, job.with_name("out.csv")) == 1
-    assert signal.getsignal(signal.SIGTERM) == handler

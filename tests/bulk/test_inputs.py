@@ -20,7 +20,10 @@ LINES = "\n".join(map(json.dumps, ROWS))
 def read(tmp_path):
     def read(name, text, **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return list(bulk.read_items(tmp_path / name, **options))
+        try:
+            return list(bulk.read_items(tmp_path / name, **options))
+        except InputError as error:
+            raise error.__context__ from None  # As the command line words it.
 
     return read
 
@@ -112,7 +115,7 @@ def test_long_cells_and_unusual_line_separators(read):
     assert read("a.jsonl", '{"text": "a\u2028b"}')[0].state == {"text": "a\u2028b"}
 
 
-@pytest.mark.parametrize("encoding", ["gb18030", "utf-16"])
+@pytest.mark.parametrize("encoding", ["gb18030", "gbk"])
 def test_another_encoding_must_be_named(read, encoding):
     with pytest.raises(InputError, match="--encoding"):
         read("a.csv", CSV.encode(encoding))
@@ -147,7 +150,7 @@ BROKEN = [
     ("a.csv", CSV, {"state_columns": ["body"]}, "there is no 'body' among id, text, n"),
     ("a.csv", "session_id,a\nsess_1,b", {"state_columns": ["a"]}, "drop --state-columns"),
     ("a.csv", CSV, {"encoding": "klingon"}, "not a known encoding"),
-    ("a.csv", "id,a\n1,b".encode("utf-16-le"), {}, "--encoding"),
+    ("a.csv", "id,a\n1,b".encode("utf-16-le"), {"encoding": "cp1252"}, "--encoding"),
     ("a.pdf", "", {}, "save it as .csv"),
     ("a.jsonl", '{"a": 1}\n{"a": }', {}, "line 2: this is not valid JSON"),
     ("a.jsonl", '{"a": 1, "a": 2}', {}, "line 1: the key 'a' appears twice"),
@@ -197,7 +200,7 @@ def test_a_missing_file(tmp_path):
 async def test_a_new_job_neither_sends_nor_hashes_a_row_index(emulator, run, job, tmp_path):
     path = tmp_path / "a.csv"
     for text in "Unnamed: 0.1,Unnamed: 0,a\n0,0,old\n", "__index_level_0__,a\n0,new\n1,old\n":
-        path.write_text(text)
+        path.write_text(text, "utf-8")
         await run(bulk.read_items(path))
     assert [body["state"] for body in emulator.completed] == [{"a": "old"}, {"a": "new"}]
     await run(bulk.read_items(path, id_column="__index_level_0__"))
@@ -262,7 +265,7 @@ def test_a_name_that_really_holds_a_dot_wins(read):
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_field_that_only_some_rows_have(tmp_path, step):
     rows = [{"a": 1, "Note": "x"}, {"a": 2}][::step]
-    (tmp_path / "a.json").write_text(json.dumps(rows))
+    (tmp_path / "a.json").write_text(json.dumps(rows), "utf-8")
     items = bulk.read_items(tmp_path / "a.json", state_columns=["a", "note"])
     assert [item.state for item in items] == rows
     assert "made of a, Note," in items.description
@@ -275,13 +278,13 @@ def test_a_number_across_two_pieces_of_a_long_line(read):
 
 
 def test_the_description_warns_of_sessions_read_as_states(tmp_path):
-    (tmp_path / "a.csv").write_text("run;agent\nsess_1;a\n")
+    (tmp_path / "a.csv").write_text("run;agent\nsess_1;a\n", "utf-8")
     assert bulk.read_items(tmp_path / "a.csv").description.endswith(
         "as a table (separated by semicolons, header on line 1). Each row is a state made of run, "
         "agent, known by a hash of its content (see --id-column). "
         "To judge the Sessions in run, rename it session_id."
     )
-    (tmp_path / "a.csv").write_text("id,title\nsess_1,a\n")
+    (tmp_path / "a.csv").write_text("id,title\nsess_1,a\n", "utf-8")
     assert "the Sessions in id" in bulk.read_items(tmp_path / "a.csv").description
 
 
@@ -314,11 +317,11 @@ def test_any_file_gives_items_or_an_input_error(tmp_path_factory, name, content)
 
 
 def test_a_table_can_be_read_with_no_thought_of_ids(tmp_path):
-    (path := tmp_path / "a.csv").write_text("May;\nsession_id;note\nweb-1;\nTotal;2\n")
+    (path := tmp_path / "a.csv").write_text("May;\nsession_id;note\nweb-1;\nTotal;2\n", "utf-8")
     assert list(read_table(path, ["note"])) == [
         (f"{path}, line 3", {"session_id": "web-1", "note": ""}),
         (f"{path}, line 4", {"session_id": "Total", "note": "2"}),
     ]
-    (path := tmp_path / "a.json").write_text("[1]")
+    (path := tmp_path / "a.json").write_text("[1]", "utf-8")
     with pytest.raises(InputError, match="not a row of a table"):
         list(read_table(path))

@@ -79,7 +79,7 @@ async def test_another_rubric_is_refused_and_the_change_named(emulator, run, que
 
 
 async def test_another_service_or_other_columns_are_refused(run, job, server, tmp_path):
-    (tmp_path / "in.csv").write_text("id,a,b\n1,x,y\n")
+    (tmp_path / "in.csv").write_text("id,a,b\n1,x,y\n", "utf-8")
     await run(bulk.read_items(tmp_path / "in.csv"))
     with pytest.raises(JobError, match="other state columns"):
         await run(bulk.read_items(tmp_path / "in.csv", state_columns="a"))

@@ -80,6 +80,11 @@ async def test_a_job_that_another_program_has_locked(run, job, monkeypatch):
 
 
 def test_a_network_path_is_refused(monkeypatch):
-    monkeypatch.setattr(Path, "as_uri", lambda _: "file://server/share/a.job")
+    monkeypatch.setattr(Path, "resolve", lambda _: PureWindowsPath("//server/share/a.job"))
     with pytest.raises(JobError, match="local disk"):
         database.connect(Path("a.job"), "rw")
+
+
+async def test_a_long_path_of_windows(run, job):
+    prefix = "\\\\?\\" if os.name == "nt" else ""
+    assert (await run(items(1), job=f"{prefix}{job}")).completed == 1

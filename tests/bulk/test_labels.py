@@ -80,7 +80,7 @@ async def test_a_sheet_that_comes_back_sorted_and_with_semicolons(drawn, job, sh
 
     rows = [{" ID": row["id"].upper(), "Completion ": row["score"] + ",0"} for row in drawn]
     write_sheet(sheet, sorted(rows, key=str), delimiter=";")
-    sheet.write_text(f"My labels;\n;\n{sheet.read_text()};\n")
+    sheet.write_text(f"My labels;\n;\n{sheet.read_text('utf-8')};\n", "utf-8")
     assert bulk.summarize(job, labels=sheet).questions["completion"].labels == expected
 
 
@@ -170,7 +170,7 @@ async def test_ids_as_a_spreadsheet_leaves_them(run, job, sheet, ids, written):
 )
 async def test_a_fault_in_a_sheet_is_named_with_its_line(run, job, sheet, text, said):
     await run([Item(name, state={"score": 1}) for name in ("7", "007", "08")])
-    sheet.write_text(text)
+    sheet.write_text(text, "utf-8")
     with pytest.raises(bulk.InputError, match=said):
         bulk.summarize(job, labels=sheet)
 
@@ -217,7 +217,7 @@ async def test_a_label_column_that_cannot_be_used(run, job, sheet, columns, erro
 
 
 async def test_the_input_is_no_sheet_if_its_labels_were_sent(run, job, sheet):
-    sheet.write_text("id,text,resolved\n1,Hello,true\n")
+    sheet.write_text("id,text,resolved\n1,Hello,true\n", "utf-8")
     await run(bulk.read_items(sheet))
     with pytest.raises(qd.InvalidRequestError, match="'resolved' was sent to the judge"):
         bulk.summarize(job, labels=sheet)

@@ -33,14 +33,14 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enfo
 
 def refusal(code, setup=""):
     command = [sys.executable, "-c", PRELUDE, code, setup]
-    return subprocess.check_output(command, text=True, cwd=ROOT, timeout=60)
+    return subprocess.check_output(command, encoding="utf-8", cwd=ROOT, timeout=60)
 
 
 @pytest.mark.parametrize(
     ("name", "start"), [("a.csv", 'id,a\n1,"'), ("a.jsonl", '{"a": "'), ("a.json", "[{}, ")]
 )
 def test_a_row_of_a_gigabyte(tmp_path, name, start):
-    with (tmp_path / name).open("w") as file:
+    with (tmp_path / name).open("w", encoding="utf-8") as file:
         file.write(start.replace("{}", '{"a": 1}'))
         file.truncate(1 << 30)
     assert "longer than 8,388,608" in refusal(f"list(bulk.read_items({str(tmp_path / name)!r}))")
@@ -48,7 +48,7 @@ def test_a_row_of_a_gigabyte(tmp_path, name, start):
 
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
 def test_a_row_nested_a_million_deep(tmp_path, name):
-    (tmp_path / name).write_text('{"a":' * 1_000_000 + "1" + "}" * 1_000_000)
+    (tmp_path / name).write_text('{"a":' * 1_000_000 + "1" + "}" * 1_000_000, "utf-8")
     assert "nested too deeply" in refusal(f"list(bulk.read_items({str(tmp_path / name)!r}))")
 
 

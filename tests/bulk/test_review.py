@@ -95,7 +95,7 @@ async def test_an_untouched_sheet_is_replaced(run, job, sheet):
 
 
 async def test_what_cannot_be_drawn(run, job, sheet, review):
-    sheet.write_text("id,text,resolved,completion\n1,Hello,,\n")
+    sheet.write_text("id,text,resolved,completion\n1,Hello,,\n", "utf-8")
     await run(bulk.read_items(sheet), limit=0)
     with pytest.raises(bulk.JobError, match="would destroy"):
         await review()
@@ -169,7 +169,7 @@ def test_with_a_blocking_client(service, job, sheet):
 
 async def test_columns_keep_the_order_of_the_input_while_it_is_there(run, job, review):
     source = job.with_name("in.csv")
-    source.write_text("id,question,answer\n1,Why?,Because.\n")
+    source.write_text("id,question,answer\n1,Why?,Because.\n", "utf-8")
     await run(bulk.read_items(source))
     assert list((await review())[0])[1:3] == ["question", "answer"]
     for spoil in lambda: source.write_bytes(b"\xff\xff"), source.unlink:

@@ -101,7 +101,7 @@ async def test_a_killed_version_1_job_resumes_with_the_keys_that_were_in_flight(
     wire.service.inject(402)  # This would give a new key to an item that was not in doubt.
     for _ in range(2):
         status = await bulk.run_job(wire.client(), items(7), questions=[DONE], job=killed)
-    in_flight = json.loads((DATA / "v1-killed-keys.json").read_text())
+    in_flight = json.loads((DATA / "v1-killed-keys.json").read_text("utf-8"))
     assert (status.completed, format_of(killed), len(set(wire.keys))) == (7, 3, 5)
     assert set(in_flight) < set(wire.keys)
     assert list(bulk.read_results(killed))[:2] == before[:2]

@@ -15,7 +15,7 @@ from ..support import Review
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Review.to_file("rubric.json")
-    Path("in.csv").write_text("id,agent,text\n1,a,Hello\n2,b,Complete\n3,a,退款\n")
+    Path("in.csv").write_text("id,agent,text\n1,a,Hello\n2,b,Complete\n3,a,退款\n", "utf-8")
 
 
 @pytest.fixture
@@ -35,7 +35,11 @@ def start():
     started = []
 
     def start(command, **options):
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
+        options = {
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.STDOUT,
+            "encoding": "utf-8",
+        } | options
         arguments = [sys.executable, "-m", "qoder_decisions", *shlex.split(command)]
         started.append(subprocess.Popen(arguments, **options))
         return started[-1]

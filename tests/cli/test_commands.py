@@ -9,6 +9,7 @@ from qoder_decisions import Client
 from qoder_decisions.cli import main
 from qoder_decisions.cli._output import Exit
 
+from ..marks import needs_posix
 from ..support import ASK
 
 
@@ -66,10 +67,11 @@ def test_the_demo(cli):
     assert result.code == 0
     for said in "409 decision_in_progress", "paid for: 1.", "30 of 30 completed", "No model judged":
         assert said in result.out
-    assert "No model judged" in Path("kept/report.html").read_text()
+    assert "No model judged" in Path("kept/report.html").read_text("utf-8")
     assert cli("demo --keep kept").code == 2
 
 
+@needs_posix
 def test_emulate(start):
     process = start(
         "emulate --port 0", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)

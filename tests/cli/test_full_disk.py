@@ -39,7 +39,7 @@ def test_a_full_disk_exits_with_4_and_leaves_nothing(job, command, suffix):
     arguments = [command, job, "--out", job.with_name(f"out.{suffix}")]
     arguments += ["--with-state"] if command == "export" else []
     ended = subprocess.run(
-        [sys.executable, "-c", WITH_A_SMALL_DISK, *arguments], capture_output=True, text=True
+        [sys.executable, "-c", WITH_A_SMALL_DISK, *arguments], capture_output=True, encoding="utf-8"
     )
     assert "Free some space" in ended.stderr
     assert "Traceback" not in ended.stderr

@@ -53,7 +53,7 @@ def test_a_resume_sends_nothing(service, cli, name):
 
 def test_a_resume_from_filtered_items_sends_nothing(service, cli):
     text, states = FILES["index.csv"]
-    Path("a.csv").write_text(text)
+    Path("a.csv").write_text(text, "utf-8")
     score([bulk.Item(item_id, state=state) for item_id, state in states.items()])
     assert score(item for item in bulk.read_items("a.csv") if item.state).completed == 1
     assert service.creates == 1

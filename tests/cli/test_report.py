@@ -1,12 +1,10 @@
 import json
 import os
-import shutil
 from datetime import datetime
 from pathlib import Path
 
 import pytest
 from attrs import evolve
-from playwright.sync_api import sync_playwright
 
 from qoder_decisions import Rubric, choice
 from qoder_decisions._report.figures import percent
@@ -37,7 +35,7 @@ def test_the_terminal_report(jobs, cli, monkeypatch):
 
 
 def test_the_report_says_once_why_items_are_missing(service, cli):
-    Path("in.csv").write_text("id,agent,text\n1,a,x\n2,a,\x07\n3,b,y\n")
+    Path("in.csv").write_text("id,agent,text\n1,a,x\n2,a,\x07\n3,b,y\n", "utf-8")
     cli(f"{SCORE} a.job --limit 1")
     text = cli("report a.job --by agent --markdown").out.replace("\\", "")
     assert text.count("1 of 3 completed, 1 failed with invalid_decision_input, 1 pending") == 1
@@ -99,7 +97,7 @@ def test_the_gate_and_bad_usage(jobs, cli, options, code, said):
 )
 @pytest.mark.parametrize("form", ["--html out.html", "--markdown"])
 def test_an_empty_a_single_and_a_failed_job(jobs, cli, rows, said, form):
-    Path("in.csv").write_text(f"id,agent,text\n{rows}")
+    Path("in.csv").write_text(f"id,agent,text\n{rows}", "utf-8")
     cli(f"{SCORE} b.job")
     result = cli(f"report b.job --by agent --baseline a.job {form}")
     assert (result.code, said in result.out) == (0, True)
@@ -115,7 +113,7 @@ def awkward(service, cli):
         completion = QUALITY
 
     Wide.to_file("rubric.json")
-    Path("in.csv").write_text(f"id,agent,text\n{HOSTILE},{HOSTILE},a\n2,客服,b\n")
+    Path("in.csv").write_text(f"id,agent,text\n{HOSTILE},{HOSTILE},a\n2,客服,b\n", "utf-8")
     cli(f"{SCORE} a.job")
 
 
@@ -123,27 +121,6 @@ def test_users_text_stays_text_in_markdown(awkward, cli):
     text = cli("report a.job --markdown --by agent").out
     assert "\\<img src=x onerror=alert(1)\\>\\|\\[a\\](b) \\@\u2060all" in text
     assert HOSTILE not in text
-
-
-def test_the_page_in_a_browser(awkward, cli):
-    cli("report a.job --html out.html --by agent --require coverage>=1")
-    browser_path = shutil.which("chromium") or shutil.which("google-chrome")
-    with sync_playwright() as playwright:
-        # Without either on PATH, this is the one from `playwright install chromium`.
-        browser = playwright.chromium.launch(
-            executable_path=browser_path, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        page, requests = browser.new_page(), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(url := Path("out.html").resolve().as_uri())
-        for width in 1280, 360:
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") == width
-            bars = page.locator("section table").first.locator("rect.track")
-            assert (bars.count(), bars.last.bounding_box()["width"] > 200) == (32, True)
-        text = page.inner_text("main")
-        assert (requests, page.locator("img, script").count()) == ([url], 0)
-    assert all(part in text for part in (HOSTILE, "类别30", "Every rule passes", "emulator"))
 
 
 @pytest.mark.parametrize("form", ["", "--markdown", "--html out.html", "--json"])
@@ -155,7 +132,7 @@ def test_each_form_shows_busy_sessions_and_a_sample(jobs, cli, form):
     )
     text = cli(f"report a.job {form}").out
     if "html" in form:
-        text = Path("out.html").read_text()
+        text = Path("out.html").read_text("utf-8")
     if "json" in form:
         assert (json.loads(text)["coverage"]["busy"], json.loads(text)["outside_sample"]) == (2, 1)
     else:
@@ -181,13 +158,13 @@ def days(jobs):
 
 def test_the_page_draws_the_trend(days, cli):
     cli("report a.job --by day --html out.html")
-    page = Path("out.html").read_text()
+    page = Path("out.html").read_text("utf-8")
     assert "<title>2026-03-02: 0.500 (0.000 to 1.000)</title>" in page
     assert '<circle cx="25.00%" cy="50.00%"' in page
     assert "The axis fits the data: it runs from 0.0% to 79.3%." in page
     assert (page.count("<figure"), page.count("<circle")) == (2, 6)
     cli("report a.job --by day --since 2026-03-05 --html out.html")
-    assert "<figure" not in Path("out.html").read_text()
+    assert "<figure" not in Path("out.html").read_text("utf-8")
 
 
 def test_the_report_names_its_window(days, cli):

@@ -16,7 +16,7 @@ SCORE = "score in.csv --rubric rubric.json --state-columns text --job a.job"
 @pytest.fixture
 def job(service, cli, monkeypatch):
     rows = "".join(f"{n:04},{'ab'[n % 2]},Ticket {n},{n % 4 > 0}\n" for n in range(40))
-    Path("in.csv").write_text(f"id,agent,text,gold\n{rows}")
+    Path("in.csv").write_text(f"id,agent,text,gold\n{rows}", "utf-8")
     service.answers = {"completion": 1, "resolved": True}
     cli(SCORE)
     fix_the_draw("a.job")
@@ -63,7 +63,7 @@ def test_long_and_awkward_text_in_excel(service, cli):
 
     Wordy.to_file("rubric.json")
     text = "=SUM(A1) " + "word " * 8000
-    Path("in.csv").write_text(f"id,text\n1,{text}\n")
+    Path("in.csv").write_text(f"id,text\n1,{text}\n", "utf-8")
     cli(SCORE)
     assert "every completed item" in cli("review a.job --out sheet.xlsx").out
     workbook = openpyxl.load_workbook("sheet.xlsx")
@@ -78,7 +78,7 @@ def test_long_and_awkward_text_in_excel(service, cli):
 def test_each_form_shows_the_labels(job, cli, form):
     text = cli(f"report a.job --label resolved=gold --by agent --top 10 {form}").out
     if "html" in form:
-        text = Path("out.html").read_text()
+        text = Path("out.html").read_text("utf-8")
     for said in (
         "The judge agrees with 30 of 40 labels; it puts the share of true at 100.0%, "
         "and labels on every item would put it at about 75.0% (interval",
@@ -113,7 +113,9 @@ def test_many_answers_are_listed_and_not_put_in_a_grid(service, cli):
         letter = choice("Which?", list("abcdefgh"))
 
     Many.to_file("rubric.json")
-    Path("in.csv").write_text("id,text,gold\n" + "".join(f"{c},x,{c}\n" for c in "abcdefgh"))
+    Path("in.csv").write_text(
+        "id,text,gold\n" + "".join(f"{c},x,{c}\n" for c in "abcdefgh"), "utf-8"
+    )
     cli(SCORE)
     text = cli("report a.job --label letter=gold --markdown").out
     assert "| Judge | Label | Items |\n| --- | --- | ---: |\n| a | a | 1 |\n| a | b | 1 |" in text
@@ -135,7 +137,7 @@ def test_bad_usage(job, cli, options, said):
 
 def test_sessions_need_a_token(service, cli, monkeypatch):
     service.add_session("sess_1", ["Help!", "Done."])
-    Path("ids.txt").write_text("sess_1\n")
+    Path("ids.txt").write_text("sess_1\n", "utf-8")
     cli("score ids.txt --rubric rubric.json --job a.job")
     assert cli("review a.job --out sheet.csv").code == 0
     assert read_sheet("sheet.csv")[0]["messages"] == "User: Help!\n\nAgent: Done."

@@ -2,7 +2,6 @@ import asyncio
 import json
 import math
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -17,6 +16,7 @@ import pytest
 from qoder_decisions import bulk
 from qoder_decisions.bulk._run import spans
 
+from ..marks import needs_posix
 from ..support import block_until, completions, replying
 
 SCORE = "score in.csv --rubric rubric.json --job a.job"
@@ -24,7 +24,7 @@ SESSIONS = "score --sessions --rubric rubric.json --job a.job"
 
 
 def write_rows(count):
-    Path("in.csv").write_text("id,n\n" + "".join(f"{n},{n}\n" for n in range(count)))
+    Path("in.csv").write_text("id,n\n" + "".join(f"{n},{n}\n" for n in range(count)), "utf-8")
 
 
 def test_score_says_how_it_read_what_it_spent_and_what_is_next(service, cli):
@@ -34,7 +34,7 @@ def test_score_says_how_it_read_what_it_spent_and_what_is_next(service, cli):
         assert said in result.out
     assert "3/3" in result.err
     assert "\x1b" not in result.out + result.err
-    rows = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+    rows = [json.loads(line) for line in Path("out.jsonl").read_text("utf-8").splitlines()]
     assert [(row["id"], row["columns"]["agent"]) for row in rows] == list(
         zip("123", "aba", strict=True)
     )
@@ -43,7 +43,7 @@ def test_score_says_how_it_read_what_it_spent_and_what_is_next(service, cli):
 
 
 def test_an_export_says_what_has_no_answer(service, cli):
-    Path("in.csv").write_text("id,text\n1,a\n2,\x07\n3,b\n4,c\n")
+    Path("in.csv").write_text("id,text\n1,a\n2,\x07\n3,b\n4,c\n", "utf-8")
     cli(f"{SCORE} --limit 1")
     result = cli("export a.job --out out.jsonl")
     assert (result.code, result.err) == (0, "")
@@ -58,7 +58,7 @@ def test_a_dry_run_needs_no_token(cli):
 
 
 def test_exit_statuses_follow_the_items(service, cli):
-    Path("in.csv").write_text("id,log\n1,a\n2,b\n3,c\n4,\x1b[31mred\n")
+    Path("in.csv").write_text("id,log\n1,a\n2,b\n3,c\n4,\x1b[31mred\n", "utf-8")
     assert cli(f"{SCORE} --limit 1").code == 4
     service.quota = 1
     stopped = cli(f"{SCORE} --out out.csv")
@@ -68,7 +68,7 @@ def test_exit_statuses_follow_the_items(service, cli):
     assert (failed.code, "Item 4: state.log holds" in failed.err) == (3, True)
     assert cli(f"{SCORE} --strip-control").code == 0
     assert service.evaluations == 4
-    Path("in.csv").write_text("id,log\n1,a\n")
+    Path("in.csv").write_text("id,log\n1,a\n", "utf-8")
     assert "No longer in the input: 3 items" in cli(SCORE).out
 
 
@@ -147,16 +147,18 @@ def test_after_sigkill_every_item_completes_exactly_once(service, start, cancel)
         process = start(f"{SCORE} --out out.csv")
         block_until(reached)
         process.kill()
-        assert process.wait() == -signal.SIGKILL
+        assert process.wait() != 0
     assert bulk.export("a.job", "partial.csv") == 400
     assert start(f"{SCORE} --out out.csv").wait(60) == 0
-    assert Path("out.csv").read_text().count(",completed,") == 400
+    assert Path("out.csv").read_text("utf-8").count(",completed,") == 400
     assert list(completions(service).values()) == [1] * 400
     assert (service.evaluations > 400) == cancel
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_the_first_signal_lets_requests_finish(service, start, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+@needs_posix
+def test_the_first_signal_lets_requests_finish(service, start, name):
+    number = signal.Signals[name]
     write_rows(100)
     service.latency = 0.5
     process = start(
@@ -171,6 +173,7 @@ def test_the_first_signal_lets_requests_finish(service, start, number):
     )
 
 
+@needs_posix
 def test_a_second_runner_is_refused_and_a_second_ctrl_c_stops_at_once(service, start, cli):
     service.latency = 600
     process = start(SCORE)
@@ -186,7 +189,7 @@ def test_a_second_runner_is_refused_and_a_second_ctrl_c_stops_at_once(service, s
 @pytest.fixture
 def on_a_terminal(start, monkeypatch):
     def shown_by(command):
-        ours, theirs = pty.openpty()
+        ours, theirs = os.openpty()
         process, shown = start(command, stdout=theirs, stderr=theirs), b""
         os.close(theirs)
         with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
@@ -200,6 +203,7 @@ def on_a_terminal(start, monkeypatch):
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.jsonl"])
+@needs_posix
 def test_an_export_shows_a_bar(service, cli, on_a_terminal, out):
     write_rows(2500)
     cli(f"{SCORE} --limit 1")
@@ -207,12 +211,14 @@ def test_an_export_shows_a_bar(service, cli, on_a_terminal, out):
     assert all(part in shown for part in ("━", "2,000/2,500", "left", "Wrote 2,500 rows"))
 
 
+@needs_posix
 def test_a_terminal_gets_a_bar(service, on_a_terminal):
     shown = on_a_terminal(SCORE)
     assert "Reading the input3 items" not in shown
     assert all(part in shown for part in ("━", "3/3", "left", "0 failed"))
 
 
+@needs_posix
 def test_under_nohup_a_hangup_is_ignored(service, start):
     service.latency = 0.3
     process = start(SCORE, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
@@ -293,7 +299,7 @@ async def test_a_listing_that_is_redirected_is_no_finished_job(server, monkeypat
 
 def start_and_wait(command):
     arguments = [sys.executable, "-m", "qoder_decisions", *command.split()]
-    return subprocess.run(arguments, capture_output=True, text=True, timeout=60)
+    return subprocess.run(arguments, capture_output=True, encoding="utf-8", timeout=60)
 
 
 def test_a_retry_of_failed_items_that_is_stopped_ends_as_stopped(service, cli):

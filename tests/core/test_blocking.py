@@ -10,12 +10,13 @@ import pytest
 import qoder_decisions as qd
 from qoder_decisions import AsyncClient, Client
 
+from ..marks import needs_posix
 from ..support import ASK, ROOT, STATE, Review
 
 
 def python(code):
     command = [sys.executable, "-c", f"from tests.support import *\n{inspect.cleandoc(code)}"]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, cwd=ROOT)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=60, cwd=ROOT)
 
 
 def test_every_verb(service):
@@ -56,6 +57,7 @@ async def test_it_works_under_a_running_loop_as_in_a_notebook(service):
         assert client.create(**ASK).status == "completed"
 
 
+@needs_posix
 def test_forked_workers_use_their_parents_clients_and_none_needs_closing(service):
     result = python("""
         import multiprocessing, warnings
@@ -75,13 +77,13 @@ def test_forked_workers_use_their_parents_clients_and_none_needs_closing(service
 def test_ctrl_c_cancels_the_background_call(service):
     service.latency, service.cancel_on_disconnect = 600, True
     result = python("""
-        import os, signal, threading
+        import signal, threading
         from qoder_decisions import Client
         signal.signal(signal.SIGINT, signal.default_int_handler)
         client = Client()
         def interrupt():
             block_until(lambda: list(client.list()))
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
         threading.Thread(target=interrupt).start()
         try:
             client.create(**ASK)

@@ -90,14 +90,14 @@ async def test_a_file_may_use_any_name_and_start_with_a_bom(tmp_path, emulator, 
     ],
 )
 def test_a_broken_file_is_named_with_its_fault(tmp_path, name, text, said):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_text(text, "utf-8")
     with pytest.raises(InvalidRequestError, match=f"{name}.*{said}"):
         Rubric.from_file(tmp_path / name)
 
 
 def test_a_file_may_have_other_keys_that_hold_no_question(tmp_path):
     notes = {"$schema": "a", "title": "b", "version": 2, "owners": [{"name": "c", "type": "team"}]}
-    (tmp_path / "r.json").write_text(json.dumps(notes | {"questions": [DONE.to_dict()]}))
+    (tmp_path / "r.json").write_text(json.dumps(notes | {"questions": [DONE.to_dict()]}), "utf-8")
     assert Rubric.from_file(tmp_path / "r.json").questions == (DONE,)
 
 

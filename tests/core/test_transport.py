@@ -19,6 +19,7 @@ import qoder_decisions as qd
 from qoder_decisions import AsyncClient, RetryPolicy
 from qoder_decisions._http import transport
 
+from ..marks import needs_posix
 from ..support import ASK, NOWHERE, ROOT, TOKEN, hanging, page, record, replying, until
 
 ONCE = RetryPolicy(max_resends=0)
@@ -102,7 +103,7 @@ async def test_the_cap_leaves_room_for_a_page_of_large_records(server):
 async def test_proxy_variables_are_honoured_and_netrc_is_not(
     server, emulator, monkeypatch, tmp_path
 ):
-    (tmp_path / "netrc").write_text("default login a password b")
+    (tmp_path / "netrc").write_text("default login a password b", "utf-8")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.setenv("HTTP_PROXY", server.url.removeprefix("http://"))
     async with emulator.client() as client:
@@ -287,6 +288,7 @@ async def test_a_refused_connection_says_that_nothing_was_sent():
     assert raised.value.code == "no_connection"
 
 
+@needs_posix
 def test_the_defaults_fit_a_limit_of_64_open_files(service):
     service.latency = 0.05
     code = (

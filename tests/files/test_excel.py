@@ -75,7 +75,7 @@ def test_the_first_sheet_that_shows_or_the_one_that_is_named(workbook):
 
 
 def test_a_cover_sheet_is_not_scored(workbook):
-    with pytest.raises(InputError, match="--sheet 'Notes' or --sheet 'Data'"):
+    with pytest.raises(InputError, match='sheet="Notes" or sheet="Data"'):
         bulk.read_items(workbook(Notes=[["About"], ["May"]], Empty=[], Data=TABLE))
 
 
@@ -124,7 +124,7 @@ def test_only_a_large_sheet_is_believed_about_its_size(workbook, monkeypatch):
     xml = f'<worksheet><dimension ref="A1:Z1048576"/>{cell}</worksheet>'
     replace_parts(path := workbook(a=TABLE), {SHEET: [xml]})
     assert len(list(bulk.read_items(path, header=0))) == 1
-    monkeypatch.setattr("qoder_decisions.bulk._input.excel_limits.MAX_CELLS", 5)
+    monkeypatch.setattr("qoder_decisions.bulk._input.excel_xml.MAX_CELLS", 5)
     with pytest.raises(InputError, match="more than 5 cells"):
         bulk.read_items(path, header=0)
 

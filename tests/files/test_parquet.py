@@ -3,7 +3,6 @@ import sys
 from datetime import date
 from decimal import Decimal
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -33,9 +32,11 @@ def test_values_keep_their_shape(parquet):
 
 
 def test_pandas_index_is_left_out_and_a_pipe_is_read(tmp_path, monkeypatch):
-    data = pd.DataFrame({"text": ["a", "b", "c"]}, index=[5, 1, 2]).to_parquet()
+    table = pa.table({"text": ["a", "b", "c"], "__index_level_0__": [5, 1, 2]})
+    pq.write_table(table, tmp_path / "a.parquet")
+    data = (tmp_path / "a.parquet").read_bytes()
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
-    (tmp_path / "a.csv").write_text("text\na\nb\nc\n")
+    (tmp_path / "a.csv").write_text("text\na\nb\nc\n", "utf-8")
     assert list(bulk.read_items("-")) == list(bulk.read_items(tmp_path / "a.csv"))
 
 
@@ -61,7 +62,7 @@ def test_a_small_file_that_would_fill_the_memory(parquet, rows, said):
 def test_one_huge_text_that_many_rows_share(parquet):
     texts = pa.DictionaryArray.from_arrays([0] * 1000, ["x" * (12 << 20)])
     path = parquet({"a": texts}, compression="zstd", store_schema=False)
-    setup = f"import pandas, pyarrow.parquet as pq; pq.read_metadata({str(path)!r})"
+    setup = f"import pyarrow.parquet as pq; pq.read_table({str(path)!r}, columns=[])"
     assert "row 1: the row is longer" in refusal(f"bulk.read_items({str(path)!r})", setup)
 
 

@@ -18,7 +18,9 @@ from ..support import ASK, NOWHERE, QUICK, Review
 def test_django_serves_each_tenant_from_its_own_account(service, tmp_path, workers):
     service.latency = 0.1
     command = [sys.executable, Path(__file__).with_name("django_site.py"), workers]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    result = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=60
+    )
     assert (result.stdout, result.stderr) == ("20 20\n", "")
 
 

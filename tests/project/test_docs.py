@@ -27,10 +27,10 @@ async def test_a_pages_code_runs_and_its_links_lead_somewhere(page, service, tmp
     monkeypatch.setenv("QODER_SA_KEY", "key")
     service.add_session("sess_1")
     service.answers = {"resolved": True, "completion": 1}
-    text, names = page.read_text(), {"__name__": "__main__"}
+    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
     for language, name, code in BLOCK.findall(text):
         if name:
-            (tmp_path / name).write_text(code)
+            (tmp_path / name).write_text(code, "utf-8")
         if language == "python" and name.startswith("test_"):
             process = await asyncio.create_subprocess_exec(sys.executable, "-m", "pytest", name)
             assert await process.wait() == 0
@@ -59,7 +59,7 @@ async def test_the_opentelemetry_example_gives_spans_and_metrics(service, monkey
     monkeypatch.setattr("opentelemetry.trace.get_tracer", tracers.get_tracer)
     monkeypatch.setattr("opentelemetry.metrics.get_meter", MeterProvider([reader]).get_meter)
     service.inject("decision_timeout")
-    [(_, _, code), *_] = BLOCK.findall((ROOT / "docs" / "monitoring.md").read_text())
+    [(_, _, code), *_] = BLOCK.findall((ROOT / "docs" / "monitoring.md").read_text("utf-8"))
     await eval(compile(code, "monitoring.md", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {})
     [span] = spans.get_finished_spans()
     assert (span.attributes["outcome"], span.end_time > span.start_time) == ("completed", True)

@@ -66,7 +66,7 @@ def gaps_of_class(cls):
 def test_a_public_name_is_documented(name):
     value = PUBLIC[name]
     assert (gaps_of_class if inspect.isclass(value) else gaps_of_function)(value) == []
-    assert f"::: {name.rpartition('.')[0]}\n" in (ROOT / "docs" / "api.md").read_text()
+    assert f"::: {name.rpartition('.')[0]}\n" in (ROOT / "docs" / "api.md").read_text("utf-8")
 
 
 def test_every_command_and_flag_has_help():

@@ -21,7 +21,7 @@ print(asyncio.run(bulk.run_job(AsyncClient(), rows, questions=rubric, job="a.job
 
 
 def sh(*command, cwd=None):
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=600)
+    result = subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", timeout=600)
     return result.returncode, result.stdout + result.stderr
 
 
@@ -65,10 +65,10 @@ def test_an_install_runs_the_readme_and_a_job(
     ok(find_uv_bin(), "pip", "install", "--python", python, package)
     assert list(tmp_path.glob(".venv/lib/*/site-packages/qoder_decisions/py.typed"))
 
-    blocks = BLOCK.findall((ROOT / "README.md").read_text())
+    blocks = BLOCK.findall((ROOT / "README.md").read_text("utf-8"))
     assert "dec_" in ok(python, "-c", next(code for kind, _, code in blocks if kind == "python"))
     Review.to_file("rubric.json")
-    (tmp_path / "in.txt").write_text("sess_1\nsess_2\n")
+    (tmp_path / "in.txt").write_text("sess_1\nsess_2\n", "utf-8")
     assert ok(python, "-c", JOB) == "2\n"
     if extras:
         assert "30 of 30 completed" in ok(command, "demo", "--keep", "kept")

@@ -69,10 +69,12 @@ def surface():
 
 
 def test_the_public_api_is_as_listed():
-    assert set(surface()) == set((ROOT / "tests/data/public-api.txt").read_text().splitlines())
+    assert set(surface()) == set(
+        (ROOT / "tests/data/public-api.txt").read_text("utf-8").splitlines()
+    )
 
 
 if __name__ == "__main__":  # Adds the new lines: python -m tests.project.test_public_api
     listed = ROOT / "tests/data/public-api.txt"
-    lines = {*listed.read_text().splitlines(), *surface()}
-    listed.write_text("".join(f"{line}\n" for line in sorted(lines)))
+    lines = {*listed.read_text("utf-8").splitlines(), *surface()}
+    listed.write_text("".join(f"{line}\n" for line in sorted(lines)), "utf-8")

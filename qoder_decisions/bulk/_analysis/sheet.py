@@ -11,6 +11,8 @@ from .._answers import LabelReader
 from .._columns import ColumnError, as_text, find_column, from_csv_cell, normalize_name
 from .._errors import InputError
 from .._input.formats import read_table
+from .._input.options import Uncalculated, Unreadable
+from .._safe_write import is_same_file
 from .._store.snapshot import Snapshot
 from . import stamp
 from .stamp import Stamp, short_hash
@@ -19,6 +21,9 @@ ID = "id"
 
 _WHOLE_NUMBER = re.compile(r"\+?(\d+)([.,]0+)?")
 _ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?e\+\d+", re.IGNORECASE)
+_DATE_OR_CUT_NUMBER = re.compile(
+    r"\d{15}0+|\d+[-/. ][^\W\d]{3,4}\.?([-/. ]\d+)?|[^\W\d]{3}[-/. ]\d\d|\d+([-/.]\d+){2}|.*\d月.*"
+)
 
 
 class SheetRow(NamedTuple):
@@ -40,7 +45,7 @@ def column_for(question: str) -> str:
 def read_sheet(path: Path, view: Snapshot, encoding: str = "utf-8") -> list[SheetRow]:
     """A sheet's rows, with each id as the job spells it. Faults raise `InputError`."""
     rows = list(_read_rows(path, view, encoding))
-    if view.input_file and path.resolve() == view.input_file.resolve():
+    if view.input_file and is_same_file(path, view.input_file):
         for name in {name for row in rows for name in row.labels}:
             refuse_if_sent(name, view)
     return _with_job_ids(view, rows)
@@ -61,13 +66,17 @@ def refuse_if_sent(column: str, view: Snapshot) -> None:
 def _read_rows(path: Path, view: Snapshot, encoding: str) -> Iterator[SheetRow]:
     """The rows that have an id."""
     readers = {name: LabelReader(question) for name, question in view.questions.items()}
+    header: list[str] = []
     columns: dict[str, str] = {}
     for place, row in read_table(path, [ID, *map(column_for, view.questions)], encoding):
         cells = {from_csv_cell(column): as_text(cell) for column, cell in row.items()}
         try:
-            if not columns:
-                id_column, columns = _find_columns(cells, readers)
+            if list(cells) != header:  # Each sheet of a workbook has its own.
+                header = list(cells)
+                id_column, columns = _find_columns(cells, readers, needs_labels=not columns)
                 stamp_column = find_column(cells, stamp.COLUMN) or stamp.COLUMN
+            for column in id_column, *columns.values():
+                _check_readable(column, cells[column])
             found = {
                 name: readers[name].read(cells.get(column, "")) for name, column in columns.items()
             }
@@ -95,7 +104,16 @@ def _id_in(cell: str, row_stamp: Stamp | None) -> str:
     return cell.strip()
 
 
-def _find_columns(header: Collection[str], names: Collection[str]) -> tuple[str, dict[str, str]]:
+def _check_readable(column: str, cell: str) -> None:
+    if isinstance(cell, Uncalculated):
+        raise ValueError(f"{column} {Uncalculated.problem}")
+    if isinstance(cell, Unreadable):
+        raise ValueError(f"{column} holds an error such as #N/A")
+
+
+def _find_columns(
+    header: Collection[str], names: Collection[str], *, needs_labels: bool
+) -> tuple[str, dict[str, str]]:
     """The id's column, and the column of each question that has one."""
     id_column = find_column(header, ID)
     columns = {}
@@ -104,7 +122,7 @@ def _find_columns(header: Collection[str], names: Collection[str]) -> tuple[str,
         candidates = [column for column in header if column == name or column not in names]
         if column := find_column(candidates, column_for(name)):
             columns[name] = column
-    if id_column is None or not columns:
+    if id_column is None or (needs_labels and not columns):
         raise ColumnError(
             f"a sheet needs the column {ID}, and one named after a question ({', '.join(names)}). "
             f"This has: {', '.join(header)}"
@@ -160,4 +178,9 @@ def _id_problem(written: str, candidates: list[str]) -> str:
         return f"the id {written!r} could be {' or '.join(map(repr, candidates))}. {advice}"
     if _ROUNDED_NUMBER.fullmatch(written):
         return f"the id {written!r} was rounded by a spreadsheet. {advice}"
+    if _DATE_OR_CUT_NUMBER.fullmatch(written):
+        return (
+            f"the job has no item with the id {written!r}. A spreadsheet may have changed it, "
+            f"into a date or by cutting it to 15 digits. {advice}"
+        )
     return f"the job has no item with the id {written!r}. Is this the sheet of another job?"

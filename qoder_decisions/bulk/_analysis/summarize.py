@@ -103,6 +103,7 @@ def summarize(
             window=window,
             where=selection.where,
             baseline_where=other.where if other else (),
+            copies=view.copies,
         )
 
 

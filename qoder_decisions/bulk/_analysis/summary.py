@@ -327,6 +327,7 @@ class Summary:
         window: The span of time that is covered, or None for the whole job.
         where: The conditions that the items meet.
         baseline_where: The conditions that the baseline's items meet.
+        copies: The rows of the input that only repeat an earlier one. No figure counts them.
     """
 
     coverage: Coverage
@@ -339,3 +340,4 @@ class Summary:
     window: Window | None = None
     where: tuple[str, ...] = ()
     baseline_where: tuple[str, ...] = ()
+    copies: int = 0

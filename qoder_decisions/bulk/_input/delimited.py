@@ -11,10 +11,12 @@ from attrs import evolve, frozen
 
 from .._columns import from_csv_cell
 from .._errors import InputError
-from .header import SAMPLE_ROWS, Header, Record, guess_header, no_header, settle_header
+from .doubts import no_header
+from .header import SAMPLE_ROWS, Header, guess_header, settle_header
 from .options import NumberedRows, ReadOptions, Rows
+from .records import Cells, Record
 from .source import MAX_ROW, Source
-from .tables import Cells, describe, named_rows
+from .tables import describe, named_rows
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
@@ -40,7 +42,10 @@ class _Table:
 
     def rows(self) -> NumberedRows:
         body = self.body()
-        if _COLUMNS_OF_AN_EXPORT.issubset(self.header.columns) and not self.options.as_in_0_1:
+        if (
+            _COLUMNS_OF_AN_EXPORT.issubset(self.header.columns)
+            and self.options.dialect.reads_exports
+        ):
             body = ((line, list(map(from_csv_cell, cells))) for line, cells in body)
         return named_rows(self.source, body, self.header, self.options)
 
@@ -73,7 +78,7 @@ class _Table:
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW + 1))
     table = _find_layout(source, file_format, options)
-    may_guess = options.quotes is None and not options.as_in_0_1
+    may_guess = options.quotes is None and options.dialect.checks_quotes
     if table.separator == "\t" and table.quoted and may_guess:
         table = _settle_quotes(table)
     return Rows(table.rows, _describe(table))
@@ -107,7 +112,7 @@ def _find_layout(source: Source, file_format: str, options: ReadOptions) -> _Tab
 
     spaced = f"{separator} " in sample[header.line - first_line]
     may_be_prose = is_txt and spaced and not guesses[separator].named
-    if may_be_prose and options.header is None and not options.as_in_0_1:
+    if may_be_prose and options.header is None and options.dialect.has_doubts:
         raise no_header(source, header.line)
     return _Table(source, options, header, separator, spaced, quoted)
 

@@ -1,8 +1,9 @@
 """Input files as items."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -12,10 +13,16 @@ from ..._errors import invalid
 from ..._wire.limits import check_whole
 from .._errors import InputError
 from .._items import Item
+from .dialect import AS_IN_0_1, FOR_A_JOB
 from .formats import FORMATS
 from .items import ItemReader
 from .options import ReadOptions
 from .source import Source
+
+_FLAG = re.compile(
+    r"--(header|sheet|quotes|format|encoding|state-columns|id-column|all-rows)"
+    r'(?: (\d+|"[^"]*")| (csv|text|jsonl)\b)?'
+)
 
 
 def read_items(
@@ -39,11 +46,12 @@ def read_items(
     over a text file keeps them, so give a job its input in the same way on every run.
 
     Args:
-        path: A file, a pipe, or "-" for standard input. Text may be packed with gzip.
+        path: A file, a folder of Parquet files, a pipe, or "-" for standard input. Text may
+            be packed with gzip.
         id_column: The column that identifies a row. The default is `id`, if there is one.
         state_columns: The columns to send, in the order for a new job; `a.b` is a nested
             field. The default is all but the id. The others are kept as extra columns.
-        encoding: The encoding of a text file.
+        encoding: The encoding of a text file. UTF-16 is told by its byte-order mark.
         strip_control: Remove terminal codes and control characters from states.
         format: "csv", "tsv", "txt", "json", "jsonl", "xlsx" or "parquet". By default the
             file's name tells, or else its first bytes.
@@ -77,7 +85,8 @@ def read_items(
         quotes=quotes,
         all_rows=all_rows,
     )
-    return InputFile(Source(Path(path), encoding), options)
+    with _in_pythons_words():
+        return InputFile(Source(Path(path), encoding), options)
 
 
 class InputFile:
@@ -104,7 +113,8 @@ class InputFile:
             self.description = str(refusal)
 
     def __iter__(self) -> Iterator[Item]:
-        yield from self._checked_reader()
+        with _in_pythons_words():
+            yield from self._checked_reader()
 
     @property
     def _path(self) -> Path | None:
@@ -120,13 +130,14 @@ class InputFile:
         """This input, as a job that began in the format `first_format` must read it."""
         options = self._options
         if first_format == 1:
-            options = evolve(options, as_in_0_1=True, for_new_job=False)
+            options = evolve(options, dialect=AS_IN_0_1)
         elif self._source.is_text:
-            options = evolve(options, for_new_job=True)
+            options = evolve(options, dialect=FOR_A_JOB)
         file = self
-        if options != self._options:
-            file = InputFile(self._source, options)
-        file._checked_reader()
+        with _in_pythons_words():
+            if options != self._options:
+                file = InputFile(self._source, options)
+            file._checked_reader()
         return file
 
     def _checked_reader(self) -> ItemReader:
@@ -135,8 +146,26 @@ class InputFile:
         return self._reader
 
     def _was_read_by_0_1(self) -> bool:
-        if self._source.is_text and not self._options.as_in_0_1:
+        if self._source.is_text and self._options.dialect != AS_IN_0_1:
             with suppress(InputError):
-                ItemReader(self._source, evolve(self._options, as_in_0_1=True))
+                ItemReader(self._source, evolve(self._options, dialect=AS_IN_0_1))
                 return True
         return False
+
+
+@contextmanager
+def _in_pythons_words() -> Iterator[None]:
+    """Name arguments in place of flags. The command line shows the first error, its context."""
+
+    def argument(flag: re.Match[str]) -> str:
+        name, value, word = flag.groups(default="")
+        if word:
+            value = f'"{word}"'
+        elif name == "all-rows":
+            value = "True"
+        return f"{name.replace('-', '_')}={value}"
+
+    try:
+        yield
+    except InputError as error:
+        raise InputError(_FLAG.sub(argument, error.message)) from None

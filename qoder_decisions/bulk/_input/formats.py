@@ -3,9 +3,13 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+from attrs import evolve
+
+from .._columns import columns_named
 from .._errors import InputError
 from .options import ReadOptions, Rows
 from .source import Source
@@ -31,7 +35,9 @@ def open_rows(source: Source, options: ReadOptions) -> Rows:
     """Open a source by its format, by its name, or else by its first bytes."""
     suffix = source.suffix.removeprefix(".")
     file_format = options.format or _OTHER_SUFFIXES.get(suffix, suffix)
-    if not file_format:
+    if source.is_folder:
+        reader = "parquet"
+    elif not file_format:
         reader = _reader_by_content(source, options)
     elif file_format in _READERS:
         reader = _READERS[file_format]
@@ -55,16 +61,33 @@ def open_rows(source: Source, options: ReadOptions) -> Rows:
 def read_table(
     path: str | os.PathLike[str], known: Sequence[str] = (), encoding: str = "utf-8"
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yield a table's rows, each with its place. A `known` name marks the header."""
+    """Yield a table's rows, each with its place. A `known` name marks the header.
+
+    A workbook's other sheets follow, if they have the first known name and one more.
+    """
     source = Source(Path(path), encoding)
     suffix = source.suffix.removeprefix(".")
     if _OTHER_SUFFIXES.get(suffix, suffix) not in ("", *FORMATS):
         raise InputError(f"{source.name}: save it as .xlsx or .csv, and name that file.")
-    rows = open_rows(source, ReadOptions(state_columns=tuple(known), all_rows=True))
+    options = ReadOptions(state_columns=tuple(known), all_rows=True)
+    rows = open_rows(source, options)
     for line, row in rows.read():
         if not isinstance(row, dict):
             raise source.error(line, "this is not a row of a table")
         yield source.place(line), row
+    for name in rows.other_sheets if known else ():
+        if other := _sheet_with(source, evolve(options, sheet=name), known):
+            yield from ((f"{source.place(line)} of {name!r}", row) for line, row in other.read())
+
+
+def _sheet_with(source: Source, options: ReadOptions, known: Sequence[str]) -> Rows | None:
+    with suppress(InputError):  # It is no table, as a sheet of notes is not.
+        rows = open_rows(source, options)
+        _, first_row = next(rows.read(), (0, {}))
+        has_first, *has_others = (columns_named(first_row, name) for name in known)
+        if has_first and any(has_others):
+            return rows
+    return None
 
 
 def _reader_by_content(source: Source, options: ReadOptions) -> str:
@@ -72,7 +95,7 @@ def _reader_by_content(source: Source, options: ReadOptions) -> str:
         return "excel"
     if source.start().startswith(b"PAR1\x15"):
         return "parquet"
-    if options.as_in_0_1 and source.path:
+    if not options.dialect.finds_json and source.path:
         return "delimited"
     if _JSON_START.match(source.first_text()):
         return "json_rows"

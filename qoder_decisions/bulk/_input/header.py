@@ -1,14 +1,14 @@
-"""Finding a table's header among its first rows, and refusing when there is real doubt."""
+"""Finding a table's header among its first rows."""
 
 import re
 from collections.abc import Collection
-from typing import NamedTuple
 
 from attrs import frozen
 
 from .._columns import normalize_name
-from .._errors import InputError
+from .doubts import doubt_header, doubt_layout
 from .options import ReadOptions
+from .records import SENTENCE, Guess, Record, column_of, looks_like_row
 from .source import Source
 
 SAMPLE_ROWS = 40
@@ -17,49 +17,6 @@ POSSIBLE_ID = re.compile(r"[A-Za-z0-9][\w.:-]*(?<![.:])", re.ASCII)
 """One word that could be a Session's id. A sentence in Chinese has no spaces either."""
 
 _TITLE_ROWS = 10
-_SENTENCE = re.compile(r"\s\S+\s+\S+\.$|[!。！]$")
-_LONG_TEXT = re.compile(r"\S(\s+\S+){3}|[\u0e00-\u0e7f\u3040-\u9fff，]{7}|[?？]$")
-_DIGITS = re.compile(r"\d+")
-_YEAR = re.compile(r"(19|20)\d\d")
-_QUESTION = re.compile(r"[?？]$")
-_USUAL_NAME = re.compile(
-    r"message|text|content|body|subject|title|name|comment|note|description|feedback"
-    r"|question|answer|reply|prompt|response|input|output"
-    # Content, description, details, note, name.
-    r"|\w*([内內]容|描述|[详詳]情|备注|備註|名[称稱])",
-    re.IGNORECASE,
-)
-_ID_LENGTH = 8
-
-
-class Record(NamedTuple):
-    """A row that is not empty, from its first `line` to its last, `end`."""
-
-    line: int
-    end: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell.strip() for cell in self.cells if cell.strip()]
-
-    def touches(self, below: "Record") -> bool:
-        """Whether no empty line lies between the two."""
-        return self.end + 1 == below.line
-
-
-class Guess(NamedTuple):
-    """Where the header seems to be.
-
-    Attributes:
-        named: Whether it holds a name that we look for, such as `id`.
-        fit: The share of the rows under it that are as wide. It is 0 for one column.
-        position: Its place among the records.
-    """
-
-    named: bool
-    fit: float
-    position: int
 
 
 @frozen
@@ -114,9 +71,9 @@ def settle_header(
         return Header(["session_id"], None, records[start].line)
 
     header = _header_from(source, records[guess.position])
-    _refuse_by_layout(source, records, guess, is_txt)
-    if not options.as_in_0_1:
-        _refuse_by_content(source, records, guess)
+    doubt_layout(source, records, guess, is_txt)
+    if options.dialect.has_doubts:
+        doubt_header(source, records, guess)
     return header
 
 
@@ -152,7 +109,7 @@ def _find_named(records: list[Record], among: int, options: ReadOptions) -> int 
     wanted = {normalize_name(name) for name in options.state_columns}
     known = {normalize_name("session_id"), normalize_name(options.id_column or "id"), *wanted}
     searches = [wanted, known]  # A title may well hold "ID", but hardly a state column's name.
-    if options.as_in_0_1:
+    if not options.dialect.checks_header:
         searches = [known]
     for names in searches:
         for index in range(among):
@@ -174,7 +131,7 @@ def _names_columns(
             return True
         if column and _most_filled_above(records, index) >= len(cells):
             continue
-        if options.as_in_0_1 or not _is_id_a_value(records, index, column):
+        if not options.dialect.checks_header or not _is_id_a_value(records, index, column):
             return True
     return False
 
@@ -192,15 +149,15 @@ def _is_id_a_value(records: list[Record], index: int, column: int) -> bool:
     """Whether its record looks like a row, or its column holds other codes of two letters."""
     record, below = records[index], records[index + 1 :]
     if index == 0:
-        if record.cells[column] != "ID" or not any(map(_SENTENCE.search, record.filled)):
+        if record.cells[column] != "ID" or not any(map(SENTENCE.search, record.filled)):
             return False
-        return all(map(_is_code, _column(below, column)))
-    if _looks_like_row(record, below):
+        return all(map(_is_code, column_of(below, column)))
+    if looks_like_row(record, below):
         return True
     # With no row above that could be the header, this one is it.
     if len(records[0].filled) < len(record.filled) - 1 or len(records[index - 1].filled) < 2:
         return False
-    others = _column([*records[1:index], *below], column)
+    others = column_of([*records[1:index], *below], column)
     return bool(others) and all(map(_is_code, others))
 
 
@@ -238,125 +195,7 @@ def _start_of_ids(records: list[Record], any_word: bool, options: ReadOptions) -
         words = [other.filled[0] for other in rest]
         if words[1:] and all(map(SESSION_ID.fullmatch, words[1:])):
             return start + 1
-        if options.as_in_0_1 or (start == 0 and all(map(POSSIBLE_ID.fullmatch, words))):
+        look_like_ids = start == 0 and all(map(POSSIBLE_ID.fullmatch, words))
+        if look_like_ids or not options.dialect.checks_session_ids:
             return start
     return None
-
-
-def _refuse_by_layout(source: Source, records: list[Record], guess: Guess, is_txt: bool) -> None:
-    """Refuse a header that starts with a number, is one phrase, or has a row right above it."""
-    header, below = records[guess.position], records[guess.position + 1 :]
-    first, *others = header.filled
-    if not guess.named:
-        if others and first.isdecimal() and not others[0].isdecimal():
-            raise no_header(source, header.line)
-        set_apart = below and not header.touches(below[0])
-        if not others and " " in first and (set_apart or is_txt):
-            raise source.error(
-                header.line,
-                "this may be a header, a title or a row. "
-                "Name the header's line with --header, or pass --header 0 if there is none",
-            )
-    if guess.position and not _is_title(records[guess.position - 1], header, guess.named):
-        raise _header_or_title(source, records[guess.position - 1], header)
-
-
-def _is_title(above: Record, header: Record, named: bool) -> bool:
-    if not above.touches(header):
-        return True
-    if named:
-        return len(above.filled) < len(header.filled) or len(header.filled) == 1
-    return len(above.cells) == len(header.cells)  # A spreadsheet pads its title with separators.
-
-
-def _refuse_by_content(source: Source, records: list[Record], guess: Guess) -> None:
-    """Refuse a header that looks like a row, or like a title above the real header."""
-    header, below = records[guess.position], records[guess.position + 1 :]
-    if below and _looks_like_title(header, below):
-        raise _header_or_title(source, header, below[0])
-    if not guess.named and _looks_like_row(header, below):
-        raise no_header(source, header.line)
-
-
-def _looks_like_title(record: Record, below: list[Record]) -> bool:
-    """Whether only names come next, and it holds a number or is set apart from a table."""
-    if not _has_only_names(below[0]):
-        return False
-    if any(cell[0].isdecimal() for cell in record.filled[1:]):
-        return not _has_numbers_as_names(record, below[0])
-    if record.touches(below[0]) or len(below) == 1:
-        return False
-    if normalize_name(record.filled[0]) == "id" and _has_only_names(record):
-        return False
-    return below[0].touches(below[1]) and not _has_only_names(below[1])
-
-
-def _has_numbers_as_names(record: Record, below: Record) -> bool:
-    """Whether it is a header such as `id,1st,2nd` or `company,2023,2024`."""
-    if not record.touches(below) or len(record.filled) < max(len(below.filled), 3):
-        return False
-    first, *others = record.filled
-    years = list(filter(_YEAR.fullmatch, others))
-    return normalize_name(first) == "id" or len(years) > 1
-
-
-def _has_only_names(record: Record) -> bool:
-    patterns = _DIGITS, _SENTENCE, _LONG_TEXT
-    return not any(pattern.search(cell) for cell in record.filled for pattern in patterns)
-
-
-def _looks_like_row(record: Record, below: list[Record]) -> bool:
-    """Whether it holds a sentence, only long text, or a value like those under it."""
-    if all(map(_USUAL_NAME.fullmatch, record.filled)) or _is_survey(record, below):
-        return False
-    if any(map(_SENTENCE.search, record.filled)) or all(map(_LONG_TEXT.search, record.filled)):
-        return True
-    if len(record.cells) == 1:
-        return False
-    rows = [other for other in below if other.cells != record.cells]
-    return any(
-        _is_one_of(cell.strip(), _column(rows, index)) for index, cell in enumerate(record.cells)
-    )
-
-
-def _is_survey(record: Record, below: list[Record]) -> bool:
-    """Whether it holds only questions, and the rows under it hold answers."""
-    if not below or not all(map(_QUESTION.search, record.filled)):
-        return False
-    if len(record.filled) > 1:
-        return not all(map(_QUESTION.search, below[0].filled))
-    # One question above sentences may well be the first of a list of messages.
-    answers = _column(below, 0)
-    return not any(_SENTENCE.search(cell) or _LONG_TEXT.search(cell) for cell in answers)
-
-
-def _is_one_of(cell: str, values: list[str]) -> bool:
-    """Whether the values include the cell, or all have its form, as T-1 and T-20 do."""
-    if cell in values:
-        return not _USUAL_NAME.fullmatch(cell)
-    if not values or not _DIGITS.search(cell):
-        return False
-    if len(cell) >= _ID_LENGTH and all(len(value) == len(cell) for value in values):
-        return True
-    return len({_DIGITS.sub("0", value) for value in [cell, *values]}) == 1
-
-
-def _column(records: list[Record], index: int) -> list[str]:
-    cells = [record.cells[index].strip() for record in records if index < len(record.cells)]
-    return list(filter(None, cells))
-
-
-def no_header(source: Source, line: int) -> InputError:
-    return source.error(
-        line,
-        "this looks like a row, not a header. Pass --header 0 if there is no header, "
-        f"or --header {line} if this is it",
-    )
-
-
-def _header_or_title(source: Source, upper: Record, lower: Record) -> InputError:
-    return source.error(
-        upper.line,
-        f"this may be the header, or a title above the header on {source.unit} {lower.line}. "
-        f"Say which line is the header: --header {upper.line} or --header {lower.line}",
-    )

@@ -3,11 +3,13 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import islice
 from typing import Any
 
+from ..._calls.hooks import log
 from ..._errors import InvalidRequestError
 from ..._wire.encoding import strip_control
 from .._columns import (
@@ -24,13 +26,16 @@ from .._items import Item
 from .._keys import content_id
 from .formats import open_rows
 from .header import POSSIBLE_ID, SESSION_ID
-from .options import NumberedRows, ReadOptions
+from .json_rows import MESSAGES, is_message, keeps_nan_in_extras
+from .options import NumberedRows, ReadOptions, Uncalculated, Unreadable
 from .source import Source
 
 Row = Mapping[str, Any]
 
 _PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")
 _ROWS_TO_FIND_A_SESSION = 1000
+_BLANK_STATES = "nothing is left to judge in {:,} of the rows. They are paid for all the same"
+_ERROR_CELLS = "an error such as #N/A stands in {:,} of the judged cells, which are sent blank"
 _encode_sorted = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
@@ -50,6 +55,8 @@ class ItemReader:
         self._named = [*options.state_columns, *filter(None, [options.id_column])]
         self._has_paths = any("." in name for name in self._named)
         self._is_flat_table = self._rows.same_columns and not self._has_paths
+        self._has_nan = keeps_nan_in_extras(options) and not self._rows.same_columns
+        self._has_warned = False
         self.state_columns: list[str] | None = None
         self.description = f"{source.name} has no rows."
         with closing(self._read()) as rows:
@@ -71,18 +78,33 @@ class ItemReader:
         self.description = self._describe(first, roles, state)
 
     def __iter__(self) -> Iterator[Item]:
-        names = None
+        names, counts = None, Counter[str]()
+        blank_states = 0
         for line, row in self._read():
             try:
                 if tuple(row) != names:  # Most rows have the columns of the one before.
                     names = tuple(row)
                     roles = self._roles(row)
-                yield self._item(row, roles, line)
+                if self._rows.has_unreadable and not _check_cells(row, roles, counts):
+                    continue
+                item = self._item(row, roles, line)
+                blank_states += _is_blank(item.state)
+                yield item
             except ColumnError as error:
                 raise self._source.error(line, error) from None
             except (InvalidRequestError, RecursionError):
                 problem = "the row is nested too deeply, or its keys clash once they are cleaned"
                 raise self._source.error(line, problem) from None
+        counts[_BLANK_STATES] = blank_states
+        self._warn(counts)
+
+    def _warn(self, counts: Counter[str]) -> None:
+        """Once, after the last row. A job reads all rows before it sends any."""
+        if not self._has_warned:
+            self._has_warned = True
+            found = [problem.format(count) for problem, count in counts.items() if count]
+            for warning in *self._rows.warnings, *found:
+                log.warning("%s: %s.", self._source.name, warning)
 
     def _read(self) -> NumberedRows:
         if self._is_flat_table:
@@ -91,6 +113,8 @@ class ItemReader:
 
     def _read_as_flat_rows(self) -> NumberedRows:
         for line, row in self._rows.read():
+            if isinstance(row, list) and row and all(map(is_message, row)):
+                row = {MESSAGES: row}
             if not isinstance(row, dict):
                 row = self._as_session(row, line)
             elif self._has_paths:
@@ -100,7 +124,7 @@ class ItemReader:
     def _as_session(self, value: object, line: int) -> Row:
         if isinstance(value, str) and len(value.split()) < 2:
             word = value.strip()
-            if self._options.as_in_0_1 or not word or _may_be_session(word):
+            if not (self._options.dialect.checks_session_ids and word) or _may_be_session(word):
                 return {"session_id": value}
         problem = """a row must be an object, such as {"text": …}, or a Session's id"""
         raise self._source.error(line, problem)
@@ -108,7 +132,7 @@ class ItemReader:
     def _item(self, row: Row, roles: Roles, line: int) -> Item:
         item_id = state = session_id = None
         extra_columns = {name: row[name] for name in roles.extra}
-        if self._options.keeps_extra_nan and not self._rows.same_columns:
+        if self._has_nan:
             row = _nan_as_null(row)
         if roles.id is not None:
             item_id = id_in_file(row[roles.id], roles.id)
@@ -152,7 +176,7 @@ class ItemReader:
 
     def _is_index(self, name: str) -> bool:
         """Row numbers from pandas change when a row is added, so they are left out."""
-        if self._source.is_text and not self._options.for_new_job:
+        if self._source.is_text and not self._options.dialect.drops_index_columns:
             return False
         if not _PANDAS_INDEX.fullmatch(name):
             return False
@@ -164,7 +188,7 @@ class ItemReader:
         if column is None:
             return False
         options = self._options
-        if options.as_in_0_1 and not options.state_columns:
+        if not (options.dialect.checks_session_ids or options.state_columns):
             return True
         with closing(self._read()) as rows:
             for _, row in islice(rows, _ROWS_TO_FIND_A_SESSION):
@@ -219,6 +243,24 @@ class ItemReader:
             if _is_session(value) and not self._are_sessions:
                 description += f" To judge the Sessions in {name}, rename it session_id."
         return description
+
+
+def _check_cells(row: Row, roles: Roles, counts: Counter[str]) -> bool:
+    """Refuse or count the judged cells that cannot be read. Return whether the row has data."""
+    for name in filter(None, [roles.id, roles.session, *roles.state]):
+        if isinstance(row[name], Uncalculated):
+            raise ColumnError(f"{name} {Uncalculated.problem}")
+        counts[_ERROR_CELLS] += isinstance(row[name], Unreadable)
+    return any(map(str.strip, row.values()))
+
+
+def _is_blank(state: Any) -> bool:
+    if state is None:  # It is a Session.
+        return False
+    for value in state.values():
+        if value is not None and not (isinstance(value, str) and not value.strip()):
+            return False
+    return True
 
 
 def _is_session(value: object) -> bool:

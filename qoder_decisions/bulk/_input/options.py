@@ -1,22 +1,16 @@
 """What a format's reader is given, and what it gives back."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, Literal
 
 from attrs import frozen
 
+from .dialect import FOR_OTHER_CODE, Dialect
+
 
 @frozen(kw_only=True)
 class ReadOptions:
-    """The arguments of `read_items`, and two more.
-
-    Attributes:
-        as_in_0_1: Read as release 0.1 did, faults included. A job that began then must
-            find the same ids and bytes, or it would pay for its rows again.
-        for_new_job: Leave out pandas' index columns, and read NaN in an extra column as
-            null. Both change items that 0.1 read well, and other callers may be resuming
-            work that it began.
-    """
+    """The arguments of `read_items`, and the dialect to read in."""
 
     id_column: str | None = None
     state_columns: tuple[str, ...] = ()
@@ -26,13 +20,20 @@ class ReadOptions:
     sheet: str | None = None
     quotes: Literal["csv", "text"] | None = None
     all_rows: bool = False
-    as_in_0_1: bool = False
-    for_new_job: bool = False
+    dialect: Dialect = FOR_OTHER_CODE
 
-    @property
-    def keeps_extra_nan(self) -> bool:
-        """Whether NaN stays in the extra columns, which are hashed into a row's id."""
-        return bool(self.state_columns) and not (self.for_new_job or self.as_in_0_1)
+
+class Unreadable(str):
+    """A workbook's cell whose text is not what a person sees there. It matters if it is judged."""
+
+
+class Uncalculated(Unreadable):
+    """A formula with no saved value, or with a writer's stand-in for one."""
+
+    problem = (
+        "is a formula that was never calculated. Open the workbook in a spreadsheet, and save it. "
+        "If it is meant as text, format the cell as text, or save the table as .csv"
+    )
 
 
 NumberedRows = Generator[tuple[int, Any], None, None]
@@ -46,8 +47,14 @@ class Rows:
         read: Yields each row with its line, from the first row on every call.
         description: How the source is read, such as "JSON Lines".
         same_columns: Whether all rows have the same columns, as in a table.
+        warnings: What a person should know of it.
+        has_unreadable: Whether some cell is `Unreadable`.
+        other_sheets: The names of a workbook's other sheets, if none was asked for.
     """
 
     read: Callable[[], NumberedRows]
     description: str
     same_columns: bool = True
+    warnings: Sequence[str] = ()
+    has_unreadable: bool = False
+    other_sheets: Sequence[str] = ()

@@ -1,18 +1,20 @@
-"""Rows from Parquet, a few at a time, with lists and structs kept as such."""
+"""Rows from a Parquet file or a folder of them, a few at a time."""
 
-import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date, time, timedelta
-from decimal import Decimal
-from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Any
-from uuid import UUID
+from urllib.parse import unquote
+from zoneinfo import ZoneInfoNotFoundError
 
 from ..._extras import needs_extra
+from .._columns import columns_named
 from .._errors import InputError
 from .options import NumberedRows, ReadOptions, Rows
+from .parquet_values import Reading, reading_of
 from .source import MAX_ROW, Source
 
 with needs_extra("parquet"):
@@ -22,30 +24,71 @@ with needs_extra("parquet"):
 _BATCH_ROWS = 16
 _USUAL_RATIO = 50
 _BUFFER_BYTES = 1 << 16
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_ZERO_DECIMALS = re.compile(r"\.0+$")
 
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     source.unit = "row"
+    if not source.is_folder:
+        batch_rows = _check(source)
+        return Rows(lambda: _numbered(_read(source, batch_rows, options)), "Parquet")
+    folder = Path(source.name)
+    paths = sorted(_files_in(folder), key=lambda path: path.parts)
+    if not paths:
+        raise InputError(f"{source.name} is a folder, and has no Parquet files.")
+
+    def read_all() -> Iterator[dict[str, Any]]:
+        for path in paths:
+            part = Source(folder / path, source.encoding)
+            part.unit, from_folders = source.unit, _columns_in(path)
+            for row in _read(part, _check(part), options):
+                yield row | {name: from_folders[name] for name in from_folders if name not in row}
+
+    return Rows(lambda: _numbered(read_all()), "a folder of Parquet files")
+
+
+def _numbered(rows: Iterator[dict[str, Any]]) -> NumberedRows:
+    yield from enumerate(rows, 1)
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """As in Spark and Hive, a name that starts with `_` or `.` holds no rows."""
+    for path in folder.rglob("*"):
+        relative = path.relative_to(folder)
+        if path.is_file() and not any(name.startswith(("_", ".")) for name in relative.parts):
+            yield relative
+
+
+def _columns_in(path: Path) -> dict[str, str | None]:
+    """The columns that folders such as `agent=legacy` stand for. Their values stay text."""
+    pairs = (name.split("=", 1) for name in path.parent.parts if "=" in name)
+    return {unquote(key): None if value == _NO_VALUE else unquote(value) for key, value in pairs}
+
+
+def _check(source: Source) -> int:
+    """Refuse a file past the limits, and return how many rows to read at a time."""
     with _open(source) as file:
         size = _checked_size(source, file.metadata)
         for name, times in Counter(file.schema_arrow.names).items():
             if times > 1:
                 raise InputError(f"{source.name}: the column {name!r} appears twice.")
-    batch_rows = _BATCH_ROWS
     if size > max(MAX_ROW, _USUAL_RATIO * source.packed_size()):
-        # It may store one huge text for many rows, and a batch would hold a copy for each.
-        batch_rows = 1
-    return Rows(partial(_read, source, batch_rows), "Parquet")
+        return 1  # It may store one huge text for many rows, and a batch would copy it for each.
+    return _BATCH_ROWS
 
 
 @contextmanager
 def _open(source: Source) -> Iterator[Any]:
     with source.open() as file:
         try:
-            yield pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            # In nanoseconds, Spark's old timestamps would wrap round after the year 2262.
+            yield pq.ParquetFile(
+                file, buffer_size=_BUFFER_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            )
         except InputError:
             raise
-        except (pa.ArrowException, ValueError, OverflowError) as error:
+        except (pa.ArrowException, ValueError, ZoneInfoNotFoundError) as error:
             raise InputError(f"{source.name} cannot be read as Parquet: {error}") from None
 
 
@@ -67,31 +110,37 @@ def _checked_size(source: Source, metadata: Any) -> int:
     return size
 
 
-def _read(source: Source, batch_rows: int) -> NumberedRows:
-    number = 0
+def _read(source: Source, batch_rows: int, options: ReadOptions) -> Iterator[dict[str, Any]]:
+    rows_before, id_name = 0, options.id_column or "id"
     with _open(source) as file:
+        schema = file.schema_arrow
+        readings = [reading_of(column.type) for column in schema]
+        indexes = _indexes_named(schema, [id_name, *options.state_columns])
+        decimals = [column.name for column in schema if pa.types.is_decimal(column.type)]
+        decimal_ids = columns_named(decimals, id_name)
         for batch in file.iter_batches(batch_rows, use_threads=False):
             if batch.nbytes > MAX_ROW:
                 for index in range(batch.num_rows):
                     if batch.slice(index, 1).nbytes > MAX_ROW:
-                        raise source.too_long(number + index + 1)
-            for row in batch.to_pylist():
-                number += 1
-                yield number, _plain(row)
+                        raise source.too_long(rows_before + index + 1)
+            rows_before += batch.num_rows
+            columns = map(Reading.values, readings, batch.columns)
+            names = batch.schema.names
+            for cells in zip(*columns, strict=True):
+                row = dict(zip(names, cells, strict=True))
+                for name, numbers in indexes.items():
+                    row[name] = next(numbers)
+                for name in decimal_ids:
+                    row[name] = row[name] and _ZERO_DECIMALS.sub("", row[name])
+                yield row
 
 
-def _plain(value: Any) -> Any:
-    """A value as JSON would hold it."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, dict):
-        return {name: _plain(field) for name, field in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, float) and math.isnan(value):
-        return None
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, Decimal | UUID | timedelta):
-        return str(value)
-    return value
+def _indexes_named(schema: Any, wanted: list[str]) -> dict[str, Iterator[int]]:
+    """pandas keeps an index of evenly spaced numbers in the file's metadata alone."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    return {
+        index["name"]: count(index["start"], index["step"])
+        for index in indexes
+        if isinstance(index, dict) and isinstance(index["name"], str)
+        if columns_named(wanted, index["name"]) and index["name"] not in schema.names
+    }

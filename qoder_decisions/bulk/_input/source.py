@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import re
 import sys
 import weakref
@@ -31,6 +32,7 @@ class Source:
     Attributes:
         name: What messages call it.
         path: The file, or None for a pipe.
+        is_folder: Whether it is a folder of Parquet files, and has no bytes of its own.
         suffix: The end of its name in lower case, not counting `.gz`.
         encoding: The encoding of its text.
         unit: What its rows are counted in: "line" or "row".
@@ -44,6 +46,9 @@ class Source:
         self.unit = "line"
         self._pipe: _Pipe | None = None
         self._is_gzip = False
+        self.is_folder = self.name != "-" and path.is_dir()
+        if self.is_folder:
+            return
         with self._translate_errors():
             if self.name == "-":
                 self.name = "standard input"
@@ -56,6 +61,8 @@ class Source:
             self._check_gzip()
         elif path.suffix.lower() == ".gz":
             raise InputError(f"{self.name} is not a gzip file. If it is plain text, rename it.")
+        if encoding == "utf-8":  # A byte-order mark may say otherwise.
+            self.encoding = json.detect_encoding(self.start()).removesuffix("-sig")
 
     @property
     def is_text(self) -> bool:

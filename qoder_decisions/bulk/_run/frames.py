@@ -6,8 +6,6 @@ from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
-from attrs import frozen
-
 from ..._client import AsyncClient
 from ..._errors import code_of, invalid, kind_of
 from ..._portal import Portal
@@ -71,7 +69,7 @@ def score_frame(
 
     if not isinstance(frame, pd.DataFrame):
         raise invalid("frame", "must be a pandas DataFrame; for Dask, see integrations.dask")
-    scorer = FrameScorer.of(
+    scorer = FrameScorer(
         list(frame.columns),
         questions=questions,
         run_id=run_id,
@@ -84,22 +82,11 @@ def score_frame(
     return scorer.check_and_score(frame)
 
 
-@frozen(repr=False)
 class FrameScorer:
-    """Scores frames that have the same columns. Its repr hides `client`, which may hold a token."""
+    """Scores frames whose columns have these `names`. The other arguments are `score_frame`'s."""
 
-    questions: dict[str, Question[Any]]
-    run_id: str
-    client: Callable[[], AsyncClient]
-    id_column: str | None
-    session_column: str | None
-    state_columns: list[str]
-    concurrency: int
-    max_rate: float | None
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         names: list[str],
         *,
         questions: Questions,
@@ -109,8 +96,7 @@ class FrameScorer:
         state_columns: Sequence[str] | None,
         concurrency: int,
         max_rate: float | None,
-    ) -> "FrameScorer":
-        """Check the arguments of `score_frame` against the `names` of a frame's columns."""
+    ) -> None:
         asked = named_questions(prepare_questions(questions))
         if not isinstance(run_id, str) or not run_id:
             raise invalid("run_id", "must be text that is not empty")
@@ -136,7 +122,9 @@ class FrameScorer:
         for name in wanted:
             if not _is_nested(name, names):
                 _column(names, name)
-        return cls(asked, run_id, client, id_column, session_column, wanted, concurrency, max_rate)
+        self.questions, self.client = asked, client
+        self.id_column, self.session_column, self.state_columns = id_column, session_column, wanted
+        self._stream = partial(stream, run_id=run_id, concurrency=concurrency, max_rate=max_rate)
 
     def nested_fields(self, names: list[str]) -> list[str]:
         """The state columns that are fields inside the columns with these `names`."""
@@ -171,13 +159,10 @@ class FrameScorer:
         unsent: dict[str, Any] = {}  # Filled by an error that every other row would get too.
         async with (
             self.client() as client,
-            stream(
+            self._stream(
                 client,
                 takewhile(lambda _: not unsent, self._items(frame)),
                 questions=self.questions.values(),
-                run_id=self.run_id,
-                concurrency=self.concurrency,
-                max_rate=self.max_rate,
             ) as outcomes,
         ):
             async for outcome in outcomes:

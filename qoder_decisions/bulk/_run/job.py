@@ -28,7 +28,7 @@ _ALL_NEW = (
     "No row of this input has an answer in %s, so every row is paid for. "
     "If these are the same rows as before, stop, and read them in the same way as before."
 )
-IGNORED_RUN_ID = (
+_IGNORED_RUN_ID = (
     "%s was made without this run id, so the id has no effect. "
     "If the file is lost, its items are paid for again. To use the id, name a new job file."
 )
@@ -107,7 +107,7 @@ async def run_job(
     try:
         await call(store.open, prepared, client.base_url, run_id)
         if run_id is not None and run_id != store.salt:
-            log.warning(IGNORED_RUN_ID, job)
+            log.warning(_IGNORED_RUN_ID, job)
         loader = Loader(store_thread, async_side(client), seconds, progress)
         await loader.load(items, keep_earlier=keep_earlier)
         await call(store.roster.draw_sample, sample, store.salt, keep_earlier)

@@ -48,6 +48,8 @@ class Loader:
         if keep_earlier:
             sources = self._with_sessions(sources, await self._call(roster.busy))
         await self._add(sources)
+        if not isinstance(items, Paginator):
+            await self._call(self._store.set_copies, self._progress.repeated)
         await self._call(roster.set_busy, self._busy)
         unknown = {str(status) for status in self._busy.values()} - _RUNNING
         self._progress.unknown_statuses = tuple(sorted(unknown))

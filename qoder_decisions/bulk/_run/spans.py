@@ -4,7 +4,7 @@ import json
 import math
 import os
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from ..._calls.paging import Listing, Paginator
@@ -15,6 +15,7 @@ from .._store.snapshot import snapshot
 
 # The service's clock may differ from ours. Listing a Session twice costs nothing.
 _MARGIN_SECONDS = 300
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class ListedSpan(NamedTuple):
@@ -66,6 +67,6 @@ def first_gap(job: str | os.PathLike[str], sessions: Paginator[Session]) -> Gap 
     for since, until in later:
         if since > complete_until:
             moments = complete_until, since, max(complete_until - _MARGIN_SECONDS, start)
-            return Gap(*(datetime.fromtimestamp(moment, UTC) for moment in moments))
+            return Gap(*(_EPOCH + timedelta(seconds=moment) for moment in moments))
         complete_until = max(complete_until, until)
     return None

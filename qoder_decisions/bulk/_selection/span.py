@@ -1,7 +1,7 @@
 """Spans of time."""
 
 import math
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from attrs import frozen
 
@@ -57,6 +57,15 @@ class Span:
             raise invalid("against", "is too long") from None
 
 
+def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
+    """The same moment in a zone, or with None in local time. A moment with no zone is local."""
+    try:
+        return moment.astimezone(zone)
+    except OSError:  # Windows knows no local time before 1970, so today's offset must do.
+        local = datetime.now().astimezone().tzinfo
+        return moment.replace(tzinfo=moment.tzinfo or local).astimezone(zone or local)
+
+
 def _moment(value: date | None, name: str) -> datetime | None:
     if value is None:
         return None
@@ -65,6 +74,6 @@ def _moment(value: date | None, name: str) -> datetime | None:
     if not isinstance(value, datetime):
         value = datetime.combine(value, time.min)
     try:
-        return value.astimezone(UTC)
+        return in_zone(value, UTC)
     except (OverflowError, ValueError):
         raise invalid(name, "is out of range") from None

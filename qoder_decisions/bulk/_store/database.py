@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import quote
 
 from .._errors import DISK_FULL, JobError
 from .schema import APPLICATION_ID, FORMAT_VERSION, show_as_current
@@ -30,10 +31,10 @@ _ADVICE = {
 
 def connect(path: Path, mode: str) -> sqlite3.Connection:
     """Open a database. `mode` is SQLite's: "rw", or "rwc" to create a missing one."""
-    url = path.resolve().as_uri()
-    if not url.startswith("file:///"):  # It names a server, as in \\server\share.
+    full = path.resolve()
+    if full.drive and not full.drive.endswith(":"):  # It names a server, as in \\server\share.
         raise JobError(f"{path} cannot be used. {_LOCAL_DISK}")
-    uri = f"{url}?mode={mode}"
+    uri = f"file:{quote(os.fsencode(full))}?mode={mode}"
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
 

@@ -118,6 +118,8 @@ _FORMAT_3 = (
     "ALTER TABLE items ADD COLUMN saved_in_step INTEGER NOT NULL DEFAULT 0",
     # The order in which a state's fields are sent, as JSON. Other fields follow, sorted.
     "ALTER TABLE job ADD COLUMN column_order TEXT NOT NULL DEFAULT '[]'",
+    # How many rows of the latest input only repeated an earlier one.
+    "ALTER TABLE job ADD COLUMN copies INTEGER NOT NULL DEFAULT 0",
     # The job's earlier questions. An item names one if it may have been paid for with it.
     "CREATE TABLE rubrics (number INTEGER PRIMARY KEY, questions BLOB NOT NULL)",
     "ALTER TABLE items ADD COLUMN rubric INTEGER",
@@ -139,7 +141,7 @@ _FORMAT_1_AS_2 = (
     "CREATE TEMP TABLE windows (filters, since, until)",
 )
 _LATER_COLUMNS = {
-    "job": (", 1 AS first_format", ", 0 AS step, '[]' AS column_order"),
+    "job": (", 1 AS first_format", ", 0 AS step, 0 AS copies, '[]' AS column_order"),
     "items": (
         ", NULL AS judged_at, NULL AS context",
         f", 0 AS saved_in_step, {UPDATED_AT} AS updated_at",

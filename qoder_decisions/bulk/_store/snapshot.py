@@ -94,6 +94,7 @@ class Snapshot:
         column_order: The order in which they are sent. It is empty if they are sorted.
         first_format: The format that the job began in.
         step: The number of its latest write.
+        copies: How many rows of its input only repeat an earlier one.
         busy: How many Sessions the last listing left for later.
         outside_sample: How many rows of the input a sample leaves out.
     """
@@ -104,6 +105,7 @@ class Snapshot:
         self.base_url: str = self._of_job("base_url")
         self.first_format: int = self._of_job("first_format")
         self.step: int = self._of_job("step")
+        self.copies: int = self._of_job("copies")
         self.questions = named_questions(PreparedQuestions.read(self._of_job("questions")))
         self.state_columns: list[str] | None = json.loads(self._of_job("state_columns") or "null")
         self.column_order: list[str] = json.loads(self._of_job("column_order"))

@@ -95,13 +95,17 @@ class Store:
         """Note the input file and its state columns. Refuse other columns than before."""
         old_columns = json.loads(self._value("SELECT state_columns FROM job") or "null")
         if columns is not None:
-            if old_columns not in (None, columns):
+            if old_columns is not None and _as_in_0_2(old_columns) != _as_in_0_2(columns):
                 raise self._made_with(f"other state columns: {old_columns}, not {columns}")
             self._db.execute("UPDATE job SET state_columns = ?", (json.dumps(columns),))
         if path:
             with suppress(ValueError):  # It is on another drive, or its name is not text.
                 relative = os.path.relpath(path.resolve(), self.path.resolve().parent)
                 self._db.execute("UPDATE job SET input_path = ?", (relative,))
+
+    def set_copies(self, count: int) -> None:
+        """Note how many rows of the input only repeat an earlier one."""
+        self._db.execute("UPDATE job SET copies = ?", (count,))
 
     def add_span(self, filters: str, since: float, until: float) -> None:
         """Note that the Sessions updated in this span were listed to the end."""
@@ -251,6 +255,11 @@ class Store:
         self._db.execute("BEGIN IMMEDIATE")
         with self._db:
             yield self._db
+
+
+def _as_in_0_2(columns: list[str]) -> list[str]:
+    """That release took `a.-1` for `a.1`, and stored it so."""
+    return sorted(name.replace(".-", ".") for name in columns)
 
 
 def _rubric_change(old: PreparedQuestions, new: PreparedQuestions) -> str:

@@ -1,6 +1,5 @@
 """The `report` command."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,10 @@ from ...bulk._selection.selection import Selection
 from ...bulk._selection.span import Span
 from ...bulk._store.snapshot import snapshot
 from .._connect import with_optional_client
-from .._output import FILE, Exit, console, print_error, print_json, print_line
+from .._output import FILE, Exit, command_line, console, print_error, print_json, print_line
 from .._print_report import print_report
 from .._selection_options import with_selection
+from .._signals import exit_on_stop_signals
 from .._times import parse_duration
 
 
@@ -92,10 +92,10 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     "rules",
     multiple=True,
     metavar="RULE",
-    help="Exit with 1 if the rule fails: 'NAME.mean>=0.7', 'NAME.VALUE<=10%', "
-    "'change(NAME.mean)>=0', 'corrected(NAME.mean)>=0.7', 'agreement(NAME)>=0.8', "
-    "'kappa(NAME)>=0.6', 'change(agreement(NAME))>=0', 'completed>=400', 'shared>=95%', "
-    "'busy<=5', 'coverage>=0.99'. Repeatable. Coverage must be 1 unless a rule says otherwise.",
+    help='Exit with 1 if the rule fails: "NAME.mean>=0.7", "NAME.VALUE<=10%", '
+    '"change(NAME.mean)>=0", "corrected(NAME.mean)>=0.7", "agreement(NAME)>=0.8", '
+    '"kappa(NAME)>=0.6", "change(agreement(NAME))>=0", "completed>=400", "shared>=95%", '
+    '"busy<=5", "coverage>=0.99". Repeatable. Coverage must be 1 unless a rule says otherwise.',
 )
 @click.option("--per-group", is_flag=True, help="Apply the rules to each group of --by.")
 @click.option(
@@ -112,6 +112,7 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     "--with-state", is_flag=True, help="On the page, show what was judged of each listed item."
 )
 @with_optional_client
+@exit_on_stop_signals()
 def report(
     job: Path,
     rules: tuple[str, ...],
@@ -160,7 +161,7 @@ def report(
         top_source = click.get_current_context().get_parameter_source("top")
         print_report(laid_out, is_brief=top_source is ParameterSource.DEFAULT)
         if any(laid_out.listed()):
-            command = shlex.join(["qoder-decisions", "show", str(job)])
+            command = command_line("show", job)
             print_line(f"To read items: {command} ID, or --where in place of ID.", "dim")
         if html:
             print_line(f"Wrote {html}.")

@@ -1,6 +1,5 @@
 """The `review` command."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,9 @@ from ...bulk._answers import describe_answers
 from ...bulk._review.sheet import SIZE
 from ...bulk._store.snapshot import snapshot
 from .._connect import with_optional_client
-from .._output import FILE, print_line
+from .._output import FILE, command_line, print_line
 from .._selection_options import with_selection
+from .._signals import exit_on_stop_signals
 
 
 @click.command()
@@ -29,6 +29,7 @@ from .._selection_options import with_selection
 )
 @with_selection
 @with_optional_client
+@exit_on_stop_signals()
 def review(job: Path, out: Path, size: int, client: AsyncClient | None, **selection: Any) -> None:
     """Draw random items for a person to label, to check the judge against.
 
@@ -42,7 +43,7 @@ def review(job: Path, out: Path, size: int, client: AsyncClient | None, **select
     _print_questions(job)
     print_line()
     print_line("Fill it in from the top down, and do not skip the hard ones.")
-    print_line(f"Next: {shlex.join(['qoder-decisions', 'report', str(job), '--labels', str(out)])}")
+    print_line(f"Next: {command_line('report', job, '--labels', out)}")
 
 
 def _print_questions(job: Path) -> None:

@@ -16,12 +16,10 @@ from ..._records import Session
 from ..._report.words import count
 from ..._rubric import Rubric
 from ...bulk._items import Sources
-from ...bulk._run.job import IGNORED_RUN_ID
 from ...bulk._run.pool import CONCURRENCY
 from ...bulk._run.spans import first_gap
 from ...bulk._safe_write import check_output_path
 from ...bulk._selection.span import Span
-from ...bulk._store.snapshot import snapshot
 from .._connect import run_with, with_client
 from .._export_progress import export_with_progress
 from .._input_options import INPUT, INPUT_OPTION_NAMES, open_input, split_names, with_input_options
@@ -129,10 +127,6 @@ def score(
         _refuse(reading, "an INPUT file")
         items = _list_sessions(client, job, **listing)
 
-    if _is_made_without(job, options["run_id"]):
-        print_warning(f"Warning: {IGNORED_RUN_ID % job}")
-        options["run_id"] = None  # Or the runner would warn a second time.
-
     run = partial(bulk.run_job, client, items, questions=questions, job=job, **options)
     status = run_with(client, partial(watch, run, options["patience"]))
     if sessions and not (status.completed or status.failed or status.pending or status.busy):
@@ -150,17 +144,6 @@ def score(
             retry_failed=options["retry_failed"],
         )
     return code
-
-
-def _is_made_without(job: Path, run_id: str | None) -> bool:
-    """Whether a run id is given for a job that exists, and that was made without it."""
-    if run_id is None:
-        return False
-    try:
-        with snapshot(job) as view:
-            return bool(view.salt != run_id)
-    except bulk.JobError:  # It is a new job, or the runner will say what is wrong with it.
-        return False
 
 
 def _take_given(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:

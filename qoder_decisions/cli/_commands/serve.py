@@ -8,7 +8,7 @@ import click
 
 from ..._report.words import EMULATED, count
 from ...testing import Emulator
-from .._output import print_line
+from .._output import IS_WINDOWS, print_line
 from .._sample import FAULTS, add_sample_sessions
 
 
@@ -65,10 +65,19 @@ def emulate(fault_rate: float, **settings: Any) -> None:
 
     async def serve() -> None:
         async with emulator:
-            click.echo(f"export QODER_FORWARD_BASE_URL={emulator.base_url} QODER_ACCESS_TOKEN=any")
+            click.echo(_lines_to_paste(emulator.base_url))
             print_line(f"{EMULATED} Ctrl-C stops it.", "yellow")
             await asyncio.Event().wait()
 
     with suppress(KeyboardInterrupt):
         asyncio.run(serve())
     print_line(f"Ran {count(emulator.evaluations, 'evaluation')}.")
+
+
+def _lines_to_paste(url: str) -> str:
+    if not IS_WINDOWS:
+        return f"export QODER_FORWARD_BASE_URL={url} QODER_ACCESS_TOKEN=any"
+    return (
+        f'In PowerShell:\n$env:QODER_FORWARD_BASE_URL="{url}"; $env:QODER_ACCESS_TOKEN="any"\n'
+        f'In cmd.exe:\nset "QODER_FORWARD_BASE_URL={url}" && set "QODER_ACCESS_TOKEN=any"'
+    )

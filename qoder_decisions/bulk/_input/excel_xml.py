@@ -1,7 +1,8 @@
-"""Measuring a workbook before calamine loads it.
+"""Going through a workbook's XML before calamine loads it.
 
 Calamine holds a sheet in memory as a full grid, with a copy of its text in every cell.
 A file of a few kB can ask for many GB in that way, and the process would be killed.
+The same pass notes what calamine does not tell: formulas, errors and hidden rows.
 """
 
 import re
@@ -9,11 +10,15 @@ import zlib
 from array import array
 from collections import Counter
 from functools import lru_cache
+from pathlib import PurePosixPath
 from typing import IO, BinaryIO
 from xml.parsers import expat
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
+
+from attrs import define, field
 
 from .._errors import InputError
+from .options import Uncalculated, Unreadable
 from .source import Source
 
 MAX_BYTES = 256 << 20
@@ -21,14 +26,30 @@ MAX_CELLS = 5_000_000
 
 _BLOCK = 1 << 16
 _MIN_CELL_BYTES = len("<c><v>1</v></c>")
+_TRUE = ("1", "true")
 _CELL_NAME = re.compile(r"([A-Za-z]{1,7})([0-9]{1,10})")
 
 
-def check_workbook(source: Source, file: BinaryIO) -> None:
-    """Raise `InputError` unless the file is a workbook within the limits."""
+@define
+class Marks:
+    """What a sheet has besides its values. A cell is its row and its column, from 1.
+
+    Attributes:
+        unreadable: The cells with an error, or with a formula that has no saved value.
+        stand_ins: The formulas whose saved value is 0 or blank, as some writers leave it.
+        hidden_rows: The rows that are hidden or filtered out.
+    """
+
+    unreadable: dict[tuple[int, int], type[Unreadable]] = field(factory=dict)
+    stand_ins: list[tuple[int, int]] = field(factory=list)
+    hidden_rows: set[int] = field(factory=set)
+
+
+def check_workbook(source: Source, file: BinaryIO) -> dict[str, Marks]:
+    """Return each sheet's marks. Raise `InputError` unless it is a workbook within the limits."""
     try:
         with ZipFile(file) as archive:
-            _measure(source, archive)
+            return _measure(source, archive)
     except _TooLarge as limit:
         raise InputError(f"{source.name} has more than {limit}. Save the sheet as .csv.") from None
     except InputError:
@@ -43,7 +64,7 @@ class _TooLarge(Exception):
     """Says which limit was passed."""
 
 
-def _measure(source: Source, archive: ZipFile) -> None:
+def _measure(source: Source, archive: ZipFile) -> dict[str, Marks]:
     parts = [
         part for part in archive.infolist() if part.filename.lower().endswith((".xml", ".rels"))
     ]
@@ -55,10 +76,23 @@ def _measure(source: Source, archive: ZipFile) -> None:
     contents = _Contents()
     for part in parts:
         # A part that is longer than it says fails its checksum here.
+        if part.file_size > MAX_CELLS * _MIN_CELL_BYTES:
+            with archive.open(part) as xml:
+                _count_cells(xml)
         with archive.open(part) as xml:
-            contents.read(xml, part.file_size)
+            contents.read(xml, part)
     if contents.shared_text_size() > MAX_BYTES:
         raise _TooLarge(f"{MAX_BYTES >> 20} MiB of text in its cells")
+    return contents.marks_by_sheet()
+
+
+def _count_cells(xml: IO[bytes]) -> None:
+    """Refuse a huge sheet ten times sooner than parsing would."""
+    cells = 0
+    while block := xml.read(_BLOCK):
+        cells += block.count(b"</c>")
+        if cells > MAX_CELLS:
+            raise _TooLarge(f"{MAX_CELLS:,} cells on a sheet")
 
 
 class _Contents:
@@ -67,16 +101,30 @@ class _Contents:
     def __init__(self) -> None:
         self._lengths = array("L")  # Of each shared text, which cells name by its index.
         self._uses = Counter[int]()
+        self._marks_by_file: dict[str, Marks] = {}
+        self._sheet_links: dict[str, str] = {}  # Each sheet's name, with the id of its link.
+        self._link_files: dict[str, str] = {}
+        self._is_uncalculated = False
         self._start_part(0)
 
-    def read(self, xml: IO[bytes], size: int) -> None:
-        self._start_part(size)
+    def read(self, xml: IO[bytes], part: ZipInfo) -> None:
+        self._start_part(part.file_size)
         parser = expat.ParserCreate()
         parser.buffer_text = True
         parser.StartElementHandler = self._on_element
         parser.CharacterDataHandler = self._on_text
         while block := xml.read(_BLOCK):
             parser.Parse(block)
+        self._end_formula()
+        self._marks_by_file[PurePosixPath(part.filename).name] = self._marks
+
+    def marks_by_sheet(self) -> dict[str, Marks]:
+        found = {}
+        for name, link in self._sheet_links.items():
+            marks = found[name] = self._marks_by_file.get(self._link_files.get(link, ""), Marks())
+            if self._is_uncalculated:
+                marks.unreadable |= dict.fromkeys(marks.stand_ins, Uncalculated)
+        return found
 
     def shared_text_size(self) -> int:
         return sum(self._lengths[index] * uses for index, uses in self._uses.items())
@@ -84,16 +132,25 @@ class _Contents:
     def _start_part(self, size: int) -> None:
         self._part_size = size
         self._row = self._column = self._height = self._width = 0
-        self._in_shared_texts = self._expects_index = False
+        self._in_shared_texts = self._in_value = False
+        self._marks, self._cell_type = Marks(), ""
+        self._formula_value: str | None = None  # Of the cell at hand, if it is a formula.
 
     def _on_element(self, name: str, attributes: dict[str, str]) -> None:
         tag = name.rpartition(":")[2]
+        self._in_value = tag in ("v", "t")
+        if self._formula_value is not None and tag in ("c", "row"):
+            self._end_formula()
         if tag == "c":
             self._column += 1
             if place := _CELL_NAME.fullmatch(attributes.get("r", "")):
                 self._column = _column_number(place[1])
                 self._row = int(place[2])
-            self._expects_index = attributes.get("t") == "s"
+            self._cell_type = attributes.get("t", "")
+            if self._cell_type == "e":
+                self._marks.unreadable[self._row, self._column] = Unreadable
+        elif name in ("f", "x:f"):
+            self._formula_value = ""
         elif tag in ("v", "is"):
             self._reach(self._row, self._column)
         elif tag == "dimension" and self._part_size > MAX_CELLS * _MIN_CELL_BYTES:
@@ -103,12 +160,32 @@ class _Contents:
         elif tag == "row":
             self._row = int(attributes.get("r", self._row + 1))
             self._column = 0
+            if attributes.get("hidden") in _TRUE:
+                self._marks.hidden_rows.add(self._row)
         elif tag == "sst":
             self._in_shared_texts = True
             if int(attributes.get("uniqueCount", 0)) > MAX_CELLS:
                 raise _TooLarge(f"{MAX_CELLS:,} texts")
         elif tag == "si":
             self._lengths.append(0)
+        else:
+            self._on_workbook_element(tag, attributes)
+
+    def _on_workbook_element(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "calcPr":
+            self._is_uncalculated = attributes.get("fullCalcOnLoad") in _TRUE
+        elif tag == "sheet":
+            links = [value for key, value in attributes.items() if key.endswith(":id")]
+            self._sheet_links[attributes.get("name", "")] = "".join(links)
+        elif tag == "Relationship" and attributes.get("Type", "").endswith("/worksheet"):
+            self._link_files[attributes["Id"]] = PurePosixPath(attributes["Target"]).name
+
+    def _end_formula(self) -> None:
+        value, self._formula_value = self._formula_value, None
+        if value == "" and self._cell_type != "str":
+            self._marks.unreadable[self._row, self._column] = Uncalculated
+        elif value in ("", "0"):
+            self._marks.stand_ins.append((self._row, self._column))
 
     def _reach(self, row: int, column: int) -> None:
         self._height = max(self._height, row)
@@ -119,8 +196,10 @@ class _Contents:
     def _on_text(self, text: str) -> None:
         if self._in_shared_texts and self._lengths:
             self._lengths[-1] += len(text.encode())
-        elif self._expects_index and text.strip().isdecimal():
+        elif self._cell_type == "s" and text.strip().isdecimal():
             self._uses[int(text)] += 1
+        if self._formula_value is not None and self._in_value:
+            self._formula_value += text[:2].strip()
 
 
 @lru_cache(maxsize=1024)

@@ -25,7 +25,9 @@ print(*score_frame(pd.DataFrame({"a": ["b"]}), questions=Review, run_id="a").dec
 
 
 def test_it_needs_no_dask_and_imports_pandas_on_use(service):
-    output = subprocess.check_output([sys.executable, "-c", WITHOUT_DASK], cwd=ROOT, text=True)
+    output = subprocess.check_output(
+        [sys.executable, "-c", WITHOUT_DASK], cwd=ROOT, encoding="utf-8"
+    )
     assert output == "completed\n"
 
 
