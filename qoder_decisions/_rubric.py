@@ -1,9 +1,6 @@
 """Rubrics: a class of questions, whose instances hold the answers."""
 
-import json
-import logging
 import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -11,13 +8,11 @@ from typing import Any, ClassVar, Self
 from attrs import evolve
 from attrs.exceptions import FrozenInstanceError
 
+from . import _rubric_file
 from ._errors import InvalidRequestError, invalid
 from ._questions import Question, Value
 from ._records import Decision, read_decision
-from ._wire.encoding import unique_keys
 from ._wire.requests import PreparedQuestions, QuestionList
-
-_STRAY_KEY = "%s: the judge never reads %r. If it should, put it in a question's instructions."
 
 
 class Rubric:
@@ -129,19 +124,11 @@ class Rubric:
         """Read a rubric from a file. Raises `InvalidRequestError` if that is broken.
 
         Args:
-            path: A .json or .toml file of named `questions`, in the service's own shape.
+            path: A .json or .toml file of named `questions`, in the service's own shape,
+                or with the arguments of `yes_no`, `choice` and `score`.
         """
-        path = Path(path)
-        parse = tomllib.loads if _is_toml(path) else _strict_json
-        try:
-            data = parse(path.read_text(encoding="utf-8-sig"))
-            named = named_questions(PreparedQuestions.of(_questions_in(data)))
-        except InvalidRequestError as error:
-            raise InvalidRequestError(f"{path}: {error.message}", path=error.path) from None
-        except (OSError, ValueError, RecursionError) as error:
-            raise InvalidRequestError(f"{path} cannot be read as a rubric: {error}") from None
-        for key in data.keys() - {"questions", "$schema"} if isinstance(data, dict) else ():
-            logging.getLogger("qoder_decisions").warning(_STRAY_KEY, path, key)
+        with _rubric_file.questions_of(Path(path)) as questions:
+            named = named_questions(PreparedQuestions.of(questions))
         attributes = {name: q for name, q in named.items() if not _is_reserved(name)}
         rubric: type[Rubric] = type("Rubric", (Rubric,), attributes)
         rubric.questions = tuple(named.values())
@@ -154,15 +141,7 @@ class Rubric:
         Args:
             path: Its name, which ends in .json or .toml.
         """
-        path = Path(path)
-        questions = [question.to_dict() for question in cls.questions]
-        if _is_toml(path):
-            import tomli_w  # On use, to keep importing the package quick.
-
-            text = tomli_w.dumps({"questions": questions})
-        else:
-            text = json.dumps({"questions": questions}, ensure_ascii=False, indent=2) + "\n"
-        path.write_text(text, encoding="utf-8")
+        _rubric_file.write(Path(path), [question.to_dict() for question in cls.questions])
 
 
 Questions = QuestionList | type[Rubric]
@@ -210,37 +189,3 @@ def _check(rubric: type[Rubric]) -> None:
             )
             raise InvalidRequestError(message, path=path, code=error.code) from None
     PreparedQuestions.of(rubric.questions)
-
-
-def _questions_in(data: Any) -> Any:
-    """The questions of a rubric file. A misspelt key must not drop one in silence."""
-    if not isinstance(data, dict):
-        return data or []
-    advice = "is not a key of a rubric; put every question under questions"
-    if _is_question(data):
-        raise invalid("'instructions'", advice)
-    for key, value in data.items():
-        is_misspelt = key.lower() in ("question", "questions") and isinstance(value, list | dict)
-        if key != "questions" and (is_misspelt or _holds_question(value)):
-            raise invalid(repr(key), advice)
-    return data.get("questions", [])
-
-
-def _holds_question(value: object) -> bool:
-    if isinstance(value, dict):
-        return _is_question(value) or any(map(_holds_question, value.values()))
-    return isinstance(value, list) and any(map(_holds_question, value))
-
-
-def _is_question(table: dict[str, Any]) -> bool:
-    return "instructions" in table and ("choices" in table or "levels" in table)
-
-
-def _is_toml(path: Path) -> bool:
-    if path.suffix.lower() not in (".json", ".toml"):
-        raise InvalidRequestError(f"{path}: a rubric file's name must end in .json or .toml.")
-    return path.suffix.lower() == ".toml"
-
-
-def _strict_json(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=unique_keys)

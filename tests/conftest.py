@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 from types import SimpleNamespace
@@ -39,6 +40,11 @@ def pytest_configure(config):
         PYTHONIOENCODING="utf-8",
         PYRIGHT_PYTHON_IGNORE_WARNINGS="1",  # Or it looks for a newer version.
     )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection goes through every imported framework again.
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

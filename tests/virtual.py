@@ -9,12 +9,16 @@ from urllib.parse import parse_qsl
 
 from qoder_decisions import AsyncClient, TransportError
 from qoder_decisions._wire.replies import Reply
+from qoder_decisions.bulk._store import writer
 from qoder_decisions.testing._messages import Incoming
 from qoder_decisions.testing._service import Service
 
 from .support import NOWHERE
 
 EPOCH = 1_800_000_000.0
+
+# Waiting for the disk takes two fifths of a simulated job's time, and proves nothing here.
+writer._WAIT_FOR_THE_DISK = "PRAGMA synchronous = OFF"
 
 _deliveries = set()  # A request may outlive its Wire, and asyncio would let its task be collected.
 

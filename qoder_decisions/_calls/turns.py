@@ -9,8 +9,7 @@ from .._throttle.send_queue import SendQueue
 from .._throttle.ticket import Ticket
 from .call import Settings
 
-_MARGIN = 1.1  # A call needs so many times the slowest recent evaluation,
-_MOST_OF_TIMEOUT = 0.8  # but no more than this share of its timeout.
+_MOST_OF_TIMEOUT = 0.8  # A call needs as long as the slowest recent one, up to this share.
 
 
 class StoppedError(Exception):
@@ -56,7 +55,7 @@ class PlainTurns:
             return throttle.send(now, is_bulk=False)
         needed = 0.0
         if not is_replay:
-            needed = min(_MARGIN * throttle.slowest, _MOST_OF_TIMEOUT * timeout)
+            needed = min(throttle.slowest, _MOST_OF_TIMEOUT * timeout)
         if is_too_long(retry_after, deadline - now - needed):
             return None
         return await queue.wait(self._policy, deadline - needed, is_bulk=False)

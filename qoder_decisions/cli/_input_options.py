@@ -37,7 +37,7 @@ _OPTIONS = (
         "--state-columns",
         multiple=True,
         metavar="A,B",
-        help="Send only these columns; a.b is a nested field.",
+        help="Send only these columns, in this order; a.b is a nested field.",
     ),
     click.option("--encoding", metavar="NAME", help="The input's encoding.  [default: utf-8]"),
     click.option("--strip-control", is_flag=True, help="Remove terminal codes from states."),

@@ -11,12 +11,10 @@ from ._output import console, print_line
 _IDS_WIDTH = 70  # The characters of a line that a brief list may fill with ids.
 
 
-def print_report(report: Report, *, is_brief: bool = True) -> None:
+def print_report(report: Report, *, is_brief: bool) -> None:
     """If it is brief, each list of items is one line of ids."""
     print_line(report.title, "bold underline")
-    width = max(cell_len(lead.name) for lead in report.leads)
-    for lead in report.leads:
-        _print_lead(lead, width)
+    print_leads(report)
     for line in report.scope:
         print_line(line)
     if report.warning:
@@ -35,6 +33,12 @@ def print_report(report: Report, *, is_brief: bool = True) -> None:
     print_line(report.footnote, "dim")
     for verdict in report.verdicts:
         print_line(verdict.text, "green" if verdict.passed else "bold red")
+
+
+def print_leads(report: Report) -> None:
+    width = max(cell_len(lead.name) for lead in report.leads)
+    for lead in report.leads:
+        _print_lead(lead, width)
 
 
 def _print_lead(lead: Lead, width: int) -> None:

@@ -2,6 +2,7 @@ import asyncio
 import math
 import sqlite3
 import subprocess
+import sys
 import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -344,7 +345,8 @@ async def test_the_main_file_copied_alone_during_a_run_is_a_job(emulator, run, j
 
     def copy_once(_):
         if not copy.exists():
-            subprocess.run(["cp", job, copy], check=True)
+            code = "import shutil, sys; shutil.copy(*sys.argv[1:])"  # Closing it here drops locks.
+            subprocess.run([sys.executable, "-c", code, job, copy], check=True)
 
     await run(items(3), on_progress=copy_once)
     assert counts(await run(items(3), job=copy)) == (3, 0, 0)

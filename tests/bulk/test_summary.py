@@ -1,4 +1,4 @@
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import pytest
 
@@ -284,7 +284,7 @@ async def test_a_window_never_hides_items_that_have_no_time(three_days, scored, 
     [
         ({"since": noon(2), "until": noon(1)}, "earlier than until"),
         ({"since": "yesterday"}, "must be a datetime"),
-        ({"since": datetime.min}, "out of range"),
+        ({"since": datetime.min.replace(tzinfo=timezone.max)}, "out of range"),
         ({"against": timedelta(1)}, "needs since"),
         ({"since": noon(1), "against": 7}, "length of time"),
         ({"since": noon(1), "against": timedelta.max}, "too long"),

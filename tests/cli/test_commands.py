@@ -7,6 +7,7 @@ import pytest
 
 from qoder_decisions import Client
 from qoder_decisions.cli import main
+from qoder_decisions.cli._app import app
 from qoder_decisions.cli._output import Exit
 
 from ..marks import needs_posix
@@ -67,6 +68,12 @@ def test_the_demo(cli):
     assert result.code == 0
     for said in "409 decision_in_progress", "paid for: 1.", "30 of 30 completed", "No model judged":
         assert said in result.out
+    assert len(result.out.splitlines()) <= 55
+    for line in result.out.splitlines():  # What it shows as a command is one, and gives that.
+        if line.startswith(("  $ qoder-decisions report t", "  $ qoder-decisions show")):
+            shown = cli(line.partition("decisions ")[2].replace("tickets", "kept/tickets")).out
+            assert shown.splitlines()[2] in result.out
+    assert "FELL" in result.out
     assert "No model judged" in Path("kept/report.html").read_text("utf-8")
     assert cli("demo --keep kept").code == 2
 
@@ -108,3 +115,11 @@ def test_list_follows_new_decisions(service, cli):
 
 def test_the_help_lists_every_exit_status(cli):
     assert all(f"  {status.value} " in cli("--help").out for status in Exit)
+
+
+@pytest.mark.parametrize("command", ["score", "report", "ask", "list", "show"])
+def test_the_help_groups_every_flag(cli, command):
+    text = cli(f"{command} --help").out
+    assert text.index("Options:") < text.index("Connection:") < text.index("--base-url")
+    flags = [p.opts[-1] for p in app.commands[command].params if p.opts[-1].startswith("--")]
+    assert all(flag in text for flag in flags)

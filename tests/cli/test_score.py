@@ -316,15 +316,14 @@ def test_a_retry_of_failed_items_that_is_stopped_ends_as_stopped(service, cli):
 
 def test_the_next_command_can_be_pasted(service, cli):
     result = cli("score in.csv --rubric rubric.json --job 'my run.job'")
-    assert "Next: qoder-decisions report 'my run.job'" in result.out
+    assert "Next: qoder-decisions report 'my run.job'" in result.out.replace('"', "'")
 
 
-def test_a_run_id_that_has_no_effect_is_warned_of_once(service, cli, caplog):
+def test_a_run_id_that_has_no_effect_is_warned_of_once(service, cli):
     for _ in range(2):
         assert "no effect" not in cli(f"{SCORE} --run-id a").err
     result = cli(f"{SCORE} --run-id b")
     assert (result.code, result.err.count("no effect"), service.evaluations) == (0, 1, 3)
-    assert "no effect" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from attrs.exceptions import FrozenInstanceError
 
 import qoder_decisions as qd
 from qoder_decisions import InvalidRequestError, Rubric, choice, score, yes_no
+from qoder_decisions._rubric import prepare_questions
 
 from ..support import DONE, QUALITY, STATE, TEAM, Review, Team
 
@@ -132,3 +133,50 @@ def test_a_verdict_from_its_answers():
     for wrong in {"tone": "glad"}, {"completion": True}, {"speed": 1}:
         with pytest.raises(qd.InvalidRequestError, match="must"):
             Triage.from_dict(answers | wrong)
+
+
+SHORT = """
+[[questions]]
+type = "yes_no"
+name = "resolved"
+instructions = "Is it resolved?"
+yes = "They say so."
+
+[[questions]]
+type = "choice"
+name = "tone"
+instructions = "Which tone?"
+choices = ["polite", "rude"]
+
+[[questions]]
+type = "choice"
+name = "team"
+instructions = "Which team?"
+choices = { billing = "Money.", technical = "Faults." }
+
+[[questions]]
+type = "score"
+name = "completion"
+instructions = "How complete?"
+levels = { Missing = 0, Complete = [1, "All done."] }
+"""
+
+
+def test_a_file_is_as_short_as_its_python_twin_and_gives_the_same_request(tmp_path):
+    class Twin(qd.Rubric):
+        resolved = qd.yes_no("Is it resolved?", yes="They say so.")
+        tone = qd.choice("Which tone?", ["polite", "rude"])
+        team = qd.choice("Which team?", {"billing": "Money.", "technical": "Faults."})
+        completion = qd.score("How complete?", {"Missing": 0, "Complete": (1, "All done.")})
+
+    (path := tmp_path / "a.toml").write_text(SHORT, "utf-8")
+    assert prepare_questions(qd.Rubric.from_file(path)).encoded == prepare_questions(Twin).encoded
+    for old, new in (
+        ("yes =", "yse ="),
+        ("yes =", "choices ="),
+        ("[1, ", "[1, 2, "),
+        ('"rude"', "7"),
+    ):
+        path.write_text(SHORT.replace(old, new), "utf-8")
+        with pytest.raises(qd.InvalidRequestError, match=r"a\.toml"):
+            qd.Rubric.from_file(path)

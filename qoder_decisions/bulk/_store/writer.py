@@ -18,6 +18,7 @@ from .schema import CURRENT, FORMAT_VERSION, IN_INPUT, ITEMS, UNANSWERED, migrat
 BATCH_ROWS, BATCH_BYTES = 256, 4 << 20
 
 _MOST_HELD_BACK, _LEAST_STEP = 50, 5
+_WAIT_FOR_THE_DISK = "PRAGMA synchronous = FULL"  # A saved answer outlives a power cut.
 
 # In the order of JobItem's fields.
 _ITEM = """number, ifnull(key_id, id), revision, session_id, generation, link, status, tried,
@@ -65,7 +66,7 @@ class Store:
         self._resources.callback(self._drop_if_provisional)
         db = self._db = self._resources.enter_context(closing(connect(self.path, "rwc")))
         version = format_of(db, self.path)
-        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; BEGIN IMMEDIATE")
+        db.executescript(f"PRAGMA journal_mode = WAL; {_WAIT_FOR_THE_DISK}; BEGIN IMMEDIATE")
         migrate(db, version)
         if not version:
             db.execute(

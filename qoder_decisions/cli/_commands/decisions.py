@@ -20,12 +20,13 @@ from ..._wire.encoding import strip_control as stripped
 from ..._wire.encoding import unique_keys
 from ...bulk._columns import as_text
 from .._connect import run_with, with_client
+from .._help import GroupedCommand
 from .._output import FILE, console, is_output_closed, print_json, print_line
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the service's JSON.")
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("question", required=False)
 @click.option("--choice", "choices", multiple=True, help="An answer to offer; repeatable.")
 @click.option("--rubric", type=FILE, help="A file of questions, in place of QUESTION.")
@@ -84,7 +85,7 @@ def ask(
     _show(decision, as_json)
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("decision_id")
 @click.option("--wait", is_flag=True, help="Wait until it has ended.")
 @_json
@@ -95,7 +96,7 @@ def get(client: AsyncClient, decision_id: str, wait: bool, as_json: bool) -> Non
     _show(run_with(client, lambda: verb(decision_id)), as_json)
 
 
-@click.command("list")
+@click.command("list", cls=GroupedCommand)
 @click.option("--session", metavar="ID", help="Only this Session's.")
 @click.option("--after", metavar="ID", help="Start after this Decision.")
 @click.option(

@@ -1,8 +1,7 @@
-"""The `demo` command: the whole product against the emulator, on a model-written sample."""
+"""The `demo` command: one story against the emulator, on a model-written sample."""
 
 import asyncio
 import csv
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,15 +12,21 @@ from ... import bulk
 from ..._calls.hooks import Attempt
 from ..._report.html import write_html
 from ..._report.layout import lay_out
+from ..._report.with_state import with_state
+from ..._report.words import EMULATED
 from ..._rubric import Rubric
+from ...bulk._review.evidence import read_evidence
+from ...bulk._selection.selection import Selection, newest
+from ...bulk._store.snapshot import snapshot
 from ...testing import Emulator
-from .._output import print_line
-from .._print_report import print_report
-from .._progress import watch
-from .._sample import FAULTS, SAMPLE, add_sample_sessions, sample_tickets
+from .._output import command_line, print_line
+from .._print_items import print_items
+from .._print_report import print_leads
+from .._sample import FAULTS, SAMPLE, sample_tickets
 
 _SHEET_SIZE = 20
-_RULES = ["corrected(completion.mean)>=0.5", "agreement(resolved)>=0.8"]
+_NOW, _BEFORE, _WORST = "agent=legacy", "agent=thorough", "completion=Missing"
+_RULE = "change(completion.mean)>=0"
 
 
 @click.command()
@@ -38,26 +43,76 @@ def demo(keep: Path | None) -> None:
     with TemporaryDirectory() as scratch:
         folder = keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        job, sheet = folder / "tickets.job", folder / "labels.csv"
-        asyncio.run(_tour(job))
-
-        _heading("5. Draw a sheet for a person to label")
-        rows = bulk.review(job, sheet, size=_SHEET_SIZE)
-        _fill_in(sheet)
-        print_line(f"{sheet.name} has {rows} random tickets, and none of the judge's answers.")
-        print_line("No person is at hand, so the demo fills it in with model-labelled answers.")
-
-        _heading("6. The report, with the judge checked against those labels")
-        summary = bulk.summarize(job, by="agent", labels=sheet, top=3)
-        report = lay_out(job.name, summary, bulk.check(summary, _RULES))
-        report = evolve(report, warning=f"{report.warning} The labels are model-labelled.")
-        print_report(report)
+        job = folder / "tickets.job"
+        print_line(EMULATED, "yellow")
+        asyncio.run(_ask_and_score(job))
+        _show_the_drop(job)
+        _show_why(job)
         if keep:
-            for name in "tickets.csv", "rubric.toml":
-                (keep / name).write_bytes((SAMPLE / name).read_bytes())
-            bulk.export(job, keep / "results.csv")
-            write_html(report, keep / "report.html")
-            print_line(f"Kept in {keep}; open report.html in a browser.")
+            _keep_files(job)
+        _show_next_steps(keep)
+
+
+async def _ask_and_score(job: Path) -> None:
+    rubric = Rubric.from_file(SAMPLE / "rubric.toml")
+    async with Emulator(latency=1) as emulator, emulator.client() as client:
+        _heading("1. The connection drops in the middle of a call. The client pays once.")
+        emulator.inject("disconnect")
+        state = {"message": "Thanks, the refund is done and my card works."}
+        verdict = await client.with_options(on_attempt=_narrate).decide(rubric, state=state)
+        print_line(f"Got {verdict.to_dict()}. Evaluations paid for: {emulator.evaluations}.")
+
+        _heading("2. A job scores 30 model-written tickets, through more faults.")
+        emulator.latency, emulator.creates = 0.05, 0
+        for fault in FAULTS:
+            emulator.inject(fault, times=2)
+        status = await bulk.run_job(client, sample_tickets(), questions=rubric, job=job)
+        print_line(
+            f"{status.completed} of {status.due} completed, after {emulator.creates} requests. "
+            f"Decisions completed at the service: {len(emulator.completed) - 1}."
+        )
+
+
+def _show_the_drop(job: Path) -> None:
+    _heading("3. The score drops when the legacy agent takes the tickets.")
+    _command("report", job.name, "--where", _NOW, "--versus", _BEFORE, "--require", _RULE)
+    summary = bulk.summarize(job, where=_NOW, versus=_BEFORE)
+    print_leads(lay_out(job.name, summary, bulk.check(summary, _RULE)))
+
+
+def _show_why(job: Path) -> None:
+    _heading("4. One command shows the conversations behind the drop.")
+    _command("show", job.name, "--where", _NOW, "--where", _WORST, "--limit", 2)
+    with snapshot(job) as view:
+        versions, total = newest(Selection.of(view, [_NOW, _WORST]), 2)
+        print_items(view, versions, total, read_evidence(view, versions, None))
+
+
+def _show_next_steps(keep: Path | None) -> None:
+    _heading("What to try next")
+    folder = keep or Path("demo")
+    if keep:
+        print_line(f"Open {keep / 'report.html'} in a browser. Its labels are model-labelled.")
+    else:
+        _command("demo", "--keep", folder, about="Keep the job, and get its report as a page.")
+    job, labels = folder / "tickets.job", folder / "labels.csv"
+    _command("report", job, "--by", "agent", "--labels", labels, about="Check the judge itself.")
+    _command("emulate", about="Run your own code, or the guides in docs/, with no token.")
+
+
+def _keep_files(job: Path) -> None:
+    folder = job.parent
+    for name in "tickets.csv", "rubric.toml":
+        (folder / name).write_bytes((SAMPLE / name).read_bytes())
+    bulk.export(job, folder / "results.csv")
+    bulk.review(job, sheet := folder / "labels.csv", size=_SHEET_SIZE)
+    _fill_in(sheet)
+    summary = bulk.summarize(job, by="agent", labels=sheet, top=3)
+    report = lay_out(job.name, summary)
+    with snapshot(job) as view:
+        report = with_state(report, summary, Selection.of(view), 3, None)
+    warning = f"{report.warning} The labels are model-labelled."
+    write_html(evolve(report, warning=warning), folder / "report.html")
 
 
 def _fill_in(sheet: Path) -> None:
@@ -74,49 +129,17 @@ def _read_csv(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-async def _tour(job: Path) -> None:
-    rubric = Rubric.from_file(SAMPLE / "rubric.toml")
-    async with Emulator(latency=0.05) as emulator, emulator.client() as client:
-        add_sample_sessions(emulator)
-        print_line(
-            f"The emulator is at {emulator.base_url}. It counts words, and is not a model.",
-            "yellow",
-        )
-
-        _heading("1. Judge a state, and a Session")
-        state = {"message": "Thanks, the refund is done and my card works."}
-        print_line(repr(await client.decide(rubric, state=state)))
-        print_line(repr(await client.decide(rubric, session_id="sess_2")))
-
-        _heading("2. Lose the reply while the evaluation runs")
-        emulator.latency, before = 1, emulator.evaluations
-        emulator.inject("disconnect")
-        async with emulator.client(on_attempt=_narrate) as watched:
-            decision = await watched.create(questions=rubric, state=state)
-        print_line(f"Got {decision.id}. Evaluations paid for: {emulator.evaluations - before}.")
-
-        _heading("3. Page through the records")
-        async for page in client.list(page_size=2).pages():
-            print_line(f"{', '.join(d.id for d in page.data)}  has_more={page.has_more}")
-
-        _heading("4. Score a model-written sample, with faults on")
-        emulator.latency, emulator.creates = 0.05, 0
-        for fault in FAULTS:
-            emulator.inject(fault, times=2)
-        status = await watch(
-            partial(bulk.run_job, client, sample_tickets(), questions=rubric, job=job)
-        )
-        print_line(
-            f"{status.completed} completed and {status.failed} failed, through "
-            f"{emulator.creates} requests and {status.evaluations} evaluations."
-        )
-
-
 def _heading(text: str) -> None:
     print_line()
     print_line(text, "bold cyan")
 
 
+def _command(*words: object, about: str = "") -> None:
+    if about:
+        print_line(about)
+    print_line(f"  $ {command_line(*words)}", "green")
+
+
 def _narrate(attempt: Attempt) -> None:
     outcome = f"{attempt.status_code or 'no reply'} {attempt.code or ''}"
-    print_line(f"{attempt.method:4} {attempt.path:32} {outcome:26} next: {attempt.next}")
+    print_line(f"  {attempt.method:4}  {outcome:26} next: {attempt.next}")

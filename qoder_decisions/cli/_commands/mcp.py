@@ -7,10 +7,11 @@ import click
 from ..._client import AsyncClient
 from ..._rubric import Rubric
 from .._connect import run_with, with_client
+from .._help import GroupedCommand
 from .._output import FILE
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.option(
     "--rubric",
     "rubric_file",

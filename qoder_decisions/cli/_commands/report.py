@@ -18,6 +18,7 @@ from ...bulk._selection.selection import Selection
 from ...bulk._selection.span import Span
 from ...bulk._store.snapshot import snapshot
 from .._connect import with_optional_client
+from .._help import GroupedCommand
 from .._output import FILE, Exit, command_line, console, print_error, print_json, print_line
 from .._print_report import print_report
 from .._selection_options import with_selection
@@ -38,7 +39,15 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     return columns
 
 
-@click.command()
+@click.command(
+    cls=GroupedCommand,
+    groups={
+        "Compare": "baseline against versus",
+        "People's labels": "labels label_columns encoding assume_random",
+        "Rules": "rules per_group",
+        "Output": "html with_state in_json in_markdown top",
+    },
+)
 @click.argument("job", type=FILE)
 @with_selection
 @click.option(

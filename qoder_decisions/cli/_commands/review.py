@@ -12,12 +12,13 @@ from ...bulk._answers import describe_answers
 from ...bulk._review.sheet import SIZE
 from ...bulk._store.snapshot import snapshot
 from .._connect import with_optional_client
+from .._help import GroupedCommand
 from .._output import FILE, command_line, print_line
 from .._selection_options import with_selection
 from .._signals import exit_on_stop_signals
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("job", type=FILE)
 @click.option("--out", type=FILE, required=True, metavar="SHEET", help="An .xlsx or .csv file.")
 @click.option(

@@ -22,6 +22,7 @@ from ...bulk._safe_write import check_output_path
 from ...bulk._selection.span import Span
 from .._connect import run_with, with_client
 from .._export_progress import export_with_progress
+from .._help import GroupedCommand
 from .._input_options import INPUT, INPUT_OPTION_NAMES, open_input, split_names, with_input_options
 from .._job_summary import print_left_out, print_summary
 from .._output import FILE, Exit, print_json, print_line, print_warning
@@ -46,7 +47,16 @@ def _since(text: str) -> datetime:
     return parse_moment(text)
 
 
-@click.command()
+@click.command(
+    cls=GroupedCommand,
+    groups={
+        "Input from a file": "id_column format encoding header sheet quotes all_rows strip_control",
+        "Input from Sessions": "sessions since catch_up identity template",
+        "Cost": "sample limit max_evaluations run_id retry_failed",
+        "Output": "out with_state",
+        "Speed and outages": "patience max_rate concurrency",
+    },
+)
 @click.argument("source", metavar="[INPUT]", type=INPUT, required=False)
 @click.option("--rubric", type=FILE, required=True, help="The questions, in JSON or TOML.")
 @click.option("--job", type=FILE, required=True, help="The job file. It is made if it is missing.")
@@ -106,9 +116,9 @@ def score(
 ) -> Exit:
     """Score every row of INPUT, or recent Sessions. The same command resumes.
 
-    INPUT is CSV, TSV, JSON, JSON Lines, Excel, Parquet or a list of Session ids. It may be
-    compressed with gzip, and - is standard input. With a session_id column each row is
-    judged as that Session, and otherwise as a state.
+    INPUT is CSV, TSV, JSON, JSON Lines, Excel, Parquet (a file or a folder) or a list of
+    Session ids. It may be compressed with gzip, and - is standard input. With a session_id
+    column each row is judged as that Session, and otherwise as a state.
     """
     questions = Rubric.from_file(rubric)
     if sessions == (source is not None):

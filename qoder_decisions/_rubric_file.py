@@ -1,0 +1,103 @@
+"""A rubric's questions in a JSON or TOML file."""
+
+import json
+import logging
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ._errors import InvalidRequestError, invalid
+from ._questions import Question, choice, score, yes_no
+from ._wire.encoding import unique_keys
+
+_STRAY_KEY = "%s: the judge never reads %r. If it should, put it in a question's instructions."
+
+
+@contextmanager
+def questions_of(path: Path) -> Iterator[Any]:
+    """Give a file's questions in the service's shape. An error in the block names the file."""
+    parse = tomllib.loads if _is_toml(path) else _strict_json
+    try:
+        data = parse(path.read_text(encoding="utf-8-sig"))
+        questions = _questions_in(data)
+        yield list(map(_in_full, questions)) if isinstance(questions, list) else questions
+    except InvalidRequestError as error:
+        raise InvalidRequestError(f"{path}: {error.message}", path=error.path) from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise InvalidRequestError(f"{path} cannot be read as a rubric: {error}") from None
+    if isinstance(data, dict):
+        for key in sorted(data.keys() - {"questions", "$schema"}):
+            logging.getLogger(__package__).warning(_STRAY_KEY, path, key)
+
+
+def write(path: Path, questions: list[dict[str, Any]]) -> None:
+    if _is_toml(path):
+        import tomli_w  # On use, to keep importing the package quick.
+
+        text = tomli_w.dumps({"questions": questions})
+    else:
+        text = json.dumps({"questions": questions}, ensure_ascii=False, indent=2) + "\n"
+    path.write_text(text, encoding="utf-8")
+
+
+def _in_full(question: Any) -> Any:
+    """Let the helpers spell out a short form. Whatever else is wrong is found later."""
+    built: Question[Any]
+    rest: dict[str, Any]
+    match question:
+        case {"type": "yes_no", **rest}:
+            if "choices" in rest:
+                raise invalid("A yes_no question", "takes yes and no, and no choices")
+            built = yes_no("", yes=rest.pop("yes", None), no=rest.pop("no", None))
+        case {"type": "choice", "choices": dict() as options, **rest}:
+            built = choice("", options)
+        case {"type": "choice", "choices": list(options), **rest}:
+            full = [one if isinstance(one, dict) else {"value": one} for one in options]
+            return question | {"choices": full}
+        case {"type": "score", "levels": dict() as levels, **rest}:
+            built = score("", {label: _step(step) for label, step in levels.items()})
+        case _:
+            return question
+    return {key: value for key, value in built.to_dict().items() if key != "instructions"} | rest
+
+
+def _step(step: Any) -> Any:
+    """A file has no tuples, so a score with its description is a list of two."""
+    return tuple(step) if isinstance(step, list) and len(step) == 2 else step
+
+
+def _questions_in(data: Any) -> Any:
+    """The questions of a rubric file. A misspelt key must not drop one in silence."""
+    if not isinstance(data, dict):
+        return data or []
+    advice = "is not a key of a rubric; put every question under questions"
+    if _is_question(data):
+        raise invalid("'instructions'", advice)
+    for key, value in data.items():
+        is_misspelt = key.lower() in ("question", "questions") and isinstance(value, list | dict)
+        if key != "questions" and (is_misspelt or _holds_question(value)):
+            raise invalid(repr(key), advice)
+    return data.get("questions", [])
+
+
+def _holds_question(value: object) -> bool:
+    if isinstance(value, dict):
+        return _is_question(value) or any(map(_holds_question, value.values()))
+    return isinstance(value, list) and any(map(_holds_question, value))
+
+
+def _is_question(table: dict[str, Any]) -> bool:
+    has_answers = "choices" in table or "levels" in table or table.get("type") == "yes_no"
+    return "instructions" in table and has_answers
+
+
+def _is_toml(path: Path) -> bool:
+    if path.suffix.lower() not in (".json", ".toml"):
+        raise InvalidRequestError(f"{path}: a rubric file's name must end in .json or .toml.")
+    return path.suffix.lower() == ".toml"
+
+
+def _strict_json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=unique_keys)
