@@ -8,6 +8,15 @@ theme:
 
 nav:
   - index.md
+  - Guides:
+      - guides/rubric.md
+      - guides/nightly.md
+      - guides/dropped.md
+      - guides/pull-request.md
+      - guides/two-replies.md
+      - guides/live-session.md
+      - guides/tenants.md
+      - guides/data.md
   - Calls:
       - client.md
       - retries.md

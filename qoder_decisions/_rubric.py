@@ -129,6 +129,8 @@ class Rubric:
         """
         with _rubric_file.questions_of(Path(path)) as questions:
             named = named_questions(PreparedQuestions.of(questions))
+        # Reading makes a float of each score. A short form keeps its helper's spelling.
+        named |= {str(q.name): q for q in questions if isinstance(q, Question)}
         attributes = {name: q for name, q in named.items() if not _is_reserved(name)}
         rubric: type[Rubric] = type("Rubric", (Rubric,), attributes)
         rubric.questions = tuple(named.values())

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from ._errors import InvalidRequestError, invalid
 from ._questions import Question, choice, score, yes_no
 from ._wire.encoding import unique_keys
@@ -17,7 +19,7 @@ _STRAY_KEY = "%s: the judge never reads %r. If it should, put it in a question's
 
 @contextmanager
 def questions_of(path: Path) -> Iterator[Any]:
-    """Give a file's questions in the service's shape. An error in the block names the file."""
+    """Give a file's questions, as dicts or as values. An error in the block names the file."""
     parse = tomllib.loads if _is_toml(path) else _strict_json
     try:
         data = parse(path.read_text(encoding="utf-8-sig"))
@@ -45,22 +47,25 @@ def write(path: Path, questions: list[dict[str, Any]]) -> None:
 def _in_full(question: Any) -> Any:
     """Let the helpers spell out a short form. Whatever else is wrong is found later."""
     built: Question[Any]
-    rest: dict[str, Any]
     match question:
-        case {"type": "yes_no", **rest}:
-            if "choices" in rest:
-                raise invalid("A yes_no question", "takes yes and no, and no choices")
-            built = yes_no("", yes=rest.pop("yes", None), no=rest.pop("no", None))
-        case {"type": "choice", "choices": dict() as options, **rest}:
-            built = choice("", options)
-        case {"type": "choice", "choices": list(options), **rest}:
+        case {"type": "yes_no", "choices": _}:
+            raise invalid("A yes_no question", "takes yes and no, and no choices")
+        case {"type": "yes_no"}:
+            built, used = yes_no("", yes=question.get("yes"), no=question.get("no")), ["yes", "no"]
+        case {"type": "choice", "choices": dict() as options}:
+            built, used = choice("", options), ["choices"]
+        case {"type": "choice", "choices": list(options)}:
             full = [one if isinstance(one, dict) else {"value": one} for one in options]
             return question | {"choices": full}
-        case {"type": "score", "levels": dict() as levels, **rest}:
-            built = score("", {label: _step(step) for label, step in levels.items()})
+        case {"type": "score", "levels": dict() as levels}:
+            steps = {label: _step(step) for label, step in levels.items()}
+            built, used = score("", steps), ["levels"]
         case _:
             return question
-    return {key: value for key, value in built.to_dict().items() if key != "instructions"} | rest
+    rest = {key: value for key, value in question.items() if key not in ("type", *used)}
+    if rest.keys() != {"name", "instructions"}:
+        return built.to_dict() | rest
+    return evolve(built, **rest)
 
 
 def _step(step: Any) -> Any:

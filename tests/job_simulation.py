@@ -5,6 +5,7 @@ they are checked on the sum of all schedules.
 """
 
 import asyncio
+import logging
 import math
 import sys
 from collections import Counter
@@ -232,6 +233,7 @@ class _Schedule:
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     seeds = range(*map(int, sys.argv[1:]))
     with ProcessPoolExecutor() as pool:
         total = sum(pool.map(check, seeds, chunksize=20), Counter())

@@ -16,7 +16,7 @@ import qoder_decisions as qd
 from qoder_decisions import bulk
 from qoder_decisions._retry import retry_key
 
-from ..support import DONE, NOWHERE, ROOT, items, record
+from ..support import DONE, NOWHERE, QUALITY, ROOT, items, record
 from ..virtual import Wire, service_of, virtual
 
 DATA = ROOT / "tests" / "data"
@@ -149,3 +149,26 @@ async def test_a_version_2_job_opens_and_resumes_where_its_chains_were(tmp_path)
         "e6013b264055eed48bee02fa1addab7b31f052e6128633fe4573074ffc88fb1a",
         "252d6ab5d54cb5a921e199f96f395362ada2b89d871e4b25ccf00df7f3fb6a8a",
     ]
+
+
+@virtual
+async def test_a_version_3_job_opens_with_its_past_its_sheet_and_its_two_rubrics(tmp_path):
+    job = shutil.copy(DATA / "v3.job", tmp_path)
+    past = bulk.read_results(job, since=datetime(2026, 3, 1, tzinfo=UTC))
+    assert [(r.id, r.status, r.columns["team"]) for r in past] == [
+        ("a", "completed", "x"),
+        ("b", "completed", "x"),
+        ("a", "completed", "y"),
+        ("c", "pending", "y"),
+        ("d", "pending", "y"),
+    ]
+    labels = bulk.summarize(job, labels=DATA / "v3-sheet.csv").questions["resolved"].labels
+    assert (labels.count, labels.judged_again, bool(labels.corrected)) == (2, 0, True)
+    wire = Wire(service_of())
+    await bulk.run_job(wire.client(), [], questions=[DONE, QUALITY], job=job, keep_earlier=True)
+    assert sorted(wire.keys) == [
+        "6ed7279fb444a3f34ce3ccabf124798d9daf541b4f49b153e5b21dbc1ce3e1ca",
+        "7c04f159eae6d21a72471aa3fc4d463b437aff816937fbfde531eaa512739d75",
+    ]
+    assert sorted(len(body["questions"]) for body in wire.service.completed) == [1, 2]
+    assert list(wire.service.completed[0]["state"]) == ["request", "reply"]

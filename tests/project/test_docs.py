@@ -5,6 +5,8 @@ import asyncio
 import inspect
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 
 import pytest
@@ -14,42 +16,58 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from qoder_decisions.cli._app import run
+from qoder_decisions.cli._sample import add_sample_sessions
+
 from ..support import ROOT
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="([\w.]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 NEVER_END = ("qoder-decisions emulate", "qoder-decisions mcp", "qoder-decisions list --follow")
 
 
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kept") / "demo"
+    assert run(["demo", "--keep", str(folder)]) == 0
+    return folder
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-async def test_a_pages_code_runs_and_its_links_lead_somewhere(page, service, tmp_path, monkeypatch):
+def test_a_pages_code_runs_and_its_links_lead_somewhere(
+    page, service, tmp_path, monkeypatch, request, unpaced
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("QODER_SA_KEY", "key")
-    service.add_session("sess_1")
-    service.answers = {"resolved": True, "completion": 1}
+    add_sample_sessions(service)
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
+    if page.parent.name != "guides":
+        service.answers = {"resolved": True, "completion": 1}
+    elif "`qoder-decisions demo --keep demo`" in text:
+        shutil.copytree(request.getfixturevalue("demo"), "demo")
     for language, name, code in BLOCK.findall(text):
         if name:
             (tmp_path / name).write_text(code, "utf-8")
-        if language == "python" and name.startswith("test_"):
-            process = await asyncio.create_subprocess_exec(sys.executable, "-m", "pytest", name)
-            assert await process.wait() == 0
-        elif language == "python":
+        if language == "python" and not name.startswith("test_"):
             compiled = compile(code, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-            if inspect.iscoroutine(result := await asyncio.to_thread(eval, compiled, names)):
-                await result
+            if inspect.iscoroutine(result := eval(compiled, names)):
+                asyncio.run(result)
         elif language == "sh":
-            for line in code.replace("\\\n", "").splitlines():
-                if line.startswith("qoder-decisions") and not line.startswith(NEVER_END):
-                    assert await command(line) == 0, line
+            for line in code.splitlines():
+                run_line(line)
+    if list(tmp_path.glob("test_*.py")):
+        subprocess.run([sys.executable, "-m", "pytest"], check=True)
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
 
 
-async def command(line):
-    words = shlex.split(line, comments=True)[1:]
-    process = await asyncio.create_subprocess_exec(sys.executable, "-m", "qoder_decisions", *words)
-    return await process.wait()
+def run_line(line):
+    assert "'" not in line, "cmd.exe takes only double quotes"
+    match shlex.split(line, comments=True):
+        case ["cp", source, target]:
+            shutil.copy(source, target)
+        case ["qoder-decisions", *words] if not line.startswith(NEVER_END):
+            assert run(words) == 0, line
 
 
 async def test_the_opentelemetry_example_gives_spans_and_metrics(service, monkeypatch):
