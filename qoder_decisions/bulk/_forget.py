@@ -21,7 +21,7 @@ def forget(
     until: date | None = None,
     dry_run: bool = False,
 ) -> int:
-    """Remove items from a job for good, and return how many there were. Nothing is sent.
+    """Remove items from a job, and return how many there were. Nothing is sent.
 
     Every version of an item goes, also if it has left the input. With `since` or `until`,
     only its versions in that span go. An item that comes again is judged again.
@@ -48,8 +48,8 @@ def forget(
         candidates = wanted or {result.id for result in everything if selection.matches(result)}
         for versions in map(view.versions_of, candidates):
             if any(selection.matches(version.result) for version in versions):
-                yield from (version for version in versions if span.holds(version.time))
+                yield from (one for one in versions if span.holds(one.time or view.added_at(one)))
 
     with snapshot(job):  # It refuses a file that is no job.
         pass
-    return erase(Path(job), choose, dry_run=dry_run)
+    return erase(Path(job), choose, whole_ids=wanted if span.is_all_time else None, dry_run=dry_run)

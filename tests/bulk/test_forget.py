@@ -95,3 +95,26 @@ async def test_a_reader_that_keeps_the_bytes_is_named(tickets, job, monkeypatch)
             bulk.forget(job, where="customer=secret")
     bulk.forget(job, where="customer=secret")
     assert b"secret" not in bytes_beside(job)
+
+
+@pytest.mark.parametrize("days_ago", [0, 3])
+async def test_a_rows_earlier_name_goes_with_it(emulator, run, job, days_ago):
+    emulator.clock_offset = -days_ago * 86_400
+    await run([Item("old", state={"a": "secret"})])
+    await run([Item("new", state={"a": "secret"}, columns={"customer": 7})])
+    assert bulk.forget(job, where="customer=7") == 1
+    assert b"secret" not in bytes_beside(job)
+
+
+async def test_items_that_were_never_sent_have_an_age_too(run, job):
+    await run([{"secret": number} for number in range(10)], sample=3)
+    assert bulk.forget(job, until=datetime(2020, 1, 1)) == 0
+    assert bulk.forget(job, until=datetime(2999, 1, 1)) == 10
+    assert b"secret" not in bytes_beside(job)
+
+
+async def test_a_busy_session_is_forgotten_too(emulator, client, run, job):
+    emulator.add_session("sess_secret", status="running")
+    await run(client.list_sessions())
+    bulk.forget(job, "sess_secret")
+    assert b"secret" not in bytes_beside(job)

@@ -133,6 +133,18 @@ async def test_rows_that_left_the_input_stay_in_their_span_and_renamed_ones_coun
     assert ids(job, since=date(2020, 1, 1)) == "old0new0"
 
 
+async def test_a_new_id_with_an_old_text_counts_tonight_and_leaves_the_past_alone(
+    emulator, run, job
+):
+    emulator.clock_offset = -3 * 86_400
+    await run(scored_items([0, 1], "old"))
+    emulator.clock_offset, yesterday = 0, datetime.now() - timedelta(days=1)
+    await run(scored_items([1, 0.5], "new"))
+    assert emulator.evaluations == 3
+    assert ids(job, until=yesterday) == "old0old1"
+    assert ids(job, since=yesterday) == "new0new1"
+
+
 @pytest.mark.no_cover
 @pytest.mark.parametrize("habit", ["all failed ones come back fixed", "some of each come back"])
 def test_an_unchanged_agent_passes_the_gate_and_its_past_stays(habit):
@@ -171,7 +183,7 @@ async def test_a_gate_can_ask_for_enough_items(run, job):
         bulk.check(bulk.summarize(job, versus="id=i0"), ["shared>=95%"])
 
 
-async def test_a_rubric_grows_and_nothing_is_paid_for_again(emulator, client, run, job):
+async def test_a_rubric_grows_and_nothing_is_paid_for_again(emulator, run, job, caplog):
     rows = scored_items([1, 0, 1, 0])
     await run(rows, questions=[DONE], limit=1)
     emulator.inject("lose_reply", times=99)
@@ -179,6 +191,7 @@ async def test_a_rubric_grows_and_nothing_is_paid_for_again(emulator, client, ru
     emulator.clear_faults()
     status = await run(rows, questions=[QUALITY, DONE])
     assert (status.completed, emulator.evaluations) == (4, 4)
+    assert "1 of the unanswered items may have been paid for" in caplog.text
     assert [len(result.answers) for result in bulk.read_results(job)] == [1, 1, 2, 2]
     questions = bulk.summarize(job, since=datetime.now() - timedelta(1)).questions
     assert (questions["completion"].not_asked, questions["completion"].mean.value) == (2, 0.5)

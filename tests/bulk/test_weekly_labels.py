@@ -116,3 +116,12 @@ async def test_labels_for_a_question_that_was_added(run, job, fill):
     await run(week([0] * 20, "later"), questions=[DONE, QUALITY], keep_earlier=True)
     labels = labels_of(job, fill("ann.csv", size=30))
     assert (labels.corrected.judged, labels.corrected.mean.value) == ({"Missing": 20}, 0)
+
+
+async def test_a_sheet_outlives_the_file_that_it_was_drawn_from(run, job, fill):
+    await run([bulk.Item("gone", state={"score": 0, "note": "It left before the draw."})])
+    await run(week([1, 0.5] * 20))
+    sheet = fill("ann.csv", size=20)
+    before = labels_of(job, sheet)
+    await run(week([1] * 5 + [0] * 30, "later"))
+    assert labels_of(job, sheet).corrected == before.corrected

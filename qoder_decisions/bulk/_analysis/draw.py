@@ -66,8 +66,8 @@ class DrawCheck:
             return Sampling()
         if last > self._first_off_sheet:
             return Sampling(
-                "the labelled items are not the job's own random draw, "
-                "or the job has gained items since the draw"
+                "the labelled items are not the job's own random draw "
+                "(another job may have drawn them, or this one has gained items since)"
             )
         reached = sum(place <= last for place in self._on_sheet)
         skipped = reached - self._labelled

@@ -85,9 +85,7 @@ class Labels:
             return
         span = self._selection.span if self._stamp.span.is_all_time else Span()
         for item in self._on_sheets.values():
-            result = item.version.result
-            is_selected = self._selection.matches(result) and span.holds(item.version.time)
-            if is_selected and self._view.find(result.id):
+            if self._selection.matches(item.version.result) and span.holds(item.version.time):
                 yield item
 
     def sampling(self, name: str) -> Sampling:

@@ -13,7 +13,7 @@ from attrs import evolve, frozen
 
 from .._selection.selection import Selection
 from .._selection.span import Span
-from .._store.snapshot import Snapshot, Version
+from .._store.snapshot import Moment, Snapshot, Version
 
 COLUMN = "drawn_from"
 
@@ -26,7 +26,7 @@ class Stamp:
         job: A hash of the job's salt.
         item: A hash of the item's id.
         version: A hash of what was judged. It is the same in every job.
-        step: The job's latest write at the time of the draw.
+        moment: Where the job stood at the time of the draw.
         where: The selection's conditions.
         span: The selection's span of time.
     """
@@ -34,7 +34,7 @@ class Stamp:
     job: str
     item: str
     version: str
-    step: int
+    moment: Moment
     where: tuple[str, ...]
     span: Span
 
@@ -42,26 +42,28 @@ class Stamp:
     def of(cls, version: Version, selection: Selection) -> "Stamp":
         view = selection.view
         hashes = short_hash(view.salt), short_hash(version.result.id), version_hash(view, version)
-        return cls(*hashes, view.step, selection.where, selection.span)
+        return cls(*hashes, view.moment, selection.where, selection.span)
 
     @classmethod
     def read(cls, text: str) -> "Stamp":
         """Raises `ValueError` unless it is what `text` gave."""
         fields = parse_qs(text.strip())
         try:
-            job, item, version, step = fields["row"][0].lower().split("-")
+            job, item, version, step, position = fields["row"][0].lower().split("-")
             since, until = (
                 datetime.fromisoformat(fields[end][0]) if end in fields else None
                 for end in ("since", "until")
             )
             where = tuple(fields.get("where", ()))
-            return cls(job, item, version, int(step), where, Span(since, until))
+            return cls(
+                job, item, version, Moment(int(step), int(position)), where, Span(since, until)
+            )
         except (KeyError, ValueError):
             problem = f"the cell in {COLUMN} was changed. Restore it, or remove that column"
             raise ValueError(problem) from None
 
     def text(self) -> str:
-        fields = [("row", f"{self.job}-{self.item}-{self.version}-{self.step}")]
+        fields = [("row", "-".join([self.job, self.item, self.version, *map(str, self.moment)]))]
         ends = {"since": self.span.since, "until": self.span.until}
         fields += [(end, moment.isoformat()) for end, moment in ends.items() if moment]
         fields += [("where", condition) for condition in self.where]
@@ -73,7 +75,7 @@ class Stamp:
 
     def selection(self, view: Snapshot) -> Selection:
         """The items that it was drawn from, as they were then."""
-        return evolve(Selection.of(view, self.where, self.span), step=self.step)
+        return evolve(Selection.of(view, self.where, self.span), moment=self.moment)
 
 
 def version_hash(view: Snapshot, version: Version) -> str:

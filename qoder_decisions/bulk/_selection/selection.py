@@ -1,7 +1,6 @@
 """Which items of a job are meant."""
 
 import heapq
-import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
@@ -9,7 +8,7 @@ from datetime import date
 from attrs import evolve, frozen
 
 from ..._errors import invalid
-from .._store.snapshot import Result, Snapshot, Version, snapshot
+from .._store.snapshot import Moment, Result, Snapshot, Version, snapshot
 from .conditions import Condition, read_condition
 from .span import Span
 
@@ -59,14 +58,14 @@ class Selection:
         conditions: What must all hold.
         span: When the items took place.
         earlier: Whether the items that have left the input count too.
-        step: Leave out what the job has learnt after this write.
+        moment: See the job as it was then.
     """
 
     view: Snapshot
     conditions: tuple[Condition, ...] = ()
     span: Span = _ALL_TIME
     earlier: bool = False
-    step: float = math.inf
+    moment: Moment | None = None
 
     @classmethod
     def of(
@@ -89,13 +88,14 @@ class Selection:
     def __iter__(self) -> Iterator[Version]:
         if not self.span.is_all_time:
             return self.day_by_day()
-        return self._matching(
-            self.view.with_earlier() if self.earlier else self.view.current(self.step)
-        )
+        if self.moment:
+            return self._matching(self.view.current_at(self.moment))
+        return self._matching(self.view.with_earlier() if self.earlier else self.view.current())
 
     def day_by_day(self) -> Iterator[Version]:
         """Each item's last answer of each day, also if there is no span."""
-        yield from self._matching(self.view.between(*self.span.seconds, self.step))
+        step = (self.moment or self.view.moment).step
+        yield from self._matching(self.view.between(*self.span.seconds, step))
         for version in self._matching(self.view.undated()):
             # An item that still has no answer is missing today. To leave it out would hide that.
             is_missing = version.result.status != "completed" and self.span.reaches_the_present

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._errors import JobError
 from .database import connect, format_of, locked, translate_sqlite_errors
-from .schema import migrate
+from .schema import IN_INPUT, migrate
 from .snapshot import Snapshot, Version
 
 _STATEMENTS = (
@@ -23,8 +23,26 @@ _STATEMENTS = (
 )
 
 
-def erase(path: Path, choose: Callable[[Snapshot], Iterable[Version]], *, dry_run: bool) -> int:
-    """Remove the versions that `choose` gives, and return how many ids they belong to."""
+# An id that has left the input and passed its answer on may be the same row under an old name.
+_CHOOSE_EARLIER_NAMES = f"""INSERT INTO chosen SELECT id, item FROM (
+        SELECT id, item FROM roster WHERE NOT {IN_INPUT} UNION ALL SELECT id, item FROM history
+    ) CROSS JOIN items AS earlier ON earlier.number = item WHERE item IN (
+        SELECT donor.number FROM chosen CROSS JOIN items AS taker ON taker.number = chosen.item
+        CROSS JOIN items AS donor ON donor.content = taker.content AND donor.number <= taker.number
+        WHERE donor.number = taker.number OR donor.decision_id = taker.decision_id)"""
+
+
+def erase(
+    path: Path,
+    choose: Callable[[Snapshot], Iterable[Version]],
+    *,
+    whole_ids: Iterable[str] | None,
+    dry_run: bool,
+) -> int:
+    """Remove the versions that `choose` gives, and return how many ids they belong to.
+
+    `whole_ids` is None if only a span of time goes. Else it has the ids that were named.
+    """
     with translate_sqlite_errors(path), locked(path), closing(connect(path, "rw")) as db:
         version = format_of(db, path)
         db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; BEGIN IMMEDIATE")
@@ -33,6 +51,9 @@ def erase(path: Path, choose: Callable[[Snapshot], Iterable[Version]], *, dry_ru
         rows = ((version.result.id, version.number) for version in choose(Snapshot(path, db)))
         db.executemany("INSERT INTO chosen VALUES (?, ?)", rows)
         (count,) = db.execute("SELECT count(DISTINCT id) FROM chosen").fetchone()
+        if whole_ids is not None:
+            db.execute(_CHOOSE_EARLIER_NAMES)
+            db.executemany("INSERT INTO chosen VALUES (?, 0)", zip(whole_ids))  # They may be busy.
         if not dry_run:
             for statement in _STATEMENTS:
                 db.execute(statement)

@@ -5,7 +5,7 @@ import math
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from datetime import date
+from datetime import date, datetime
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -89,7 +89,7 @@ class Roster:
             "SELECT max(first_position, (SELECT ifnull(max(position), 0) + 1 FROM roster)) FROM job"
         ).fetchone()
         (self._last_old_item,) = db.execute("SELECT ifnull(max(number), 0) FROM items").fetchone()
-        self._next_position = self.start
+        self._next_position, self._now = self.start, time.time()
 
     def add(self, rows: Iterable[InputRow]) -> int:
         """Add rows, and return how many only repeat an earlier row of this run."""
@@ -125,6 +125,7 @@ class Roster:
         """Let each new row take over an item of the same content that has left the input.
 
         The item keeps its answer or its key, so that a change of ids costs nothing.
+        An answer of an earlier day is copied to today, so that its own day keeps it.
         """
         if not self._last_old_item:
             return
@@ -134,8 +135,8 @@ class Roster:
                     row_number() OVER (PARTITION BY content ORDER BY position) AS rank
                 FROM {ITEMS} WHERE {IN_INPUT} AND number > :last
             ), left_over AS (
-                SELECT number, content,
-                    row_number() OVER (PARTITION BY content ORDER BY answers IS NULL) AS rank
+                SELECT number, content, row_number() OVER (
+                    PARTITION BY content ORDER BY answers IS NULL, number DESC) AS rank
                 FROM items WHERE content IN (SELECT content FROM new) AND number <= :last
                 AND number NOT IN (SELECT item FROM roster WHERE {IN_INPUT})
             )
@@ -143,7 +144,20 @@ class Roster:
             FROM new JOIN left_over USING (content, rank) ORDER BY position""",
             {"last": self._last_old_item},
         )
+        midnight = datetime.combine(date.today(), datetime.min.time()).timestamp()
         for position, new, fingerprint, old in pairs.fetchall():
+            copied = self._db.execute(
+                """UPDATE items SET status = old.status, decision_id = old.decision_id,
+                    answers = old.answers, context = old.context, emulated = old.emulated,
+                    judged_at = old.judged_at, updated_at = ifnull(items.updated_at, :now),
+                    tried = old.tried, saved_in_step = (SELECT step FROM job)
+                FROM items AS old WHERE items.number = :new AND old.number = :old
+                AND old.status = 'completed'
+                AND ifnull(old.updated_at, old.judged_at) < :midnight""",
+                {"new": new, "old": old, "now": self._now, "midnight": midnight},
+            )
+            if copied.rowcount:
+                continue
             self._db.execute("DELETE FROM items WHERE number = ?", (new,))
             self._db.execute("DELETE FROM subjects WHERE item = ?", (new,))
             self._db.execute("DELETE FROM history WHERE item = ?", (old,))
@@ -222,11 +236,12 @@ class Roster:
         if found := self._db.execute(query, (row.fingerprint,)).fetchone():
             return int(found[0])
         content = row.subject and content_hash(str(row.revision), row.subject)
+        keys = row.fingerprint, row.id, row.revision, row.session_id
         number = self._db.execute(
             """INSERT INTO items
-            (fingerprint, key_id, revision, session_id, status, in_doubt, content)
-            VALUES (?, ?, ?, ?, 'pending', ?, ?)""",
-            (row.fingerprint, row.id, row.revision, row.session_id, self.may_be_paid_for, content),
+            (fingerprint, key_id, revision, session_id, status, in_doubt, content, added_at)
+            VALUES (?, ?, ?, ?, 'pending', ?, ?, ?)""",
+            (*keys, self.may_be_paid_for, content, self._now),
         ).lastrowid
         assert number
         if row.session_id and row.revision:
@@ -236,7 +251,7 @@ class Roster:
             self._db.execute(
                 "UPDATE items SET status = 'failed', error_code = ?, error_message = ?,"
                 " judged_at = ? WHERE number = ?",
-                (row.error.code, row.error.message, time.time(), number),
+                (row.error.code, row.error.message, self._now, number),
             )
         else:
             self._db.execute("INSERT INTO subjects VALUES (?, ?)", (number, row.subject))

@@ -78,7 +78,7 @@ _FORMAT_2 = (
 UPDATED_AT = """CASE WHEN session_id IS NOT NULL AND revision LIKE '____-__-__T%'
     THEN round((julianday(revision) - 2440587.5) * 86400, 3) END"""
 TIME = "ifnull(updated_at, judged_at)"
-"""When an item took place."""
+"""When an item took place. `updated_at` is its Session's, or when it took over an answer."""
 
 # Every content that an id had before its latest, with the columns of that time.
 _HISTORY = (
@@ -123,6 +123,8 @@ _FORMAT_3 = (
     # The job's earlier questions. An item names one if it may have been paid for with it.
     "CREATE TABLE rubrics (number INTEGER PRIMARY KEY, questions BLOB NOT NULL)",
     "ALTER TABLE items ADD COLUMN rubric INTEGER",
+    # When it entered the job, so that an item that was never sent has an age too.
+    "ALTER TABLE items ADD COLUMN added_at REAL",
     # With these, one night costs the same however long the job's past is.
     "ALTER TABLE items ADD COLUMN updated_at REAL",
     f"UPDATE items SET updated_at = {UPDATED_AT} WHERE session_id IS NOT NULL",
@@ -144,7 +146,7 @@ _LATER_COLUMNS = {
     "job": (", 1 AS first_format", ", 0 AS step, 0 AS copies, '[]' AS column_order"),
     "items": (
         ", NULL AS judged_at, NULL AS context",
-        f", 0 AS saved_in_step, {UPDATED_AT} AS updated_at",
+        f", 0 AS saved_in_step, {UPDATED_AT} AS updated_at, NULL AS added_at",
     ),
 }
 

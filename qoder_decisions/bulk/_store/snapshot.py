@@ -1,7 +1,6 @@
 """Reading a job of any format, even while it runs. It takes no lock, and changes nothing."""
 
 import json
-import math
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -81,6 +80,18 @@ class Version(NamedTuple):
         return self.time or 0, self.number
 
 
+class Moment(NamedTuple):
+    """A point in a job's own history.
+
+    Attributes:
+        step: The number of its latest write by then.
+        first_position: Where its input began then.
+    """
+
+    step: int
+    first_position: int
+
+
 class Snapshot:
     """A job as it stood at one moment.
 
@@ -93,7 +104,7 @@ class Snapshot:
         state_columns: The names of the columns that are sent, if a file was read.
         column_order: The order in which they are sent. It is empty if they are sorted.
         first_format: The format that the job began in.
-        step: The number of its latest write.
+        moment: Where it stands in its own history.
         copies: How many rows of its input only repeat an earlier one.
         busy: How many Sessions the last listing left for later.
         outside_sample: How many rows of the input a sample leaves out.
@@ -104,7 +115,7 @@ class Snapshot:
         self.salt: str = self._of_job("salt")
         self.base_url: str = self._of_job("base_url")
         self.first_format: int = self._of_job("first_format")
-        self.step: int = self._of_job("step")
+        self.moment = Moment(self._of_job("step"), self._of_job("first_position"))
         self.copies: int = self._of_job("copies")
         self.questions = named_questions(PreparedQuestions.read(self._of_job("questions")))
         self.state_columns: list[str] | None = json.loads(self._of_job("state_columns") or "null")
@@ -117,13 +128,24 @@ class Snapshot:
             f"SELECT count(*) FROM roster WHERE {IN_INPUT} AND outside_sample"
         )
 
-    def current(self, step: float = math.inf) -> Iterator[Version]:
-        """The job's items in the input's order. With a `step`, as they were at that time."""
-        if step < self.step:
-            was_current = "saved_in_step <= :step AND replaced_in_step > :step"
-            yield from self._read(f"{_PAST_ANSWERS} AND {was_current}", step=step)
-        query = f"{_LATEST} WHERE {CURRENT} AND saved_in_step <= :step ORDER BY position"
-        yield from self._read(query, step=step)
+    def current(self) -> Iterator[Version]:
+        """The job's items, in the input's order."""
+        return self._read(f"{_LATEST} WHERE {CURRENT} ORDER BY position")
+
+    def current_at(self, moment: Moment) -> Iterator[Version]:
+        """The answered items as they were then, though they may have changed or left since."""
+        was_saved = "saved_in_step <= :step"
+        then = moment._asdict()
+        yield from self._read(
+            f"{_PAST_ANSWERS} AND {was_saved} AND replaced_in_step > :step", **then
+        )
+        yield from self._read(
+            f"""{_LATEST} WHERE {was_saved} AND position IN (
+                SELECT min(position) FROM roster
+                WHERE position >= :first_position AND NOT outside_sample GROUP BY item)
+            ORDER BY position""",
+            **then,
+        )
 
     def with_earlier(self) -> Iterator[Version]:
         """The latest content of every id. Where that has no answer, the last one that had."""
@@ -135,7 +157,7 @@ class Snapshot:
         )
         yield from self._read(f"{_LATEST} ORDER BY position")
 
-    def between(self, start: float, end: float, step: float = math.inf) -> Iterator[Version]:
+    def between(self, start: float, end: float, step: float) -> Iterator[Version]:
         """Each id's last answer of each day in a span, and the current items there with none."""
         span = {"start": start, "end": end, "step": step}
         in_span = f"item IN (SELECT number FROM items WHERE {_IN_SPAN})"
@@ -180,6 +202,13 @@ class Snapshot:
         row = self._db.execute(query, (version.number,)).fetchone()
         body: dict[str, dict[str, Any]] = json.loads(b"{%b}" % row[0]) if row else {}
         return body.get("state")
+
+    def added_at(self, version: Version) -> float | None:
+        """When it entered the job. Releases before 0.3 did not keep that."""
+        added: float | None = self._value(
+            "SELECT added_at FROM items WHERE number = ?", version.number
+        )
+        return added
 
     def revision_of(self, version: Version) -> str:
         return str(self._value("SELECT revision FROM items WHERE number = ?", version.number))

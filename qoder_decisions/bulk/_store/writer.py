@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..._calls.hooks import log
 from ..._wire.requests import PreparedQuestions
 from .._errors import JobError
 from .._tries import JobItem
@@ -19,6 +20,10 @@ BATCH_ROWS, BATCH_BYTES = 256, 4 << 20
 
 _MOST_HELD_BACK, _LEAST_STEP = 50, 5
 _WAIT_FOR_THE_DISK = "PRAGMA synchronous = FULL"  # A saved answer outlives a power cut.
+_KEEP_THEIR_RUBRIC = (
+    "%s: %d of the unanswered items may have been paid for, so they are not asked the new "
+    "questions. In a job with a run id, that is true of all."
+)
 
 # In the order of JobItem's fields.
 _ITEM = """number, ifnull(key_id, id), revision, session_id, generation, link, status, tried,
@@ -221,11 +226,13 @@ class Store:
             raise self._made_with(f"another rubric: {change}")
         if len(questions.questions) > len(old.questions):
             number = db.execute("INSERT INTO rubrics (questions) VALUES (?)", (old.encoded,))
-            db.execute(
+            kept = db.execute(
                 """UPDATE items SET rubric = ? WHERE status != 'completed' AND rubric IS NULL
                 AND (in_doubt OR decision_id IS NOT NULL)""",
                 (number.lastrowid,),
             )
+            if kept.rowcount:
+                log.warning(_KEEP_THEIR_RUBRIC, self.path, kept.rowcount)
             db.execute("UPDATE job SET questions = ?", (questions.encoded,))
         rubrics = db.execute("SELECT * FROM rubrics UNION ALL SELECT NULL, questions FROM job")
         self._rubrics = {number: PreparedQuestions.read(encoded) for number, encoded in rubrics}
