@@ -35,6 +35,8 @@ class Portal:
             if process not in self._threads:
                 self._threads[process] = _Thread()
             thread = self._threads[process]
+            if thread.ident == threading.get_ident():  # It would wait for itself.
+                raise RuntimeError("An async function cannot call the Client that runs it.")
             thread.loop.call_soon_threadsafe(caller.begin, thread.tasks)
         try:
             caller.serve()
@@ -152,7 +154,7 @@ class _Thread:
             self._join()
 
     async def _serve(self, started: Bell) -> None:
-        self.loop = asyncio.get_running_loop()
+        self.loop, self.ident = asyncio.get_running_loop(), threading.get_ident()
         started.ring()
         await self._should_stop.wait()
         if self.tasks:

@@ -54,6 +54,10 @@ def test_messages_are_rows_if_that_is_asked_for(states):
     assert states("a.json", whole, sheet="messages") == chat("a", "b")
     assert states("a.json", whole, state_columns="content") == [{"content": t} for t in "ab"]
     assert states("a.json", {"messages": [{"a": 1}, {"a": 2}]}) == [{"a": 1}, {"a": 2}]
+    staff = [{"role": "nurse", "content": "a"}, {"role": "user", "content": "b"}]
+    assert states("a.json", {"data": staff}) == states("a.jsonl", staff) == staff
+    with_ids = [message | {"id": number} for number, message in enumerate(chat("a", "b"))]
+    assert states("a.json", {"data": with_ids}) == chat("a", "b")
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "utf-8-sig"])

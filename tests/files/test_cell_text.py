@@ -68,6 +68,13 @@ IN_PARQUET = [
         {"a": {"b": "1970-01-01"}},
     ),
     (pa.map_(pa.int8(), pa.string()), [(1, "a")], [[1, "a"]]),
+    (pa.map_(pa.int8(), pa.string()), [], []),
+    (pa.map_(pa.string(), pa.string()), [], {}),
+    (
+        pa.list_(pa.struct({"a": pa.null(), "b": pa.date32()})),
+        [{"a": None, "b": 0}] * 3,
+        [{"a": None, "b": "1970-01-01"}] * 3,
+    ),
 ]
 READ = """
 import json, sys

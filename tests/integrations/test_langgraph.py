@@ -316,3 +316,11 @@ def test_the_vendors_client_is_named_at_once():
         pytest.raises(qd.ConfigurationError, match="not Forward"),
     ):
         router(vendor, TEAM)
+
+
+def test_an_async_hook_that_calls_the_blocking_client_loses_no_answer(impatient, caplog):
+    async def on_decision(decision):
+        impatient.retrieve(decision.id)
+
+    assert router(impatient, TEAM, on_decision=on_decision).invoke(HELLO) is Team.BILLING
+    assert "cannot call the Client" in caplog.text

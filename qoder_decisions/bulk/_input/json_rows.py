@@ -16,6 +16,19 @@ from .source import Source
 MESSAGES = "messages"
 """The column of a row that is a bare list of messages."""
 
+_ROLES = [
+    "user",
+    "human",
+    "assistant",
+    "ai",
+    "agent",
+    "model",
+    "bot",
+    "system",
+    "developer",
+    "tool",
+    "function",
+]
 _CONTENT = ("content", "parts", "tool_calls")
 _CONSTANTS = {"NaN": None, "Infinity": float("inf"), "-Infinity": float("-inf")}
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_keys, parse_constant=_CONSTANTS.get)
@@ -28,7 +41,7 @@ class _Outline:
 
     Attributes:
         arrays: The keys of its arrays of objects.
-        chats: Those of them that hold nothing but messages.
+        kinds: What each of those arrays holds.
         nested: How many of its values are arrays or objects of any kind.
         plain: How many of its values are neither.
         has_id: Whether it has an id of its own, as a row does.
@@ -36,11 +49,17 @@ class _Outline:
     """
 
     arrays: list[str] = field(factory=list)
-    chats: list[str] = field(factory=list)
+    kinds: dict[str, set[str]] = field(factory=dict)
     nested: int = 0
     plain: int = 0
     has_id: bool = False
     is_one_line: bool = True
+
+    @property
+    def chats(self) -> list[str]:
+        """Its arrays of messages. Messages with ids are rows, unless the object has an id too."""
+        allowed = {"message", "message with an id"} if self.has_id else {"message"}
+        return [key for key, kinds in self.kinds.items() if kinds <= allowed]
 
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
@@ -80,7 +99,17 @@ def keeps_nan_in_extras(options: ReadOptions) -> bool:
 
 
 def is_message(value: object) -> bool:
-    return isinstance(value, dict) and "role" in value and not value.keys().isdisjoint(_CONTENT)
+    if not isinstance(value, dict) or value.keys().isdisjoint(_CONTENT):
+        return False
+    return str(value.get("role")).lower() in _ROLES
+
+
+def _kind_of(value: object, id_column: str) -> str:
+    if not isinstance(value, dict):
+        return "other"
+    if not is_message(value):
+        return "object"
+    return "message with an id" if columns_named(value, id_column) else "message"
 
 
 def _is_judged(key: str, options: ReadOptions) -> bool:
@@ -105,11 +134,10 @@ def _outline(scanner: Scanner, id_column: str) -> _Outline | None:
     for key in scanner.members():
         if scanner.peek() == "[":
             outline.nested += 1
-            kinds = {(type(item), is_message(item)) for _, item in scanner.elements()}
-            if dict in dict(kinds):
+            kinds = {_kind_of(item, id_column) for _, item in scanner.elements()}
+            if kinds - {"other"}:
                 outline.arrays.append(key)
-            if kinds == {(dict, True)}:
-                outline.chats.append(key)
+                outline.kinds[key] = kinds
         elif isinstance(value := scanner.value(), dict):
             outline.nested += 1
         else:

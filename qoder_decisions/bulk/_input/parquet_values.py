@@ -16,7 +16,7 @@ Convert = Callable[[Any], Any]
 
 
 class Reading(NamedTuple):
-    """How to read one type: what to see its bytes as, and what to make of each value.
+    """How to read one type: what to cast it to, and what to make of each value.
 
     Times are seen as integers, since pyarrow would hand them to pandas if that is installed.
     """
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
 
     def values(self, array: Any) -> list[Any]:
         if array.type != self.seen_as:
-            array = array.view(self.seen_as)
+            array = array.cast(self.seen_as)
         return list(map(self.value, array.to_pylist()))
 
 
@@ -71,7 +71,8 @@ def _as_object(keys: Reading, items: Reading, pairs: list[Any]) -> Any:
     """A map is an object if its keys are distinct texts. Any other stays a list of pairs."""
     plain = [[keys.value(key), items.value(item)] for key, item in pairs]
     names = {key for key, _ in plain if isinstance(key, str)}
-    return dict(plain) if len(names) == len(plain) else plain
+    has_text_keys = "string" in str(keys.seen_as) or bool(names)
+    return dict(plain) if has_text_keys and len(names) == len(plain) else plain
 
 
 def _plain(value: Any) -> Any:
