@@ -57,10 +57,11 @@ class Measure:
         return self.difference(estimate) + " *" * is_real(estimate)
 
     def difference(self, estimate: Estimate) -> str:
+        """An end that is just below zero keeps its sign, since it decides what is real."""
         low, high = ends(estimate)
         if self.answer is None:
-            return f"{estimate.value:+z.3f} ({low:+z.3f} to {high:+z.3f})"
-        return f"{estimate.value * 100:+z.1f} pts ({low * 100:+z.1f} to {high * 100:+z.1f})"
+            return f"{estimate.value:+z.3f} ({low:+z.3f} to {high:+.3f})"
+        return f"{estimate.value * 100:+z.1f} pts ({low * 100:+z.1f} to {high * 100:+.1f})"
 
 
 def is_real(change: Estimate) -> bool:

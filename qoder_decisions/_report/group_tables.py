@@ -32,16 +32,21 @@ def group_notes(question: QuestionSummary, summary: Summary) -> Iterator[str]:
     for group in summary.groups:
         change = lookup.among(lookup.change_in(group, question.name), measure.answer)
         estimate = measure.judged(group.questions[question.name])
+        name = _as_conditions(group, summary)
         if change and is_real(change):
-            moved.append((_distance(change, 0), group_name(group), measure.difference(change)))
-        elif (
-            whole and estimate and (distance := _distance(estimate, whole.value)) > 0 and not change
-        ):
-            apart.append((distance, group_name(group), measure.with_interval(estimate)))
+            moved.append((_distance(change, 0), name, measure.difference(change)))
+        elif not change and whole and estimate and _distance(estimate, whole.value) > 0:
+            apart.append((_distance(estimate, whole.value), name, measure.with_interval(estimate)))
     for title, found in ("Moved most", moved), ("Furthest from the rest", apart):
         if found and len(summary.groups) > 1:
             _, name, figure = max(found)
             yield f"{title}: {name}, {figure}."
+
+
+def _as_conditions(group: Group, summary: Summary) -> str:
+    names = str(summary.by).split(" / ", len(group.values) - 1)
+    pairs = zip(names, group.values, strict=True)
+    return " ".join(f"{name}={value or '(blank)'}" for name, value in pairs)
 
 
 def _distance(estimate: Estimate, value: float) -> float:
@@ -59,7 +64,7 @@ def group_table(question: QuestionSummary, summary: Summary) -> Table:
         BAR,
         Column("True" if is_yes_or_no(question) else figure, "figure"),
         INTERVAL,
-        Column("Items", "count"),
+        Column("Items" if _has_one_row(question) else "Out of", "count"),
         Column("Change", "range"),
         Column("Corrected", "range"),
         Column("Agreement", "range"),
@@ -79,10 +84,14 @@ def unanswered_table(summary: Summary) -> Table:
     return Table("", [Column(str(summary.by)), Column("Reason"), Column("Items", "count")], rows)
 
 
+def _has_one_row(question: QuestionSummary) -> bool:
+    return question.type == "score" or is_yes_or_no(question)
+
+
 def _rows(whole: QuestionSummary, group: Group) -> Iterator[list[Cell]]:
     """One row, or for a choice one for each answer that the group got."""
     question, change = group.questions[whole.name], lookup.change_in(group, whole.name)
-    has_one_row = question.type == "score" or is_yes_or_no(question)
+    has_one_row = _has_one_row(question)
     measures = [Measure(share.label) for share in question.shares if share.count]
     items = sum(share.count for share in question.shares)
     if not items:

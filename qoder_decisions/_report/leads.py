@@ -29,7 +29,10 @@ def _of_question(question: QuestionSummary, summary: Summary) -> Lead:
     if estimate is None:
         return Lead(question.name, "-", "no answers")
     figure = f"{measure.value(estimate.value)} {measure.answer or 'mean'}"
-    lead = Lead(question.name, figure, measure.interval(estimate))
+    detail = measure.interval(estimate)
+    if corrected := measure.corrected(question):
+        detail += f"; corrected {measure.value(corrected.value)}"
+    lead = Lead(question.name, figure, detail)
     if summary.baseline is None:
         return lead
     change = lookup.change_in(summary, question.name)

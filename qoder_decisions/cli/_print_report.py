@@ -60,20 +60,29 @@ def _print_ids(table: Table) -> None:
 
 
 def _print_table(table: Table) -> None:
+    """If it is too wide, its bars go before any of its text is folded."""
     if table.title:
         print_line(table.title, "italic")
     out = console()
+    drawn = _drawn(table, out.encoding, with_bars=True)
+    if out.measure(drawn, options=out.options.update_width(out.width + 1)).maximum > out.width:
+        drawn = _drawn(table, out.encoding, with_bars=False)
+    out.print(drawn)
+
+
+def _drawn(table: Table, encoding: str, *, with_bars: bool) -> rich.table.Table:
     drawn = rich.table.Table(box=None, pad_edge=False)
     for column in table.columns:
-        drawn.add_column(
-            printable(column.name),
-            justify="right" if column.is_numeric else "left",
-            overflow="fold",
-            no_wrap=column.kind == "bar",  # A bar that is cut short would look fuller than it is.
-        )
+        if with_bars or column.kind != "bar":
+            drawn.add_column(
+                printable(column.name),
+                justify="right" if column.is_numeric else "left",
+                overflow="fold",
+            )
     for row in table.rows:
-        drawn.add_row(*(_cell(cell, out.encoding) for cell in row))
-    out.print(drawn)
+        cells = (cell for cell in row if with_bars or not isinstance(cell, Bar))
+        drawn.add_row(*(_cell(cell, encoding) for cell in cells))
+    return drawn
 
 
 def _cell(cell: Cell, encoding: str) -> Text:

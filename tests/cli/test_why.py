@@ -6,6 +6,9 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from qoder_decisions._report.figures import Measure
+from qoder_decisions.bulk import Estimate
+
 from ..job_files import read_sheet, write_sheet
 
 SCORE = "score in.jsonl --rubric rubric.json --state-columns chat --job"
@@ -61,6 +64,31 @@ def test_two_questions_with_labels_and_a_baseline_fit_on_a_screen(job, service, 
     write_sheet("sheet.csv", [r | {"resolved": n % 2, "completion": n % 3 / 2} for n, r in rows])
     text = cli("report b.job --baseline a.job --labels sheet.csv").out
     assert sum(len(line) // 120 + 1 for line in text.splitlines()) <= 42
+    assert "; corrected " in text.splitlines()[1]
+
+
+def test_the_group_to_look_at_is_named(job, service, cli):
+    assert "Furthest from the rest: version=8, " in cli("report a.job --by version").out
+    service.answers = {"resolved": False, "completion": 0}
+    cli(f"{SCORE} b.job")
+    text = cli("report b.job --baseline a.job --by version --by resolved").out
+    assert "Moved most" not in text  # The baseline has no version 7 that was not resolved.
+    text = cli("report b.job --baseline a.job --by version").out
+    assert "Moved most: version=7, -100.0 pts" in text
+
+
+def test_a_narrow_terminal_loses_the_bars_and_no_figure(job, cli, monkeypatch):
+    command = "report a.job --by version --baseline a.job"
+    assert "█" in cli(command).out
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    (row, *_) = [line for line in cli(command).out.splitlines() if line.startswith("7 ")]
+    assert row.split()[:6] == ["7", "100.0%", "88.6%", "to", "100.0%", "30"]
+    assert row.rstrip().endswith(")")
+
+
+def test_a_fall_never_shows_an_interval_that_reaches_above_zero():
+    assert Measure("true").difference(Estimate(-0.019, -0.037, -0.0003)).endswith("to -0.0)")
 
 
 def test_missing_items_of_the_baseline_are_counted(job, cli):
@@ -116,6 +144,8 @@ def test_export_and_forget(job, cli):
     assert "30 items would be removed" in cli("forget a.job --where version=7 --dry-run").out
     assert "Removed 1 item " in cli("forget a.job T-1").out
     assert "Removed 0 items" in cli("forget a.job --until 90d").out
+    assert "no item with these ids: T-1, T-99." in cli("forget a.job T-1 T-99").err
+    assert "no item matches" in cli("forget a.job --where version=9").err
     assert "Matched 59 items" in cli("show a.job").out
 
 

@@ -59,6 +59,8 @@ def write_excel(
         for index, name in enumerate([*header, *map(column_for, questions)]):
             write_cell(sheet, 0, index, name, heading)
         if stamps:
+            sheet.set_landscape()
+            sheet.fit_to_pages(1, 0)  # On paper it is one page wide.
             small = workbook.add_format(_STAMP)
             sheet.set_column(stamp_column, stamp_column, 14)
             write_cell(sheet, 0, stamp_column, stamp.COLUMN, small)
