@@ -8,14 +8,19 @@ EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
 CORE_TESTS := tests/core tests/bulk tests/files tests/cli
 RULES := */_retry.py,*/_tries.py,*/_blame.py,*/ledger.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
-.PHONY: demo test lint docs browser test-core test-windows simulate bench
+.PHONY: demo test test-bare lint docs browser test-core test-windows simulate bench
 
 demo: .venv/demo/ready
 	.venv/demo/bin/qoder-decisions demo
 
-test: lint docs browser
+test: lint docs browser test-bare
 	$(DEV)/pytest -q -n auto --maxprocesses 4 --dist worksteal --cov --cov-fail-under 95
 	$(DEV)/coverage report --include '$(RULES)' --fail-under 100
+
+# The core imports and passes its quick tests with no extra installed.
+test-bare: .venv/bare/ready
+	.venv/bare/bin/python -c 'import qoder_decisions.bulk, qoder_decisions.integrations, qoder_decisions.testing'
+	.venv/bare/bin/pytest -q -n 2 -m 'not no_cover' tests/core tests/bulk/test_job.py
 
 lint: .venv/dev/ready
 	$(DEV)/ruff check
@@ -73,6 +78,11 @@ $(UV):
 .venv/demo/ready: pyproject.toml | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(@D)
 	$(UV) pip install -q --python $(@D) -e '.[cli,excel]'
+	touch $@
+
+.venv/bare/ready: pyproject.toml | $(UV)
+	$(UV) venv -q --clear --python $(PYTHON) $(@D)
+	$(UV) pip install -q --python $(@D) -e . --group core-tests
 	touch $@
 
 .venv/dev/ready: pyproject.toml | $(UV)

@@ -26,6 +26,7 @@ _STREAMED = {
     "JSON Lines, gzip": "in.jsonl.gz",
     "JSON array": "in.json",
     "Parquet": "in.parquet",
+    "a folder of Parquet": "parts",
 }
 
 # A child inherits its parent's peak memory, so a small go-between starts and measures it.
@@ -81,7 +82,9 @@ def _write_streamed(folder: Path, count: int) -> None:
         file.writelines(f",\n{json.dumps(row)}" for row in islice(_rows(count), 1, None))
         file.write("]")
     # One row group, as pandas writes it: the hardest case for a reader that streams.
-    pq.write_table(pa.Table.from_pylist(list(_rows(count))), folder / "in.parquet")
+    table = pa.Table.from_pylist(list(_rows(count)))
+    pq.write_table(table, folder / "in.parquet")
+    pq.write_to_dataset(table, folder / "parts", partition_cols=["agent"])
 
 
 def _write_workbook(path: Path, count: int) -> None:

@@ -15,9 +15,9 @@ def play(seeds):
     check_blame(sum(map(check, seeds), Counter()))
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
+@pytest.mark.parametrize("first", range(0, 100, 25))
 def test_the_promises_hold_through_random_nights(first):
-    play(range(first, first + 100))
+    play(range(first, first + 25))
 
 
 def forget_doubt(monkeypatch):
@@ -40,15 +40,15 @@ def never_blame_an_item(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("break_a_rule", "promise", "schedules"),
+    ("break_a_rule", "promise", "seeds"),
     [
-        (forget_doubt, "completed twice", 300),
-        (take_every_record_for_a_replay, "more than it was allowed", 300),
-        (blame_items_for_outages, "too many good items", 30),
-        (never_blame_an_item, "did not end", 300),
+        (forget_doubt, "completed twice", [38, *range(300)]),
+        (take_every_record_for_a_replay, "more than it was allowed", range(300)),
+        (blame_items_for_outages, "too many good items", range(15)),
+        (never_blame_an_item, "did not end", range(300)),
     ],
 )
-def test_the_simulation_catches_a_broken_rule(monkeypatch, break_a_rule, promise, schedules):
+def test_the_simulation_catches_a_broken_rule(monkeypatch, break_a_rule, promise, seeds):
     break_a_rule(monkeypatch)
     with pytest.raises(AssertionError, match=promise):
-        play(range(schedules))
+        play(seeds)

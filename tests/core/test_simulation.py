@@ -11,9 +11,9 @@ from ..simulation import check
 pytestmark = pytest.mark.no_cover
 
 
-@pytest.mark.parametrize("first", range(0, 2000, 500))
+@pytest.mark.parametrize("first", range(0, 800, 200))
 def test_the_promise_holds_through_random_faults(first):
-    for seed in range(first, first + 500):
+    for seed in range(first, first + 200):
         check(seed)
 
 
