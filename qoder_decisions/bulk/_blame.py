@@ -17,8 +17,9 @@ from .._calls.facts import Ending
 from .._errors import DecisionsError, Kind, UnexpectedReplyError, code_of, kind_of
 from ._tries import JobItem
 
-LEAST_CHANCE = 1 / 5000
-"""Below this, an item is failed."""
+# Below these chances, an item is failed. Among many items, rarer luck will strike one.
+_LEAST_CHANCE, _LEAST_CHANCE_AMONG_MANY = 1 / 5000, 1 / 20_000
+_MANY = 100
 
 _NEIGHBOURS = 50  # The first tries that a failed try is compared with, half of them later ones.
 _NEIGHBOUR_SECONDS = 300  # A first try that is further off says nothing.
@@ -168,7 +169,7 @@ class Blame:
         chance = self._chance_of(failure, trouble)
         trouble.counted += chance < 1
         item = item._replace(chance=item.chance * chance)
-        if item.chance < LEAST_CHANCE:
+        if item.chance < (_LEAST_CHANCE if self.next_place < _MANY else _LEAST_CHANCE_AMONG_MANY):
             del self._troubles[item.number]
             return Verdict(item._replace(status="failed", chance=1.0), try_again=False)
         if chance == _COIN_TOSS or (chance == 1 and trouble.was_suspect):

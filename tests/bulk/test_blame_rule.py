@@ -116,3 +116,11 @@ def test_a_try_is_excused_by_a_read_that_meets_the_same_error_or_an_outage(
     failure = tries.first(error)
     tries.answers(20)
     assert (tries.chance_of(failure, read_error) == 1) is is_excused
+
+
+@pytest.mark.parametrize(("others", "status"), [(98, "failed"), (99, "pending")])
+def test_among_many_items_it_takes_rarer_luck_to_fail_one(tries, others, status):
+    failure = tries.first(FAULT)
+    tries.answers(others)
+    failure = failure._replace(item=failure.item._replace(chance=1 / 400))
+    assert tries.blame.judge(failure, None).item.status == status

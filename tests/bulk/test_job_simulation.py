@@ -36,7 +36,8 @@ def blame_items_for_outages(monkeypatch):
 
 
 def never_blame_an_item(monkeypatch):
-    monkeypatch.setattr(_blame, "LEAST_CHANCE", 0)
+    monkeypatch.setattr(_blame, "_LEAST_CHANCE", 0)
+    monkeypatch.setattr(_blame, "_LEAST_CHANCE_AMONG_MANY", 0)
 
 
 @pytest.mark.parametrize(
