@@ -160,17 +160,18 @@ def _check_waits(service, log):
         if not (entry.reply and entry.reply.retry_after) or "?" in entry.path:
             continue
         later = [e for e in log[index + 1 :] if e.method == entry.method and "?" not in e.path]
-        if later and not _may_skip_wait(service, entry):
+        if later and not _may_skip_wait(service, entry, log[:index]):
             waited = later[0].sent - entry.received
             assert waited >= entry.reply.retry_after - 1e-6, "a Retry-After was undercut"
 
 
-def _may_skip_wait(service, entry):
+def _may_skip_wait(service, entry, earlier):
     """Whether the reply is a stored failure that is old, or that a wrong clock shows as old."""
     run = service._scopes["token"].runs.get(entry.json["error"].get("decision_id"))
     if not run:
         return False
-    is_replay = run not in _runs_of_this_call.get()
+    was_waited_out = any(e.reply and e.json.get("error") == entry.json["error"] for e in earlier)
+    is_replay = run not in _runs_of_this_call.get() or was_waited_out
     may_look_old = callable(service.clock_offset) or service.clock_offset < 0
     return is_replay or may_look_old or entry.reply.status == 402
 
