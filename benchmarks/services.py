@@ -11,7 +11,7 @@ from tests.scenarios import LIMITS, SITUATIONS, TROUBLES, run_calls_in, run_job_
 from .common import Figure
 
 SEEDS = range(1, 5)  # The tests use seed 0.
-SERVICE_SEEDS, JOB_SEEDS = range(20_000, 20_400), range(20_000, 20_048)  # Never used for tuning.
+SERVICE_SEEDS, JOB_SEEDS = range(40_000, 40_400), range(40_000, 40_048)  # Never used for tuning.
 
 
 def run_random() -> list[Figure]:

@@ -292,6 +292,22 @@ async def into_a_queue(random, timeout, rate=5):
     }
 
 
+async def with_no_queue(random, latency):
+    """Many calls come near their deadline, and holding them back would not help."""
+    calls = Calls(random)
+    calls.service.latency = lambda: latency(random)
+    await calls.arrive(20, 90)
+    return {"answered": calls.answered()}
+
+
+def _with_a_long_tail(random):
+    return random.lognormvariate(0, SIGMA)  # 5% take longer than the deadline.
+
+
+def _slower_after_a_while(random):
+    return random.uniform(0.7, 1.3) * (1 if now() < 20 else 2)
+
+
 class Situation(NamedTuple):
     """What plain calls meet, and the lowest and highest value of each figure."""
 
@@ -306,6 +322,12 @@ SITUATIONS = {
     "30% get a bare 503": Situation(bare_503s, (), {"answered": (95, 100)}),
     "Twice a queue's rate arrives": Situation(into_a_queue, (3,), _QUEUE),
     "The same, with a deadline of 10 s": Situation(into_a_queue, (10,), _QUEUE),
+    "No queue, but 5% of evaluations outlast the deadline": Situation(
+        with_no_queue, (_with_a_long_tail,), {"answered": (92, 100)}
+    ),
+    "No queue, but evaluations become twice as slow": Situation(
+        with_no_queue, (_slower_after_a_while,), {"answered": (85, 100)}
+    ),
     "Twice the limit arrives": Situation(
         overload,
         (),

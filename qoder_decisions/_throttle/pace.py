@@ -4,7 +4,7 @@
 2. Every cut is on trial. If refusals go on at the lower rate, they are noise: the cut is
    undone, and that share is ignored from then on.
 3. If the first request after a refusal is refused too, the service is closed. Then we rest,
-   twice as long each time, and cut nothing.
+   twice as long each time, send one request alone, and cut nothing.
 4. While nothing is refused, the rate grows faster and faster.
 5. A limit that shows twice in the same way is taken at its word: two refusals at the same
    highest number in flight, or two closings a minute apart with as many admitted.
@@ -57,7 +57,7 @@ class Pace:
         self.rate, self.cap = _FIRST_RATE, math.inf
         self.next_send = self.last_event = now
         self.not_before = -math.inf
-        self.rest = 0.0
+        self.rest = self._refusal_seconds = 0.0
         self._sent = sent
         self._has_cut = self._is_on_trial = False
         self._rate_before_cut = self._proven_rate = 0.0
@@ -92,6 +92,8 @@ class Pace:
         if self._is_on_trial and self._sent - self._first_new < _TRIAL_SENDS:
             self._measured_since += (_TRIAL_GAP - 1) * gap
             gap *= _TRIAL_GAP
+        if self.is_closed:  # It goes alone, until it would have been refused.
+            gap = max(gap, self._refusal_seconds + _TIMER_TOLERANCE)
         # Plain calls may run ahead, but no further than one cycle.
         start = min(max(self.next_send, now - _TIMER_TOLERANCE), now + _CYCLE_SECONDS)
         self.next_send, self.last_event = start + gap, now
@@ -198,7 +200,8 @@ class Pace:
             self._cycles = max(self._cycles, self._cycles_before_cut)
         else:
             self.rate, self.cap = max(self.rate, _KEPT * self._rate_before_cut), math.inf
-        self.rest = min(max(2 * self.rest, 1 / self.rate, now - ticket.sent_at), longest)
+        self._refusal_seconds = now - ticket.sent_at
+        self.rest = min(max(2 * self.rest, 1 / self.rate, self._refusal_seconds), longest)
         if max(self.rest, retry_after) <= longest / 4 or not self._admitted:  # It is too brief.
             return
         count, seconds = self._admitted, now - self._closed_at

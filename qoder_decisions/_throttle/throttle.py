@@ -6,6 +6,7 @@ A plain call goes at once, until one of them has a reason to hold it.
 
 import math
 from collections.abc import Hashable
+from statistics import fmean
 
 from .._retry import RetryPolicy
 from .backlog import Backlog
@@ -55,8 +56,9 @@ class Throttle:
 
     @property
     def slowest(self) -> float:
-        """The seconds that the slowest recent evaluation took."""
-        return max(self._backlog.durations, default=0.0)
+        """The seconds to allow for an evaluation: the next may be slower than all recent ones."""
+        durations = self._backlog.durations or [0.0]
+        return max(durations) + (max(durations) - fmean(durations))
 
     def is_stale(self, now: float) -> bool:
         """Whether what was learnt has not been of use for so long that it may be wrong."""
@@ -120,8 +122,7 @@ class Throttle:
         """Take a ticket back, with what its request showed."""
         if signal in (Signal.WORKING, Signal.SLOW):
             self._learn_answer(ticket, now)
-            if signal is Signal.SLOW:
-                self._backlog.came_late(ticket, now, self._sent)
+            self._backlog.answered(ticket, now, self.in_flight, is_late=signal is Signal.SLOW)
         elif signal is Signal.NOTHING:
             self._pace.ignore(ticket)
         else:
@@ -133,8 +134,10 @@ class Throttle:
                 self._learn_refusal(ticket, now, retry_after, policy)
             else:
                 self._outage.failed(ticket.number)
-            if signal is Signal.LATE:
-                self._backlog.timed_out(ticket, now, self._sent)
+        if signal in (Signal.SLOW, Signal.SILENT):
+            self._backlog.came_late(ticket, now, self._sent)
+        elif signal is Signal.LATE:
+            self._backlog.timed_out(ticket, now, self._sent)
         self.in_flight -= 1
 
     def _learn_answer(self, ticket: Ticket, now: float) -> None:
@@ -143,7 +146,6 @@ class Throttle:
             self._is_crowded, self._crowding, self._down_at = False, 0, math.inf
         self.last_success = now
         self._pace.answered(ticket)
-        self._backlog.answered(now - ticket.sent_at, self.in_flight)
         self._outage.end()
         self._service_outage.end()
 
