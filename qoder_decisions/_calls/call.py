@@ -188,9 +188,7 @@ class Call:
     async def identity(self) -> Hashable:
         """Whose limits and keys apply. The token that shows it serves the next attempt too."""
         credential = self.settings.credential
-        if credential.fixed:
-            return credential.identity_of(credential.fixed)
-        token = await self._token()
+        token = credential.fixed or await self._token()
         self._spare_token = token, self.clock() + _SPARE_TOKEN_SECONDS
         return credential.identity_of(token)
 

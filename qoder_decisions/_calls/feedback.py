@@ -14,30 +14,30 @@ class Feedback:
 
     An input that goes wrong again and again may itself be the cause. So only its first
     failure is told, and its refusals only until it has twice been refused among answers.
+
+    Attributes:
+        ticket: That of the latest request, until it is given back.
     """
 
     def __init__(self, call: Call, queue: SendQueue, *, is_suspect: bool) -> None:
         self._call, self._queue = call, queue
-        self._ticket: Ticket | None = None
+        self.ticket: Ticket | None = None
         self._has_failed = self._is_singled_out = is_suspect
         self._refused_at = math.inf
 
-    def hold(self, ticket: Ticket) -> None:
-        self._ticket = ticket
-
     def tell(self, signal: Signal, retry_after: float = 0) -> None:
         """Give the ticket back with what its request showed, unless that is done."""
-        if self._ticket:
-            ticket, self._ticket = self._ticket, None
+        if self.ticket:
+            ticket, self.ticket = self.ticket, None
             self._queue.learn(ticket, signal, retry_after, self._call.settings.retry)
 
     def tell_error(self, error: DecisionsError, *, has_record: bool) -> None:
         """Tell of an error. While other requests are answered, a refusal uses up no resend."""
-        if self._ticket is None:
+        if self.ticket is None:
             return
         now = self._call.clock()
         signal = _signal_of(error, has_record)
-        took_all_its_time = now - self._ticket.sent_at >= self._call.settings.retry.attempt_timeout
+        took_all_its_time = now - self.ticket.sent_at >= self._call.settings.retry.attempt_timeout
         if signal is Signal.REFUSED and took_all_its_time:
             signal = Signal.SILENT
         is_news = not self._has_failed
@@ -52,8 +52,8 @@ class Feedback:
         self.tell(signal if is_news else Signal.NOTHING, error.retry_after or 0)
 
     def tell_answer(self) -> None:
-        is_plain = self._ticket is not None and not self._ticket.is_bulk
-        self.tell(Signal.SLOW if is_plain and self._took_half_its_time() else Signal.WORKING)
+        is_slow = not self._call.is_bulk and self._took_half_its_time()
+        self.tell(Signal.SLOW if is_slow else Signal.WORKING)
 
     def tell_timeout(self) -> None:
         """Tell that the deadline has cut a request, unless it had too little time."""
@@ -61,7 +61,7 @@ class Feedback:
             self.tell(Signal.SILENT)
 
     def _took_half_its_time(self) -> bool:
-        sent_at = self._ticket.sent_at if self._ticket else math.inf
+        sent_at = self.ticket.sent_at if self.ticket else math.inf
         return self._call.clock() - sent_at > self._call.timeout / 2
 
 

@@ -36,9 +36,10 @@ class Ledger:
 
     def open(self, key: str) -> bool:
         """Hold a place for a key that is about to be sent. Return False if none is left."""
-        if self.is_used_up and not self.is_open(key):
-            return False
-        self._opened_at.setdefault(key, self._records_seen)
+        if key not in self._opened_at:
+            if self.is_used_up:
+                return False
+            self._opened_at[key] = self._records_seen
         return True
 
     def release(self, key: str) -> None:

@@ -24,11 +24,11 @@ from .._retry import (
     may_leave_key,
     retry_key,
 )
-from .._throttle.ticket import Signal
+from .._throttle.ticket import Signal, Ticket
 from .._wire.replies import failure_of, retrieve_request, usable_id
 from .._wire.requests import Request
 from .call import Call, Settings
-from .facts import Earlier, Ending, Order
+from .facts import NEW_KEY, Earlier, Ending, Order
 from .feedback import Feedback
 from .hooks import report_finish
 from .ledger import Ledger
@@ -48,7 +48,8 @@ async def create(
     operation = None
     result: _Result
     try:
-        operation = _Operation(call, await call.identity(), order, turns, ledger, earlier)
+        owner = settings.credential.fixed_identity or await call.identity()
+        operation = _Operation(call, owner, order, turns, ledger, earlier)
         result = await operation.run()
     except DecisionsError as error:
         result = error.with_traceback(None)  # The traceback would keep the body alive.
@@ -57,7 +58,8 @@ async def create(
         report_finish(settings.on_finish, error, call.elapsed, call.attempts, evaluations)
         raise
     ending = operation.ending(result) if operation else Ending(result, earlier.key_number)
-    report_finish(settings.on_finish, result, call.elapsed, call.attempts, ending.evaluations)
+    if settings.on_finish is not None:
+        report_finish(settings.on_finish, result, call.elapsed, call.attempts, ending.evaluations)
     return ending
 
 
@@ -125,29 +127,33 @@ class _Operation:
     async def run(self) -> Decision:
         """Return the completed Decision, or raise why there is none."""
         self._queue.calls += 1
+        decision = None
         try:
             if self._earlier.record and (decision := await self._read_earlier()):
                 return self._finish(decision)
-            step = Step.RESEND
-            while True:
-                if step is Step.READ or step is Step.POLL:
-                    step, result = await self._read()
-                else:
-                    step, result = await self._send()
-                if step is Step.RETURN:
-                    assert isinstance(result, Decision)
-                    return self._finish(result)
+            step, result = await self._send()
+            while step is not Step.RETURN:
                 await self._perform(step, result)
+                is_read = step is Step.READ or step is Step.POLL
+                step, result = await (self._read() if is_read else self._send())
+            assert isinstance(result, Decision)
+            decision = result
+            return self._finish(decision)
         except StoppedError:
             raise self._give_up() from None
         except DeadlineExceededError:
             self._feedback.tell_timeout()
             raise
         finally:
-            self._feedback.tell(Signal.NOTHING)
             self._queue.calls -= 1
-            if self._ledger.is_open(self._key.text) and not self.call.is_bulk:
-                self.call.settings.recent_keys.note_uncounted(self._owner, self._key.text)
+            if decision is None:
+                self._let_go()
+
+    def _let_go(self) -> None:
+        """Tidy up after a create that has ended with no answer."""
+        self._feedback.tell(Signal.NOTHING)
+        if self._ledger.is_open(self._key.text) and not self.call.is_bulk:
+            self.call.settings.recent_keys.note_uncounted(self._owner, self._key.text)
 
     def ending(self, result: _Result) -> Ending:
         key = self._key
@@ -198,20 +204,25 @@ class _Operation:
     async def _send(self) -> tuple[Step, _Result]:
         key, call = self._key, self.call
         was_open, had_doubt = self._ledger.is_open(key.text), key.may_have_completed
-        if not (self._ledger.open(key.text) and await self._take_turn()):
+        ticket = None
+        if self._ledger.open(key.text):
+            ticket = self._take_free_turn() or await self._take_turn()
+        if ticket is None:
             if not was_open:
                 self._ledger.release(key.text)
             raise StoppedError
         key.may_have_completed, key.post_error = True, None
         if key.record is None and self._failures:
             call.decision_id = None  # It was the record of the key before.
-        self._sent_at = call.clock()
+        self._sent_at = ticket.sent_at
         key.sent_at = self._sent_at if key.sent_at is None else key.sent_at
         request = Request("POST", "/decisions", self._order.body)
         result = await call.attempt(request, read_decision, key.text)
         step = after_post(result)
         if isinstance(result, Decision):
-            key.record = call.decision_id = usable_id(result.id)
+            # A record that has completed is not read again, so any id will do.
+            key.record = result.id if step is Step.RETURN else usable_id(result.id)
+            call.decision_id = key.record
             self._last_error = None
             return step, result
 
@@ -232,20 +243,26 @@ class _Operation:
             self._feedback.tell_error(result, has_record=False)
         return step, result
 
-    async def _take_turn(self) -> bool:
+    def _take_free_turn(self) -> Ticket | None:
+        """Most plain calls need not wait, and this costs them the least."""
+        throttle = self._queue.throttle
+        if self._turns.is_bulk or self._feedback.ticket or throttle.holds_plain_calls:
+            return None
+        self._feedback.ticket = throttle.send(self.call.clock(), is_bulk=False)
+        return self._feedback.ticket
+
+    async def _take_turn(self) -> Ticket | None:
         call, key = self.call, self._key
         self._feedback.tell(Signal.NOTHING)
         began = call.clock()
         ticket = await self._turns.take(
             self._queue, call.deadline, call.timeout, is_replay=key.may_have_completed
         )
-        if ticket is None:
-            return False
-        if ticket.is_bulk:  # A bulk item's deadline does not run while it waits for its turn.
+        if ticket and ticket.is_bulk:  # Its deadline does not run while it waits for its turn.
             call.deadline += call.clock() - began
             call.is_bulk = True
-        self._feedback.hold(ticket)
-        return True
+        self._feedback.ticket = ticket
+        return ticket
 
     async def _read(self) -> tuple[Step, _Result]:
         key = self._key
@@ -373,7 +390,7 @@ class _Operation:
         self._feedback.tell_error(error, has_record=True)
         self._check_may_retry(error)
         await self.call.back_off("read", error)
-        if not await self._take_turn():
+        if await self._take_turn() is None:
             raise StoppedError
         self._key.has_waited = True
 
@@ -389,8 +406,12 @@ class _Operation:
 
     def _finish(self, decision: Decision) -> Decision:
         self._feedback.tell_answer()
-        self._count(decision.id, decision)
+        if self._earlier is NEW_KEY:  # No other call has had its key, and this one ends here.
+            self.evaluations += 1
+        else:
+            self._count(decision.id, decision)
         if mismatch := self._order.questions.mismatch(decision):
+            self.call.decision_id = usable_id(decision.id)
             raise self.call.final_error(mismatch)
         self.call.report("return")
         if "questions" not in decision.raw:  # Unnamed answers are found through these.

@@ -19,6 +19,8 @@ class StoppedError(Exception):
 class Turns(Protocol):
     """What a create asks before each POST and each wait."""
 
+    is_bulk: bool
+
     async def take(
         self, queue: SendQueue, deadline: float, timeout: float, *, is_replay: bool
     ) -> Ticket | None:
@@ -40,6 +42,8 @@ class Turns(Protocol):
 
 class PlainTurns:
     """The turns of a plain call. It waits only while an answer could still come in time."""
+
+    is_bulk = False
 
     def __init__(self, settings: Settings) -> None:
         self._policy = settings.retry

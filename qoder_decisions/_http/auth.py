@@ -53,6 +53,7 @@ class Credential:
 
     Attributes:
         fixed: The token, if it was given as text.
+        fixed_identity: Whose limits and keys that token has.
         may_have_tenants: Whether it may give the tokens of several accounts.
     """
 
@@ -68,15 +69,14 @@ class Credential:
         if isinstance(token, ServiceAccount):
             token._bind_to_base_url(base_url)
         self.may_have_tenants = not isinstance(token, str | ServiceAccount | None)
-        self._identity: Hashable = token if isinstance(token, ServiceAccount) else None
-        if self.fixed:
-            self._identity = _hashed(self.fixed)
+        self.fixed_identity = _hashed(self.fixed) if self.fixed else None
+        self._account = token if isinstance(token, ServiceAccount) else None
 
     def identity_of(self, token: str | DecisionsError) -> Hashable:
         """Whose limits and keys a token has. A service account is one through its renewals."""
-        if self._identity is None and isinstance(token, str):
-            return _hashed(token)
-        return self._identity
+        if self._account is None and isinstance(token, str):
+            return self.fixed_identity or _hashed(token)
+        return self._account
 
     async def ask(self) -> str | DecisionsError:
         """Get the provider's token, where none is fixed."""

@@ -16,11 +16,13 @@ class Slots:
 
     def take_now(self, tenant: int) -> bool:
         """Take a slot if one is free for this tenant. Tenant 0 is a client's only token."""
-        held = self._held[tenant]
-        if not self._free or (tenant and held > _SHARE * (self._free - 1)):
+        if not self._free:
             return False
+        if tenant:
+            if self._held[tenant] > _SHARE * (self._free - 1):
+                return False
+            self._held[tenant] += 1
         self._free -= 1
-        self._held[tenant] = held + 1
         return True
 
     async def take(self, tenant: int, deadline: float) -> bool:
@@ -40,9 +42,15 @@ class Slots:
 
     def release(self, tenant: int) -> None:
         self._free += 1
-        self._held[tenant] -= 1
-        if not self._held[tenant]:
-            del self._held[tenant]
+        if tenant:
+            self._held[tenant] -= 1
+            if not self._held[tenant]:
+                del self._held[tenant]
+        if self._waiting:
+            self._pass_on()
+
+    def _pass_on(self) -> None:
+        """Give free slots to those who wait, first to the tenant that holds the fewest."""
         for waiter in sorted(self._waiting, key=self._held.__getitem__):
             turns = self._waiting[waiter]
             while turns and (turns[0].cancelled() or self.take_now(waiter)):

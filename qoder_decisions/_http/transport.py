@@ -24,10 +24,11 @@ from .._wire.replies import Reply, sanitize_for_error
 from .._wire.requests import Request
 from .endpoints import proxy_for
 from .slots import Slots
+from .timer import SharedTimer
 
 MAX_CONNECTIONS = 512
 _CONNECT_SECONDS = 10
-# The attempt's own limit is an asyncio timeout, which costs less CPU than aiohttp's.
+# The attempt's own limit is kept by `SharedTimer`, which costs less CPU than aiohttp's.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS, ceil_threshold=math.inf)
 _JSON = "application/json"
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
@@ -68,6 +69,7 @@ class Transport(Protocol):
 class _Pool:
     session: aiohttp.ClientSession
     slots: Slots
+    timer: SharedTimer
 
 
 _KeptPool = tuple[_Pool, AsyncGenerator[_Pool, None]]
@@ -110,7 +112,7 @@ class HttpTransport:
                 f"{self.max_connections})",
                 code=NOT_SENT,
             )
-        timeout = asyncio.timeout_at(min(loop.time() + seconds, deadline))
+        timeout = pool.timer.timeout_at(min(loop.time() + seconds, deadline))
         try:
             async with timeout:
                 response = await pool.session.request(
@@ -135,6 +137,7 @@ class HttpTransport:
                 "belong to this event loop, and add no credentials of its own."
             )
         finally:
+            pool.timer.forget(timeout)
             pool.slots.release(tenant)
 
     async def aclose(self) -> None:
@@ -184,7 +187,7 @@ class HttpTransport:
                     connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
                 )
             )
-            yield _Pool(session, Slots(self.max_connections))
+            yield _Pool(session, Slots(self.max_connections), SharedTimer(loop))
 
 
 def default_max_connections() -> int:

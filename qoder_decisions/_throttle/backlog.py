@@ -43,9 +43,9 @@ class Backlog:
     def is_full(self, in_flight: int) -> bool:
         return in_flight + 1 > self._limit
 
-    def sent(self, ticket: Ticket) -> None:
-        if ticket.in_flight == 0:
-            self._first_sent_at = ticket.sent_at
+    def first_sent(self, now: float) -> None:
+        """Note a request that goes out while no other is in flight."""
+        self._first_sent_at = now
 
     def answered(self, ticket: Ticket, now: float, in_flight: int, *, is_late: bool) -> None:
         """Learn from an answer. It `is_late` if it came near its caller's deadline."""

@@ -9,16 +9,18 @@ _FAILURES = 5  # With no answer between them.
 
 
 class Outage:
-    """Counts failures since the last answer. One token has one, and all tokens share another."""
+    """Counts failures since the last answer. One token has one, and all tokens share another.
+
+    Attributes:
+        has_failures: Whether there is any. Until then, it need not hear of sends and answers.
+        is_on: Whether there are enough for an outage.
+    """
 
     def __init__(self) -> None:
+        self.has_failures = self.is_on = False
         self._failed: set[Hashable] = set()
         self._probes = 0
         self._last_probe = -math.inf
-
-    @property
-    def is_on(self) -> bool:
-        return len(self._failed) >= _FAILURES
 
     def next_turn(self, policy: RetryPolicy, longest_gap: float, token: Hashable) -> float:
         """When the next probe may go. A token that has not failed yet goes first."""
@@ -34,7 +36,9 @@ class Outage:
     def failed(self, who: Hashable) -> None:
         """Count a failure. Those of the same request or token count once."""
         self._failed.add(who)
+        self.has_failures, self.is_on = True, len(self._failed) >= _FAILURES
 
     def end(self) -> None:
         self._failed.clear()
+        self.has_failures = self.is_on = False
         self._probes = 0

@@ -62,7 +62,8 @@ class Throttle:
 
     def is_stale(self, now: float) -> bool:
         """Whether what was learnt has not been of use for so long that it may be wrong."""
-        return now - max(self._needed_at, self._pace.not_before) > _FORGET_SECONDS
+        long_ago = now - _FORGET_SECONDS
+        return self._needed_at < long_ago and self._pace.not_before < long_ago
 
     def retry_after(self, now: float, *, is_bulk: bool) -> float:
         """The seconds that remain of a `Retry-After` that holds this kind of request back."""
@@ -109,9 +110,11 @@ class Throttle:
         self.in_flight += 1
         if self._has_bulk or self._is_crowded:
             self._pace.sent(ticket)
-        self._backlog.sent(ticket)
-        self._outage.sent(now)
-        self._service_outage.sent(now)
+        if ticket.in_flight == 0:
+            self._backlog.first_sent(now)
+        if self._outage.has_failures or self._service_outage.has_failures:
+            self._outage.sent(now)
+            self._service_outage.sent(now)
         if not is_bulk:
             self._add_to_crowding(-1 / 2, now)
         return ticket
@@ -120,9 +123,11 @@ class Throttle:
         self, ticket: Ticket, signal: Signal, now: float, retry_after: float, policy: RetryPolicy
     ) -> None:
         """Take a ticket back, with what its request showed."""
-        if signal in (Signal.WORKING, Signal.SLOW):
-            self._learn_answer(ticket, now)
-            self._backlog.answered(ticket, now, self.in_flight, is_late=signal is Signal.SLOW)
+        if signal is Signal.WORKING:
+            self._learn_answer(ticket, now, is_late=False)
+        elif signal is Signal.SLOW:
+            self._learn_answer(ticket, now, is_late=True)
+            self._backlog.came_late(ticket, now, self._sent)
         elif signal is Signal.NOTHING:
             self._pace.ignore(ticket)
         else:
@@ -134,20 +139,23 @@ class Throttle:
                 self._learn_refusal(ticket, now, retry_after, policy)
             else:
                 self._outage.failed(ticket.number)
-        if signal in (Signal.SLOW, Signal.SILENT):
-            self._backlog.came_late(ticket, now, self._sent)
-        elif signal is Signal.LATE:
-            self._backlog.timed_out(ticket, now, self._sent)
+            if signal is Signal.SILENT:
+                self._backlog.came_late(ticket, now, self._sent)
+            elif signal is Signal.LATE:
+                self._backlog.timed_out(ticket, now, self._sent)
         self.in_flight -= 1
 
-    def _learn_answer(self, ticket: Ticket, now: float) -> None:
+    def _learn_answer(self, ticket: Ticket, now: float, *, is_late: bool) -> None:
         was_down = self._pace.rest >= _PLAIN_PROBE_GAP and ticket.sent_at > self._down_at
         if was_down:  # It was an outage, and not a limit.
             self._is_crowded, self._crowding, self._down_at = False, 0, math.inf
         self.last_success = now
-        self._pace.answered(ticket)
-        self._outage.end()
-        self._service_outage.end()
+        self._backlog.answered(ticket, now, self.in_flight, is_late=is_late)
+        if self._has_bulk or self._is_crowded:
+            self._pace.answered(ticket)
+        if self._outage.has_failures or self._service_outage.has_failures:
+            self._outage.end()
+            self._service_outage.end()
 
     def _learn_refusal(
         self, ticket: Ticket, now: float, retry_after: float, policy: RetryPolicy

@@ -11,7 +11,7 @@ from attrs import define, frozen
 
 from .. import _structure as structure
 from .._errors import UnexpectedReplyError, invalid
-from .._questions import Question, Value, read_question
+from .._questions import Question, Value, as_double, read_question
 from .._records import Decision
 from .encoding import encode
 from .limits import MAX_BYTES, MAX_SIZE, check_questions, checked_id
@@ -83,7 +83,7 @@ class PreparedQuestions:
             answer = answers[index]
             if answer.type != question.type or answer.name != question.name:
                 return _unexpected(f"has a {answer.type} named {answer.name!r} at {index}")
-            if question._position(answer.type, answer.result) is None and question.values:
+            if as_double(answer.result) not in question._positions and question.values:
                 return _unexpected(f"answers question {index} with a value not on offer")
         return None
 

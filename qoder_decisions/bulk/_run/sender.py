@@ -31,6 +31,8 @@ class Sender:
         hands_back: The errors that end a create at once, for the caller to repeat it later.
     """
 
+    is_bulk = True
+
     def __init__(
         self,
         settings: Settings,
