@@ -204,10 +204,10 @@ class _Operation:
     async def _send(self) -> tuple[Step, _Result]:
         key, call = self._key, self.call
         was_open, had_doubt = self._ledger.is_open(key.text), key.may_have_completed
-        ticket = None
+        self._feedback.tell(Signal.NOTHING)
         if self._ledger.open(key.text):
-            ticket = self._take_free_turn() or await self._take_turn()
-        if ticket is None:
+            self._feedback.ticket = self._turns.take_now(self._queue) or await self._wait_for_turn()
+        if (ticket := self._feedback.ticket) is None:
             if not was_open:
                 self._ledger.release(key.text)
             raise StoppedError
@@ -243,17 +243,8 @@ class _Operation:
             self._feedback.tell_error(result, has_record=False)
         return step, result
 
-    def _take_free_turn(self) -> Ticket | None:
-        """Most plain calls need not wait, and this costs them the least."""
-        throttle = self._queue.throttle
-        if self._turns.is_bulk or self._feedback.ticket or throttle.holds_plain_calls:
-            return None
-        self._feedback.ticket = throttle.send(self.call.clock(), is_bulk=False)
-        return self._feedback.ticket
-
-    async def _take_turn(self) -> Ticket | None:
+    async def _wait_for_turn(self) -> Ticket | None:
         call, key = self.call, self._key
-        self._feedback.tell(Signal.NOTHING)
         began = call.clock()
         ticket = await self._turns.take(
             self._queue, call.deadline, call.timeout, is_replay=key.may_have_completed
@@ -261,7 +252,6 @@ class _Operation:
         if ticket and ticket.is_bulk:  # Its deadline does not run while it waits for its turn.
             call.deadline += call.clock() - began
             call.is_bulk = True
-        self._feedback.ticket = ticket
         return ticket
 
     async def _read(self) -> tuple[Step, _Result]:
@@ -390,7 +380,8 @@ class _Operation:
         self._feedback.tell_error(error, has_record=True)
         self._check_may_retry(error)
         await self.call.back_off("read", error)
-        if await self._take_turn() is None:
+        self._feedback.ticket = self._turns.take_now(self._queue) or await self._wait_for_turn()
+        if self._feedback.ticket is None:
             raise StoppedError
         self._key.has_waited = True
 

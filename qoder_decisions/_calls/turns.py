@@ -19,7 +19,8 @@ class StoppedError(Exception):
 class Turns(Protocol):
     """What a create asks before each POST and each wait."""
 
-    is_bulk: bool
+    def take_now(self, queue: SendQueue) -> Ticket | None:
+        """The permission to send one request, if nothing can hold it back."""
 
     async def take(
         self, queue: SendQueue, deadline: float, timeout: float, *, is_replay: bool
@@ -43,17 +44,18 @@ class Turns(Protocol):
 class PlainTurns:
     """The turns of a plain call. It waits only while an answer could still come in time."""
 
-    is_bulk = False
-
     def __init__(self, settings: Settings) -> None:
         self._policy = settings.retry
+
+    def take_now(self, queue: SendQueue) -> Ticket | None:
+        if queue.throttle.holds_plain_calls:
+            return None
+        return queue.throttle.send(queue.clock(), is_bulk=False)
 
     async def take(
         self, queue: SendQueue, deadline: float, timeout: float, *, is_replay: bool
     ) -> Ticket | None:
         throttle, now = queue.throttle, queue.clock()
-        if not throttle.holds_plain_calls:
-            return throttle.send(now, is_bulk=False)
         retry_after = throttle.retry_after(now, is_bulk=False)
         if queue.calls == 1 and not retry_after and not throttle.is_service_down:
             return throttle.send(now, is_bulk=False)

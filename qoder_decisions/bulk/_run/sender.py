@@ -31,8 +31,6 @@ class Sender:
         hands_back: The errors that end a create at once, for the caller to repeat it later.
     """
 
-    is_bulk = True
-
     def __init__(
         self,
         settings: Settings,
@@ -65,6 +63,9 @@ class Sender:
         """Wait until no item waits for its turn, so that another is worth starting."""
         async with self._line:
             pass
+
+    def take_now(self, queue: SendQueue) -> None:
+        """An item always goes through the line."""
 
     async def take(
         self, queue: SendQueue, deadline: float, timeout: float, *, is_replay: bool
