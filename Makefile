@@ -5,6 +5,7 @@ PYTHON ?= python3
 UV := .venv/uv/bin/uv
 DEV := .venv/dev/bin
 EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
+PYTEST := pytest --cov -q -n auto --maxprocesses 4 --dist worksteal
 CORE_TESTS := tests/core tests/bulk tests/files tests/cli
 RULES := */_retry.py,*/_tries.py,*/_blame.py,*/ledger.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
@@ -14,13 +15,13 @@ demo: .venv/demo/ready
 	.venv/demo/bin/qoder-decisions demo
 
 test: lint docs browser test-bare
-	$(DEV)/pytest -q -n auto --maxprocesses 4 --dist worksteal --cov --cov-fail-under 95
+	$(DEV)/$(PYTEST) --ignore tests/core --cov-append --cov-fail-under 95
 	$(DEV)/coverage report --include '$(RULES)' --fail-under 100
 
-# The core imports and passes its quick tests with no extra installed.
+# The core imports and passes its tests with no extra installed.
 test-bare: .venv/bare/ready
 	.venv/bare/bin/python -c 'import qoder_decisions.bulk, qoder_decisions.integrations, qoder_decisions.testing'
-	.venv/bare/bin/pytest -q -n 2 -m 'not no_cover' tests/core tests/bulk/test_job.py
+	.venv/bare/bin/$(PYTEST) tests/core --cov-report=
 
 lint: .venv/dev/ready
 	$(DEV)/ruff check
@@ -82,7 +83,7 @@ $(UV):
 
 .venv/bare/ready: pyproject.toml | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(@D)
-	$(UV) pip install -q --python $(@D) -e . --group core-tests
+	$(UV) pip install -q --python $(@D) -e . --group core-tests pytest-cov
 	touch $@
 
 .venv/dev/ready: pyproject.toml | $(UV)

@@ -1,6 +1,7 @@
 import gc
 import os
 import random
+import sys
 from types import SimpleNamespace
 
 import aioresponses.core
@@ -45,6 +46,19 @@ def pytest_configure(config):
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection goes through every imported framework again.
     gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """In an xdist worker, `no_cover` pauses only one of pytest-cov's two tracers."""
+    if not pyfuncitem.get_closest_marker("no_cover"):
+        return (yield)
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    try:
+        return (yield)
+    finally:
+        sys.settrace(tracer)
 
 
 @pytest.fixture(autouse=True)

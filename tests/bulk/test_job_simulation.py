@@ -44,7 +44,7 @@ def never_blame_an_item(monkeypatch):
     ("break_a_rule", "promise", "seeds"),
     [
         (forget_doubt, "completed twice", [38, *range(300)]),
-        (take_every_record_for_a_replay, "more than it was allowed", range(300)),
+        (take_every_record_for_a_replay, "more than it was allowed", [8, *range(300)]),
         (blame_items_for_outages, "too many good items", range(15)),
         (never_blame_an_item, "did not end", range(300)),
     ],

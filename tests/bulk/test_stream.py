@@ -137,6 +137,7 @@ async def test_separate_streams_settle_into_sharing_a_limit(streams):
     assert refused < 0.3 * (admitted + refused)
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("limit", [10, 40])
 @virtual
 async def test_a_limit_that_halves_or_doubles_is_followed(limit):

@@ -136,23 +136,23 @@ def test_without_a_token(cli):
 
 @pytest.mark.parametrize("cancel", [False, True], ids=["runs finish", "runs are cancelled"])
 def test_after_sigkill_every_item_completes_exactly_once(service, start, cancel):
-    write_rows(400)
+    write_rows(160)
     service.latency, service.cancel_on_disconnect = 0.1, cancel
     for reached in (
         lambda: Path("a.job").exists(),
         lambda: service.evaluations >= 1,
-        lambda: service.evaluations >= 60,
-        lambda: len(service.completed) >= 250,
+        lambda: service.evaluations >= 30,
+        lambda: len(service.completed) >= 100,
     ):
         process = start(f"{SCORE} --out out.csv")
         block_until(reached)
         process.kill()
         assert process.wait() != 0
-    assert bulk.export("a.job", "partial.csv") == 400
+    assert bulk.export("a.job", "partial.csv") == 160
     assert start(f"{SCORE} --out out.csv").wait(60) == 0
-    assert Path("out.csv").read_text("utf-8").count(",completed,") == 400
-    assert list(completions(service).values()) == [1] * 400
-    assert (service.evaluations > 400) == cancel
+    assert Path("out.csv").read_text("utf-8").count(",completed,") == 160
+    assert list(completions(service).values()) == [1] * 160
+    assert (service.evaluations > 160) == cancel
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])

@@ -76,6 +76,7 @@ async def test_a_new_process_gets_its_answer_after_a_top_up(wire):
     assert (await wire.client().create(**KEYED)).status == "completed"
 
 
+@pytest.mark.no_cover
 @virtual
 async def test_after_15_minutes_of_failures(wire):
     wire.service.inject("decision_upstream_error", times=math.inf)

@@ -20,6 +20,9 @@ KEYED = ASK | {"idempotency_key": "k"}
 
 
 class NoTurns(PlainTurns):
+    def take_now(self, queue):
+        return None
+
     async def take(self, *_, **__):
         return None
 
@@ -120,9 +123,9 @@ async def test_a_limited_read_of_a_stored_429_holds_back_other_items_too(tmp_pat
 
 @virtual
 async def test_a_stored_429_is_not_read_without_a_turn():
-    class OneTurn(PlainTurns):
-        async def take(self, *args, **options):
-            return None if wire.log else await super().take(*args, **options)
+    class OneTurn(NoTurns):
+        def take_now(self, queue):
+            return None if wire.log else PlainTurns.take_now(self, queue)
 
     wire = Wire(service_of())
     wire.service.inject("decision_rate_limited", retry_after=2)

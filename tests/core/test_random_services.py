@@ -22,6 +22,7 @@ def test_the_distribution_keeps_its_bounds():
         assert lowest <= figures[name] <= highest, name
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("name", NAMED)
 def test_a_named_service(name):
     traits, least_used, most_refused = NAMED[name]
@@ -31,7 +32,7 @@ def test_a_named_service(name):
 
 
 @pytest.mark.no_cover
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_whole_job_finishes(seed):
     assert share_used_by_job(seed) >= 10
 

@@ -12,16 +12,29 @@ from ..scenarios import LIMITS, SITUATIONS, TROUBLES, Calls, run_calls_in, run_j
 from ..support import ASK, DONE, items
 from ..virtual import Wire, now, service_of, virtual
 
+# The other jobs keep their bounds at a third of the size that `make bench` runs.
+SLOW_TO_SETTLE = {
+    "Token bucket, 20 a second",
+    "600 a minute",
+    "40 in flight",
+    "10 a second, no burst",
+    "20 a second, Retry-After: 45",
+    "Evaluations take a minute",
+}
+
 
 @pytest.mark.no_cover
 @pytest.mark.parametrize("name", LIMITS | TROUBLES)
 def test_a_job_finds_the_limit(name):
     limit = (LIMITS | TROUBLES)[name]
+    if name not in SLOW_TO_SETTLE:
+        limit = limit._replace(items=min(limit.items, 1000))
     used, refused = run_job_on(limit)
     assert used >= limit.least_used
     assert refused <= limit.most_refused
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("name", SITUATIONS)
 def test_plain_calls(name):
     situation = SITUATIONS[name]

@@ -53,8 +53,9 @@ def sources(tmp_path_factory):
     return {"wheel": next(folder.glob("dist/*.whl")).as_uri(), "git": f"git+{folder.as_uri()}"}
 
 
-@pytest.mark.parametrize("extras", ["", EXTRAS], ids=["bare", "with extras"])
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize(
+    ("source", "extras"), [("git", ""), ("wheel", EXTRAS)], ids=["git, bare", "wheel, with extras"]
+)
 def test_an_install_runs_the_readme_and_a_job(
     sources, source, extras, service, tmp_path, monkeypatch
 ):

@@ -102,6 +102,7 @@ def test_kappa():
     assert stats.kappa(Counter({("yes", "yes"): 30})) is None
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("count", [5, 10, 30, 200])
 @pytest.mark.parametrize("weights", [TOP_HEAVY, NEARLY_ALWAYS, COIN, EVEN])
 def test_a_mean_covers_the_truth(weights, count):
@@ -111,6 +112,7 @@ def test_a_mean_covers_the_truth(weights, count):
     assert sum(covers(stats.mean(sample, scale), truth) for sample in samples) / 2000 >= 0.93
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("labels", [30, 50, 100, 200])
 @pytest.mark.parametrize(
     ("table", "answer"),
@@ -140,6 +142,7 @@ def test_a_corrected_figure_covers_the_truth(table, answer, labels):
     assert covered / runs >= 0.93
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize(
     ("before", "after", "shared"),
     [(5, 5, 0), (30, 30, 0), (500, 10, 0), (10, 10, 10), (50, 50, 50), (200, 100, 60)],
@@ -184,6 +187,7 @@ def test_a_real_fall_is_caught():
     assert caught / 500 >= 0.9
 
 
+@pytest.mark.no_cover
 def test_paired_shares_cover_the_truth_95_times_in_100():
     random, covered = Random(0), 0
     for _ in range(3000):

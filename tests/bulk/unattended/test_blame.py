@@ -14,6 +14,7 @@ from ..test_job import counts, each_once, results
 from .faults import break_rows, outage
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize(
     "fault", [503, "lose_request", "decision_upstream_unavailable", "decision_upstream_error"]
 )
@@ -144,6 +145,7 @@ async def test_bad_rows_fail_in_the_first_run_with_or_without_a_run_id(wire, run
     assert wire.service.evaluations <= 180 + 20 * 6
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("fault", ["decision_upstream_error", 502])
 @virtual
 async def test_500_bad_rows_at_the_head_block_no_others(wire, run, fault):
@@ -152,6 +154,7 @@ async def test_500_bad_rows_at_the_head_block_no_others(wire, run, fault):
     assert (await run(items(600), patience=600)).completed == 100
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("first_bad", [0, 200, 450])
 @virtual
 async def test_a_block_of_bad_rows_is_failed_wherever_it_stands(wire, run, first_bad):
@@ -209,6 +212,7 @@ async def test_two_items_in_an_outage_are_never_failed(wire, run):
     assert wire.service.evaluations < 8 * 2 * 30
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("share", [0.3, 0.5, 0.9])
 @virtual
 async def test_two_minutes_of_random_failures_fail_no_item(wire, run, share):
