@@ -304,6 +304,7 @@ pieces = [
 text = st.lists(st.sampled_from([*pieces, *'\n\n\r,,;\t "[]{}:\x00\ufeff中']), max_size=25)
 
 
+@pytest.mark.no_cover
 @settings(max_examples=600)
 @given(
     st.sampled_from(["a.csv", "a.tsv", "a.txt", "a.json", "a.jsonl", "a"]),

@@ -1,6 +1,7 @@
 import json
 from contextlib import suppress
 
+import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
@@ -41,6 +42,7 @@ def questions(text, numbers):
     return st.lists(choices | scores, min_size=1, max_size=2)
 
 
+@pytest.mark.no_cover
 @settings(max_examples=200)
 @given(
     questions(clean, finite) | questions(any_text, numbers),
@@ -77,6 +79,7 @@ bodies = st.binary() | st.one_of(
 ).map(lambda value: json.dumps(value).encode())
 
 
+@pytest.mark.no_cover
 @settings(max_examples=200)
 @given(
     st.sampled_from([200, 200, 204, 302, 402, 409, 429, 502]),

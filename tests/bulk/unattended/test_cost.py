@@ -126,6 +126,7 @@ CLOCKS = {
 }
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("clock", CLOCKS)
 @pytest.mark.parametrize("others", [0, 700])
 @virtual

@@ -14,6 +14,7 @@ from ..test_job import counts, results
 from .faults import outage
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("status", [400, 404, 405, 410])
 @virtual
 async def test_a_gateways_bare_refusals_fail_no_session(wire, run, status):
