@@ -41,6 +41,8 @@ def pytest_configure(config):
         PYTHONIOENCODING="utf-8",
         PYRIGHT_PYTHON_IGNORE_WARNINGS="1",  # Or it looks for a newer version.
     )
+    # Hypothesis cannot see a reference from an object that `gc.freeze` has hidden.
+    config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random` was passed")
 
 
 def pytest_collection_finish():
