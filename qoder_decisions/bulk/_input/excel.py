@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 
 from ..._extras import needs_extra
@@ -24,12 +25,13 @@ def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     source.unit = "row"
     with _open(source) as (workbook, marks_by_sheet):
         name, *other_names = _choose_sheets(source, workbook.sheets_metadata, options.sheet)
-        sheet, marks = workbook.get_sheet_by_name(name), marks_by_sheet.get(name, Marks())
+        load = partial(workbook.get_sheet_by_name, load_merged_cells=True)
+        sheet, marks = load(name), marks_by_sheet.get(name, Marks())
         top = (row for row in _body(source, sheet, marks, options.header or 1) if _has_data(row[1]))
         records = [Record(number, number, cells) for number, cells in islice(top, SAMPLE_ROWS)]
         guess = guess_header(records, options)
         if not guess.named:
-            _refuse_cover_sheet(source, sheet, map(workbook.get_sheet_by_name, other_names))
+            _refuse_cover_sheet(source, sheet, map(load, other_names))
     header = settle_header(source, records, guess, options, is_txt=False)
 
     def body() -> Iterator[Cells]:
