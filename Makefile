@@ -3,36 +3,50 @@ SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 PYTHON ?= python3
 UV := .venv/uv/bin/uv
-DEV := .venv/dev/bin
+VENV ?= .venv
+DEV := $(VENV)/dev/bin
+# The versions that `demo` and `test` install, so that a new release elsewhere cannot break them.
+export PINS ?= pins.txt
+INSTALL := $(UV) pip install -q --constraints $(PINS) --build-constraints $(PINS)
+RESOLVE := $(UV) pip compile -q pyproject.toml --all-extras --group dev --upgrade \
+	--universal --python-version 3.11 --no-header --no-annotate
 EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
 PYTEST := pytest --cov -q -n auto --maxprocesses 4 --dist worksteal
 CORE_TESTS := tests/core tests/bulk tests/files tests/cli
 RULES := */_retry.py,*/_tries.py,*/_blame.py,*/ledger.py,*/operation.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
-.PHONY: demo test test-bare lint docs browser test-core test-windows simulate bench
+.PHONY: demo test test-bare test-newest pins lint docs browser test-core test-windows simulate bench
 
-demo: .venv/demo/ready
-	.venv/demo/bin/qoder-decisions demo
+demo: $(VENV)/demo/ready
+	$(VENV)/demo/bin/qoder-decisions demo
 
 test: lint docs browser test-bare
 	$(DEV)/$(PYTEST) --ignore tests/core --cov-append --cov-fail-under 95
 	$(DEV)/coverage report --include '$(RULES)' --fail-under 100
 
 # The core imports and passes its tests with no extra installed.
-test-bare: .venv/bare/ready
-	.venv/bare/bin/python -c 'import qoder_decisions.bulk, qoder_decisions.integrations, qoder_decisions.testing'
-	.venv/bare/bin/$(PYTEST) tests/core --cov-report=
+test-bare: $(VENV)/bare/ready
+	$(VENV)/bare/bin/python -c 'import qoder_decisions.bulk, qoder_decisions.integrations, qoder_decisions.testing'
+	$(VENV)/bare/bin/$(PYTEST) tests/core --cov-report=
 
-lint: .venv/dev/ready
+# The same as `test`, with the newest version of everything. If it passes, run `make pins`.
+test-newest: $(UV)
+	$(RESOLVE) -o .venv/newest.txt
+	$(MAKE) test VENV=.venv/newest PINS=.venv/newest.txt
+
+pins: $(UV)
+	$(RESOLVE) -o $(PINS)
+
+lint: $(VENV)/dev/ready
 	$(DEV)/ruff check
 	$(DEV)/ruff format --check
 	$(DEV)/mypy
 	$(DEV)/lint-imports
 
-docs: .venv/dev/ready
+docs: $(VENV)/dev/ready
 	$(DEV)/mkdocs build --strict
 
-browser: .venv/dev/ready
+browser: $(VENV)/dev/ready
 	command -v chromium || command -v google-chrome \
 		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq chromium > /dev/null; } \
 		|| $(DEV)/playwright install chromium
@@ -64,29 +78,29 @@ test-windows: .venv/win/ready
 	$(WINE) winecfg -v win10
 	touch $@
 
-simulate: .venv/demo/ready
-	.venv/demo/bin/python -m tests.simulation 100000
-	.venv/demo/bin/python -m tests.job_simulation 10000
-	.venv/demo/bin/python -m tests.nights 400
+simulate: $(VENV)/demo/ready
+	$(VENV)/demo/bin/python -m tests.simulation 100000
+	$(VENV)/demo/bin/python -m tests.job_simulation 10000
+	$(VENV)/demo/bin/python -m tests.nights 400
 
-bench: .venv/dev/ready
+bench: $(VENV)/dev/ready
 	$(DEV)/python -m benchmarks $(ARGS)
 
 $(UV):
 	$(PYTHON) -m venv .venv/uv
-	.venv/uv/bin/pip install -q --disable-pip-version-check uv
+	.venv/uv/bin/pip install -q --disable-pip-version-check -c $(PINS) uv
 
-.venv/demo/ready: pyproject.toml | $(UV)
+$(VENV)/demo/ready: pyproject.toml $(PINS) | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(@D)
-	$(UV) pip install -q --python $(@D) -e '.[cli,excel]'
+	$(INSTALL) --python $(@D) -e '.[cli,excel]'
 	touch $@
 
-.venv/bare/ready: pyproject.toml | $(UV)
+$(VENV)/bare/ready: pyproject.toml $(PINS) | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(@D)
-	$(UV) pip install -q --python $(@D) -e . --group core-tests pytest-cov
+	$(INSTALL) --python $(@D) -e . --group core-tests pytest-cov
 	touch $@
 
-.venv/dev/ready: pyproject.toml | $(UV)
+$(VENV)/dev/ready: pyproject.toml $(PINS) | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(@D)
-	$(UV) pip install -q --python $(@D) --compile-bytecode -e '.[$(EXTRAS)]' --group dev
+	$(INSTALL) --python $(@D) --compile-bytecode -e '.[$(EXTRAS)]' --group dev
 	touch $@

@@ -1,5 +1,6 @@
 """The package as users get it: installed elsewhere, from a wheel or from git."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from .test_docs import BLOCK
 
 ADAPTERS = ["dask", "langchain", "mcp", "openai-agents", "pydantic-ai"]
 EXTRAS = ",".join(["cli", "excel", "parquet", *ADAPTERS])
+PINS = ROOT / os.environ.get("PINS", "pins.txt")
 JOB = """
 import asyncio
 from qoder_decisions import AsyncClient, Rubric, bulk
@@ -49,7 +51,7 @@ def sources(tmp_path_factory):
         "-mtest",
         cwd=folder,
     )
-    ok(find_uv_bin(), "build", "--python", sys.executable, cwd=folder)
+    ok(find_uv_bin(), "build", "-b", PINS, "--python", sys.executable, cwd=folder)
     return {"wheel": next(folder.glob("dist/*.whl")).as_uri(), "git": f"git+{folder.as_uri()}"}
 
 
@@ -63,7 +65,7 @@ def test_an_install_runs_the_readme_and_a_job(
     ok(find_uv_bin(), "venv", "--python", sys.executable)
     python, command = ".venv/bin/python", ".venv/bin/qoder-decisions"
     package = f"qoder-decisions[{extras}] @ {sources[source]}"
-    ok(find_uv_bin(), "pip", "install", "--python", python, package)
+    ok(find_uv_bin(), "pip", "install", "-c", PINS, "-b", PINS, "--python", python, package)
     assert list(tmp_path.glob(".venv/lib/*/site-packages/qoder_decisions/py.typed"))
 
     blocks = BLOCK.findall((ROOT / "README.md").read_text("utf-8"))
