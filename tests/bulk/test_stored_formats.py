@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 
 import pytest
@@ -172,3 +172,36 @@ async def test_a_version_3_job_opens_with_its_past_its_sheet_and_its_two_rubrics
     ]
     assert sorted(len(body["questions"]) for body in wire.service.completed) == [1, 2]
     assert list(wire.service.completed[0]["state"]) == ["request", "reply"]
+
+
+AS_0_3_SAW_THEM = json.loads((DATA / "v3-expected.json").read_text("utf-8"))
+
+
+def rows_of(job, **span):
+    results = bulk.read_results(job, **span)
+    return [[r.id, r.status, r.decision_id, r.answers, r.columns] for r in results]
+
+
+@pytest.mark.parametrize("name", ["v3-nights", "v3-rows", "v3-index"])
+def test_a_version_3_job_has_the_items_and_the_days_that_it_had(name, tmp_path):
+    job, expected = shutil.copy(DATA / f"{name}.job", tmp_path), AS_0_3_SAW_THEM[name]
+    assert rows_of(job) == expected["items"]
+    for day, rows in expected.get("days", {}).items():
+        since = datetime(2026, 3, 1 + int(day), tzinfo=UTC)
+        assert rows_of(job, since=since, until=since + timedelta(days=1)) == rows
+
+
+def test_a_version_3_job_keeps_the_figures_of_its_sheet(tmp_path):
+    job = shutil.copy(DATA / "v3-rows.job", tmp_path)
+    labels = bulk.summarize(job, labels=DATA / "v3-rows-sheet.csv").questions["resolved"].labels
+    corrected = labels.corrected
+    figures = [labels.count, labels.agreement.value, corrected.shares["true"].value]
+    assert [*figures, corrected.judged] == AS_0_3_SAW_THEM["v3-rows"]["labels"]
+
+
+@virtual
+async def test_a_killed_version_3_job_resumes_with_the_keys_that_were_in_flight(tmp_path):
+    job, wire = shutil.copy(DATA / "v3-killed.job", tmp_path), Wire(service_of())
+    status = await bulk.run_job(wire.client(), items(7), questions=[DONE], job=job)
+    assert (status.completed, len(wire.keys)) == (7, 5)
+    assert set(AS_0_3_SAW_THEM["v3-killed"]["keys in flight"]) < set(wire.keys)

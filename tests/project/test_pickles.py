@@ -1,4 +1,4 @@
-"""Values that releases 0.1 and 0.2 pickled still load, whole."""
+"""Values that earlier releases pickled still load, whole."""
 
 import pickle
 
@@ -49,7 +49,7 @@ def test_a_guardrails_verdict():
     assert (verdict.blocked, verdict.decision[DONE], verdict.omitted_messages) == (True, True, 2)
 
 
-@pytest.mark.parametrize("name", ["v1.pickle", "v2.pickle"])
+@pytest.mark.parametrize("name", ["v1.pickle", "v2.pickle", "v3.pickle"])
 def test_fields_that_came_later_have_their_defaults(name):
     values = load(name)
     for value in filter(lambda value: attrs.has(type(value)), values.values()):
@@ -81,3 +81,17 @@ def test_the_values_of_release_0_2():
     assert values["summary"].baseline.changes["completion"].flipped == 3
     assert bulk.check(values["summary"], [c.rule for c in values["checks"]]) == values["checks"]
     assert bulk.review in values["functions"]
+
+
+def test_the_values_of_release_0_3():
+    values = load("v3.pickle")
+    assert values["verdict"].decision == values["finish"].decision
+    assert values["verdict from a dict"].to_dict() == {"resolved": True, "completion": 1}
+    assert values["page"].data[0].metadata == {"a": 1}
+    assert (values["item"].state, values["item"].columns) == ({"b": "No", "a": "q0"}, {"team": "x"})
+    assert (values["status"].evaluations, values["outcome"].status) == (6, "failed")
+    assert len(values["summary"].questions["resolved"].labels.conflicts) == 1
+    assert bulk.check(values["summary"], [c.rule for c in values["checks"]]) == values["checks"]
+    assert len(values["errors"]) == 19
+    assert {bulk.forget, bulk.score_frame, qd.yes_no} < set(values["functions"])
+    assert load("v3-guard.pickle").decision == values["decision"]
