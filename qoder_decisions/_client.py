@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping
 from copy import copy
-from operator import attrgetter
+from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 from urllib.parse import quote
 from uuid import UUID
@@ -15,14 +15,14 @@ from attrs import evolve
 from ._calls.call import Call, Settings
 from ._calls.facts import NEW_KEY, NOTHING_KNOWN, Order
 from ._calls.follow import Follower
-from ._calls.hooks import Attempt, Finish, log, report_finish
+from ._calls.hooks import Attempt, Finish, report_finish
 from ._calls.ledger import Ledger
 from ._calls.operation import create
 from ._calls.options import checked_headers, checked_hook, checked_policy
 from ._calls.paging import Listing, Paginator
 from ._calls.recent_keys import RecentKeys
 from ._calls.turns import PlainTurns
-from ._errors import DecisionsError, invalid, misconfigured
+from ._errors import ConfigurationError, DecisionsError, invalid, misconfigured
 from ._http.auth import Credential, TokenProvider, token_from_environment
 from ._http.endpoints import Region, base_url_for
 from ._http.transport import HttpTransport, Transport, default_max_connections
@@ -42,7 +42,7 @@ from ._wire.limits import (
 )
 from ._wire.replies import read_decisions, retrieve_request
 from ._wire.requests import encode_subject
-from ._wire.session_filters import SESSIONS_PATH, SessionFilters, SessionQuery
+from ._wire.session_filters import SESSIONS_PATH, SessionBookmark, SessionFilters, SessionQuery
 
 T = TypeVar("T")
 RubricT = TypeVar("RubricT", bound=Rubric)
@@ -50,10 +50,6 @@ RubricT = TypeVar("RubricT", bound=Rubric)
 TIMEOUT = 120.0
 
 _SAME_TOKEN: Any = ...
-_NO_TOKEN_GIVEN = (
-    "with_options was given token=None, so the original client's account is used, and pays. "
-    "If that is meant, leave the argument out."
-)
 
 
 class AsyncClient:
@@ -126,7 +122,7 @@ class AsyncClient:
     def with_options(
         self,
         *,
-        token: str | TokenProvider | None = _SAME_TOKEN,
+        token: str | TokenProvider = _SAME_TOKEN,
         headers: Mapping[str, str] | None = None,
         timeout: float | None = None,
         retry: RetryPolicy | None = None,
@@ -138,7 +134,7 @@ class AsyncClient:
         Only the original closes them. Clients with the same token share one throttle.
 
         Args:
-            token: Another token, such as a tenant's. None keeps the original's, with a warning.
+            token: Another token, such as a tenant's.
             headers: Added to the original's headers.
             timeout: Another deadline, in seconds.
             retry: Another retry policy.
@@ -148,8 +144,11 @@ class AsyncClient:
         settings = self._settings
         changes: dict[str, Any] = {"headers": {**settings.headers, **checked_headers(headers)}}
         if token is None:
-            log.warning(_NO_TOKEN_GIVEN)
-        elif token is not _SAME_TOKEN:
+            raise ConfigurationError(
+                "token is None, so the original client's account would pay. "
+                "Give this account's token, or leave the argument out."
+            )
+        if token is not _SAME_TOKEN:
             changes["credential"] = Credential(token, self.base_url)
             settings.transport.has_tenants = True
         if timeout is not None:
@@ -348,7 +347,7 @@ class AsyncClient:
             page_size=page_size,
             max_items=max_items,
             timeout=timeout,
-            id_of=attrgetter("id"),
+            bookmark=partial(SessionBookmark, is_ascending=filters.get("order") == "asc"),
             is_filtered=bool(filters),
         )
         return Paginator(listing)

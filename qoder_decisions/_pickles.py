@@ -8,7 +8,7 @@ import attrs
 
 
 def publish(package: str, *, former_modules: Iterable[str]) -> None:
-    """Make the classes in a package's `__all__` safe to pickle.
+    """Make the classes and functions in a package's `__all__` safe to pickle.
 
     Each takes the package as its module, so that new pickles and tracebacks name no
     private file. Older pickles name one of the `former_modules`, which lead here too.
@@ -16,10 +16,10 @@ def publish(package: str, *, former_modules: Iterable[str]) -> None:
     module = sys.modules[package]
     for name in module.__all__:
         value = getattr(module, name)
-        if isinstance(value, type):
+        if callable(value):
             value.__module__ = package
-            if attrs.has(value):
-                _fill_in_later_fields(value)
+        if isinstance(value, type) and attrs.has(value):
+            _fill_in_later_fields(value)
     for name in former_modules:
         sys.modules[f"{package}.{name}"] = module
 

@@ -269,6 +269,24 @@ class Page(Generic[T]):
     last_id: str | None = None
 
 
+def is_session_record(value: object) -> bool:
+    """Tell whether plain data is what the service, or any SDK, keeps about a Session."""
+    if not isinstance(value, dict) or not str(value.get("id")).startswith("sess_"):
+        return False
+    return value.get("type") == "session" or "config" in value or "identity_id" in value
+
+
+def holds_session_record(value: object, *, is_whole: bool = True) -> bool:
+    """Tell whether plain data is a Session's record, or has one with its secrets inside."""
+    if isinstance(value, list):
+        return any(holds_session_record(item, is_whole=False) for item in value)
+    if not isinstance(value, dict):
+        return False
+    if is_session_record(value) and (is_whole or value.get("config")):
+        return True
+    return holds_session_record(list(value.values()))
+
+
 def read_decision(data: Any) -> Decision:
     """Read the service's JSON. Raises one of `PARSE_ERRORS` if it is no record."""
     decision_id, status, given = data["id"], data["status"], data.get("answers")

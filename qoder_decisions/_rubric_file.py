@@ -1,7 +1,6 @@
 """A rubric's questions in a JSON or TOML file."""
 
 import json
-import logging
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +12,6 @@ from attrs import evolve
 from ._errors import InvalidRequestError, invalid
 from ._questions import Question, choice, score, yes_no
 from ._wire.encoding import unique_keys
-
-_STRAY_KEY = "%s: the judge never reads %r. If it should, put it in a question's instructions."
 
 
 @contextmanager
@@ -29,9 +26,6 @@ def questions_of(path: Path) -> Iterator[Any]:
         raise InvalidRequestError(f"{path}: {error.message}", path=error.path) from None
     except (OSError, ValueError, RecursionError) as error:
         raise InvalidRequestError(f"{path} cannot be read as a rubric: {error}") from None
-    if isinstance(data, dict):
-        for key in sorted(data.keys() - {"questions", "$schema"}):
-            logging.getLogger(__package__).warning(_STRAY_KEY, path, key)
 
 
 def write(path: Path, questions: list[dict[str, Any]]) -> None:
@@ -60,6 +54,8 @@ def _in_full(question: Any) -> Any:
         case {"type": "score", "levels": dict() as levels}:
             steps = {label: _step(step) for label, step in levels.items()}
             built, used = score("", steps), ["levels"]
+        case {"type": kind} if kind not in ("choice", "score"):
+            raise invalid(f"The type {kind!r}", "must be 'yes_no', 'choice' or 'score'")
         case _:
             return question
     rest = {key: value for key, value in question.items() if key not in ("type", *used)}
@@ -77,25 +73,14 @@ def _questions_in(data: Any) -> Any:
     """The questions of a rubric file. A misspelt key must not drop one in silence."""
     if not isinstance(data, dict):
         return data or []
-    advice = "is not a key of a rubric; put every question under questions"
-    if _is_question(data):
-        raise invalid("'instructions'", advice)
-    for key, value in data.items():
-        is_misspelt = key.lower() in ("question", "questions") and isinstance(value, list | dict)
-        if key != "questions" and (is_misspelt or _holds_question(value)):
-            raise invalid(repr(key), advice)
+    for key in data:
+        if key not in ("questions", "$schema"):
+            raise invalid(
+                repr(key),
+                "is not a key of a rubric, so the judge would never read it. Put every question "
+                "under questions, and any guidance in a question's instructions",
+            )
     return data.get("questions", [])
-
-
-def _holds_question(value: object) -> bool:
-    if isinstance(value, dict):
-        return _is_question(value) or any(map(_holds_question, value.values()))
-    return isinstance(value, list) and any(map(_holds_question, value))
-
-
-def _is_question(table: dict[str, Any]) -> bool:
-    has_answers = "choices" in table or "levels" in table or table.get("type") == "yes_no"
-    return "instructions" in table and has_answers
 
 
 def _is_toml(path: Path) -> bool:

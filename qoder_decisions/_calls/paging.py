@@ -1,11 +1,10 @@
 """Cursor paging: lazy, and in either direction."""
 
-from collections import deque
 from collections.abc import AsyncGenerator, Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 from urllib.parse import urlencode
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from .._errors import NotFoundError, UnexpectedReplyError, invalid
 from .._records import Page
@@ -16,7 +15,15 @@ from .call import Call, Settings
 
 T = TypeVar("T")
 
-_SPARE_CURSORS = 10
+
+class Bookmark(Protocol[T]):
+    """Keeps a place in a listing without a cursor."""
+
+    def take(self, records: tuple[T, ...]) -> tuple[T, ...]:
+        """Move past some records, and return those that it had not passed before."""
+
+    def filters_to_go_on(self) -> Mapping[str, str] | None:
+        """Return the filters that list the rest, or None if it has not moved since it was asked."""
 
 
 @frozen(kw_only=True)
@@ -24,7 +31,7 @@ class Listing(Generic[T]):
     """What to list, and how. The arguments of the client's methods are checked here.
 
     Attributes:
-        id_of: Gives a record's id, where a record can vanish while it serves as the cursor.
+        bookmark: Makes a `Bookmark`, where a record can leave the listing while it is the cursor.
         is_filtered: Whether `parse` drops records, so that a page is never made smaller.
     """
 
@@ -37,7 +44,7 @@ class Listing(Generic[T]):
     page_size: int = MAX_PAGE_SIZE
     max_items: int | None = None
     timeout: float | None = None
-    id_of: Callable[[T], str] | None = None
+    bookmark: Callable[[], Bookmark[T]] | None = None
     is_filtered: bool = False
 
     def __attrs_post_init__(self) -> None:
@@ -73,16 +80,23 @@ class Paginator(Generic[T]):
         listing = self._listing
         cursor = listing.after_id or listing.before_id
         seen = {cursor}
-        spares: deque[str] = deque(maxlen=_SPARE_CURSORS)
+        filters = listing.filters
+        bookmark = listing.bookmark() if listing.bookmark and self._is_forward else None
         remaining = listing.max_items
         while remaining != 0:
-            page = await self._fetch(cursor, spares, remaining)
+            try:
+                page = await self._fetch(filters, cursor, remaining)
+            except NotFoundError:
+                if not (rest := bookmark and bookmark.filters_to_go_on()):
+                    raise
+                filters, cursor, seen = {**filters, **rest}, None, set()
+                continue
             cursor = usable_id(page.last_id if self._is_forward else page.first_id)
             if page.has_more and cursor and cursor in seen:
                 raise UnexpectedReplyError(f"The listing came back to the cursor {cursor}.")
             seen.add(cursor)
-            if listing.id_of and self._is_forward:
-                spares.extend(filter(usable_id, map(listing.id_of, page.data)))
+            if bookmark:
+                page = evolve(page, data=bookmark.take(page.data))
             if remaining is not None:
                 page = self._nearest(page, remaining)
                 remaining -= len(page.data)
@@ -101,25 +115,12 @@ class Paginator(Generic[T]):
         return Page(kept, has_more=True, first_id=kept[0].id, last_id=kept[-1].id)
 
     async def _fetch(
-        self, cursor: str | None, spares: deque[str], remaining: int | None
+        self, filters: Mapping[str, str], cursor: str | None, remaining: int | None
     ) -> Page[T]:
-        """Get the page after a cursor. If its record is gone, the one before it serves."""
-        limit = self._listing.page_size
-        if remaining and not self._listing.is_filtered:
+        listing, limit = self._listing, self._listing.page_size
+        if remaining and not listing.is_filtered:
             limit = min(limit, remaining)
-        while True:
-            try:
-                return await self._fetch_after(cursor, limit)
-            except NotFoundError:
-                if cursor and cursor in spares:
-                    spares.remove(cursor)
-                if not spares:
-                    raise
-                cursor = spares[-1]
-
-    async def _fetch_after(self, cursor: str | None, limit: int) -> Page[T]:
-        listing = self._listing
-        query = {**listing.filters, "limit": str(limit)}
+        query = {**filters, "limit": str(limit)}
         if cursor is not None:
             query["after_id" if self._is_forward else "before_id"] = cursor
         room = MAX_REPLY_BYTES + limit * MAX_BYTES

@@ -107,8 +107,8 @@ class Credential:
 
 
 def token_from_environment() -> str | None:
-    candidates = (os.environ.get(name, "").strip() for name in ("QODER_ACCESS_TOKEN", "QODER_PAT"))
-    return next(filter(None, candidates), None)
+    """If the first variable is set and empty, the second is not used: it may be another's."""
+    return os.environ.get("QODER_ACCESS_TOKEN", os.environ.get("QODER_PAT", "")).strip() or None
 
 
 class ServiceAccount:
@@ -140,8 +140,8 @@ class ServiceAccount:
             raise AuthenticationError("There is no service-account key. Set QODER_SA_KEY.")
         check_whole(ttl, "ttl", 1, 43200, error=misconfigured)
         self._key = _checked(key)
-        self._region = checked_region(region) if region else None
-        self._origin = checked_url(exchange_url, allow_http=False) if exchange_url else None
+        self._region = None if region is None else checked_region(region)
+        self._origin = None if exchange_url is None else checked_url(exchange_url, allow_http=False)
         self._grant = {
             "grant_type": "client_credentials",
             "audience": "qoder",

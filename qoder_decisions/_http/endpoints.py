@@ -18,8 +18,12 @@ EXCHANGE_HOSTS: dict[Region, str] = {"global": "openapi.qoder.sh", "cn": "openap
 def base_url_for(base_url: str | None, region: Region | None, *, allow_http: bool) -> str:
     """Choose the base URL: the argument, the region's, the environment's, or the global one."""
     if base_url is None and region is None:
-        base_url = os.environ.get("QODER_FORWARD_BASE_URL") or None
-    regional = f"https://{API_HOSTS[checked_region(region or 'global')]}{BASE_PATH}"
+        base_url = os.environ.get("QODER_FORWARD_BASE_URL")
+        if base_url == "":
+            raise ConfigurationError("QODER_FORWARD_BASE_URL is empty. Set it, or unset it.")
+    regional = (
+        f"https://{API_HOSTS['global' if region is None else checked_region(region)]}{BASE_PATH}"
+    )
     url = checked_url(regional if base_url is None else base_url, allow_http=allow_http)
     if region and region_of(url) not in (region, None):
         raise ConfigurationError(f"The base URL {url} is not in the region {region!r}.")

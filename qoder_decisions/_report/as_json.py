@@ -16,16 +16,7 @@ def as_json(summary: Summary, checks: Sequence[Check]) -> dict[str, Any]:
     for name, question in summary.questions.items():
         if question.labels:
             data["questions"][name]["labels"]["meaning"] = meaning(question)
-    data["checks"] = [_check(check) for check in checks]
-    return data
-
-
-def _check(check: Check) -> dict[str, Any]:
-    """A plain rule has the three keys that it had in release 0.1."""
-    data = asdict(check)
-    for name in "group", "interval":
-        if data[name] is None:
-            del data[name]
+    data["checks"] = [asdict(check) for check in checks]
     return data
 
 

@@ -7,7 +7,7 @@ from attrs import frozen
 from .._questions import Value, as_double
 from ..bulk import Change, Coverage, Estimate, Group, QuestionSummary
 from ..bulk._analysis import lookup
-from ..bulk._analysis.stats import ZERO_TO_ONE, Scale, ends
+from ..bulk._analysis.stats import ZERO_TO_ONE, Scale
 
 
 def number(value: float) -> str:
@@ -44,7 +44,7 @@ class Measure:
         return number(value) if self.answer is None else percent(value)
 
     def interval(self, estimate: Estimate) -> str:
-        return " to ".join(map(self.value, ends(estimate)))
+        return " to ".join(map(self.value, (estimate.low, estimate.high)))
 
     def with_interval(self, estimate: Estimate) -> str:
         return f"{self.value(estimate.value)} ({self.interval(estimate)})"
@@ -58,7 +58,7 @@ class Measure:
 
     def difference(self, estimate: Estimate) -> str:
         """An end that is just below zero keeps its sign, since it decides what is real."""
-        low, high = ends(estimate)
+        low, high = estimate.low, estimate.high
         if self.answer is None:
             return f"{estimate.value:+z.3f} ({low:+z.3f} to {high:+.3f})"
         return f"{estimate.value * 100:+z.1f} pts ({low * 100:+z.1f} to {high * 100:+.1f})"
@@ -66,7 +66,7 @@ class Measure:
 
 def is_real(change: Estimate) -> bool:
     """Whether a change is more than chance."""
-    low, high = ends(change)
+    low, high = change.low, change.high
     return low > 0 or high < 0
 
 

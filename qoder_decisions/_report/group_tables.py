@@ -9,7 +9,7 @@ from attrs import evolve
 from ..bulk import Estimate, Group, QuestionSummary, Summary
 from ..bulk._analysis import lookup
 from ..bulk._analysis.grouping import DAY, WEEK
-from ..bulk._analysis.stats import Scale, ends
+from ..bulk._analysis.stats import Scale
 from ..bulk._columns import normalize_name
 from .figures import Measure, gaps, group_name, headline, is_real, is_yes_or_no
 from .label_tables import AGREEMENT
@@ -51,7 +51,7 @@ def _as_conditions(group: Group, summary: Summary) -> str:
 
 def _distance(estimate: Estimate, value: float) -> float:
     """How far a value lies outside an interval."""
-    low, high = ends(estimate)
+    low, high = estimate.low, estimate.high
     return max(low - value, value - high)
 
 
@@ -122,7 +122,7 @@ def _trend(question: QuestionSummary, measure: Measure, summary: Summary) -> Tre
         return None
 
     first, last = min(days), max(days)
-    axis = Scale(end for estimate in days.values() for end in ends(estimate))
+    axis = Scale(end for estimate in days.values() for end in (estimate.low, estimate.high))
     points = [
         Point(
             across=(day - first) / (last - first),

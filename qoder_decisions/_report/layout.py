@@ -43,6 +43,11 @@ def _scope(summary: Summary) -> Iterator[str]:
         selected = _selected(summary.baseline_where, since, until)
         items = f"the items {selected}" if selected else "another job"
         yield f"The baseline is {items}: {covered(summary.baseline.coverage)}."
+        if not summary.baseline.has_ids and summary.baseline.shared is not None:
+            yield (
+                "Its rows have no ids, so each is known by a hash of all its columns, sent or "
+                "not. To match rows that differ in any column, score both with --id-column."
+            )
     if summary.coverage.busy:
         yield f"Latest turns not judged yet: {count(summary.coverage.busy, 'busy Session')}."
     if summary.outside_sample:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from attrs import field, frozen
 
 from ..bulk import Estimate
-from ..bulk._analysis.stats import ZERO_TO_ONE, Scale, ends
+from ..bulk._analysis.stats import ZERO_TO_ONE, Scale
 
 _BAR_WIDTH = 16
 
@@ -21,7 +21,7 @@ class Bar:
 
     @classmethod
     def of(cls, estimate: Estimate, scale: Scale = ZERO_TO_ONE) -> "Bar":
-        return cls(*map(scale.position, (estimate.value, *ends(estimate))))
+        return cls(*map(scale.position, (estimate.value, estimate.low, estimate.high)))
 
     def as_text(self, encoding: str) -> str:
         full, empty = "#", "."

@@ -4,7 +4,7 @@ from attrs import evolve
 
 from .._client import AsyncClient
 from ..bulk import Summary
-from ..bulk._review.evidence import read_evidence
+from ..bulk._evidence import read_evidence
 from ..bulk._selection.selection import Selection, newest
 from . import item_lists
 from .parts import Report, Section

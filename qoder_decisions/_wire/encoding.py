@@ -26,6 +26,7 @@ _HARD_DEPTH = 128  # Holds even with the rules off, to catch a value that contai
 
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
 _FORBIDDEN = re.compile(_CONTROL)
+_HALF_OF_A_PAIR = re.compile(r"[\ud800-\udfff]")
 # Deleting these bytes is several times faster than the search, so it screens for it.
 _SUSPECT = bytes({*range(32), 0x7F, 0xC2} - set(b"\t\n\r"))
 
@@ -49,7 +50,7 @@ def encode(value: object, path: str, *, validate: bool = True, sort_keys: bool =
 def strip_control(state: object) -> Any:
     """Copy a state as plain JSON values, without terminal codes or control characters.
 
-    Tabs and line breaks stay.
+    Tabs and line breaks stay. Half of an emoji, as in text that was cut, becomes U+FFFD.
 
     Args:
         state: Anything that `create` takes as a state.
@@ -59,9 +60,9 @@ def strip_control(state: object) -> Any:
 
 def remove_pattern(pattern: re.Pattern[str], value: object, depth: int = 0) -> Any:
     """Copy a value with `pattern` removed from its text. What cannot be sent is left as it is."""
-    value = _simplified(value)
+    value = simplified(value)
     if isinstance(value, str):
-        return pattern.sub("", value)
+        return _HALF_OF_A_PAIR.sub("\ufffd", pattern.sub("", value))
     if depth > _HARD_DEPTH:
         raise invalid("state", "is nested too deeply, or contains itself")
     if isinstance(value, list):
@@ -106,7 +107,7 @@ class _Walk:
                 raise _EncodeError("is not a finite number within a double's range")
             # orjson refuses long integers, and its floats are spelt differently by version.
             return orjson.Fragment(repr(value))
-        simpler = _simplified(value)
+        simpler = simplified(value)
         if simpler is not value:
             return self.visit(simpler, depth)
         if isinstance(value, set | frozenset):
@@ -120,7 +121,10 @@ class _Walk:
         try:
             data = text.encode()
         except UnicodeEncodeError:
-            raise _EncodeError("holds half of a surrogate pair, which is not valid text") from None
+            raise _EncodeError(
+                "holds half of a surrogate pair, as a cut emoji leaves; "
+                "strip_control() or --strip-control replaces it"
+            ) from None
         if self.validate:
             self._grow(len(data))
             if len(data.translate(None, _SUSPECT)) < len(data) and (bad := _FORBIDDEN.search(text)):
@@ -161,12 +165,12 @@ class _Walk:
             raise _EncodeError(f"takes the request past its limit of {MAX_SIZE}")
 
 
-def _simplified(value: Any) -> Any:
+def simplified(value: Any) -> Any:
     """Take one step toward a JSON type, or return the value itself if there is none."""
     if value is None or type(value) in (str, dict, list, bool, int, float):
         return value
     if isinstance(value, Enum):
-        return _simplified(value.value)
+        return simplified(value.value)
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, int):
@@ -206,7 +210,7 @@ def _is_pydantic_scalar(value: object) -> bool:
 
 
 def _key(key: object) -> str:
-    key = _simplified(key)
+    key = simplified(key)
     if type(key) not in (str, int):
         raise _EncodeError(f"has a {type(key).__name__} as its key; use text")
     return str(key)

@@ -12,7 +12,7 @@ from attrs import define, frozen
 from .. import _structure as structure
 from .._errors import UnexpectedReplyError, invalid
 from .._questions import Question, Value, as_double, read_question
-from .._records import Decision
+from .._records import Decision, Session, holds_session_record
 from .encoding import encode
 from .limits import MAX_BYTES, MAX_SIZE, check_questions, checked_id
 
@@ -21,6 +21,11 @@ QuestionList = Iterable[Question[Any] | Mapping[str, Any]]
 
 MAX_REPLY_BYTES = 8 << 20
 """Room for one record: 1 MiB of questions, were every character escaped."""
+
+_IS_A_SESSION = (
+    "holds a Session's own record, which has its secrets and none of its messages. "
+    "To judge the Session, give its id as session_id"
+)
 
 
 @define(repr=False)
@@ -98,13 +103,24 @@ def encode_subject(
         if validate:
             checked_id(session_id, "session_id")
         return b'"session_id":' + encode(session_id, "session_id", validate=validate)
+    if type(state) is not dict:
+        _check_kind_of_state(state)
     data = encode(state, "state", validate=validate, sort_keys=sort_keys)
+    if b'"sess_' in data and holds_session_record(json.loads(data)):
+        raise invalid("state", _IS_A_SESSION)
     if validate:
         if not data.startswith(b'{"'):
             raise invalid("state", "must be an object with at least one field, as in {'text': …}")
         if b'"session_context":' in data and "session_context" in orjson.loads(data):
             raise invalid("state.session_context", "is reserved by the service; rename it")
     return b'"state":' + data
+
+
+def _check_kind_of_state(state: object) -> None:
+    if isinstance(state, Session):
+        raise invalid("state", _IS_A_SESSION)
+    if hasattr(state, "iloc"):
+        raise invalid("state", f"is a pandas {type(state).__name__}; pass a row's to_dict()")
 
 
 @lru_cache(maxsize=128)

@@ -5,7 +5,7 @@ The service seems to ignore a filter that it does not know, which would widen a 
 
 import operator
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, TypedDict
 
 from attrs import evolve
@@ -64,6 +64,41 @@ class SessionQuery:
         if session.archived_at and not self._filters.get("include_archived"):
             return False
         return all(_holds(name, value, session) for name, value in self._filters.items())
+
+
+class SessionBookmark:
+    """A place in a listing, by time of creation. A cursor fails once its Session is archived."""
+
+    def __init__(self, *, is_ascending: bool) -> None:
+        self._is_ascending = is_ascending
+        self._reached: datetime | None = None
+        self._ids_there: set[str] = set()
+        self._has_moved = self._has_gone_back = False
+
+    def take(self, records: tuple[Session, ...]) -> tuple[Session, ...]:
+        new = [session for session in records if not self._has_passed(session)]
+        for session in new:
+            if session.created_at != self._reached:
+                self._reached, self._ids_there = session.created_at, set()
+            self._ids_there.add(session.id)
+            self._has_moved = True
+        return tuple(new)
+
+    def filters_to_go_on(self) -> dict[str, str] | None:
+        if not self._has_moved or self._reached is None:
+            return None
+        self._has_moved, self._has_gone_back = False, True
+        if self._is_ascending:
+            return dict([_parameter("created_since", self._reached)])
+        # The service's times may have nanoseconds, which were cut off.
+        return dict([_parameter("created_until", self._reached + timedelta(microseconds=1))])
+
+    def _has_passed(self, session: Session) -> bool:
+        if not (self._has_gone_back and session.created_at and self._reached):
+            return False
+        if session.created_at == self._reached:
+            return session.id in self._ids_there
+        return (session.created_at < self._reached) == self._is_ascending
 
 
 def _parameter(name: str, value: Any) -> tuple[str, str]:

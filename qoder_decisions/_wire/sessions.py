@@ -11,10 +11,10 @@ T = TypeVar("T")
 
 def read_sessions(data: Any) -> Page[Session]:
     """Read a page of Sessions. A field of an unexpected shape counts as missing."""
-    return read_page(data, _read_session)
+    return read_page(data, read_session)
 
 
-def _read_session(data: Any) -> Session:
+def read_session(data: Any) -> Session:
     return Session(
         id=structure.text(data["id"], None),
         status=_find(str, data, "status"),

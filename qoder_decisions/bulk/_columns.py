@@ -6,6 +6,7 @@ Ids and states feed keys, so their spelling is a stored format.
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from attrs import frozen
@@ -14,7 +15,12 @@ from .._wire.limits import UNPRINTABLE
 
 _FORMULA = re.compile(r"'*([\t\r\n]|\s*[=+\-@＝＋－＠])")
 _NO_PART_OF_A_NAME = re.compile(r"[\s_]+|(?<!\.)-|-(?!\d)")  # The minus of `a.-1` stays.
+_INDEX_IN_BRACKETS = re.compile(r"\[(-?\d+)\]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+
+
+CUT_MARK = " [cut: too long for Excel]"
+"""What ends a cell that an export had to cut."""
 
 
 class ColumnError(ValueError):
@@ -26,13 +32,13 @@ class Roles:
     """What each column of a row is for.
 
     Attributes:
-        id: The column that identifies the row, if it has one.
+        ids: The columns that identify the row, if it has any.
         session: The column that names the Session to judge, if it is judged as one.
         state: The columns that are sent.
         extra: The columns that are kept, but not sent.
     """
 
-    id: str | None
+    ids: tuple[str, ...]
     session: str | None
     state: list[str]
     extra: list[str]
@@ -41,7 +47,7 @@ class Roles:
 def assign_roles(
     names: Sequence[str],
     *,
-    id_column: str | None,
+    id_columns: Sequence[str],
     session_column: str | None,
     state_columns: Sequence[str],
 ) -> Roles:
@@ -50,19 +56,24 @@ def assign_roles(
     The state is those of the `state_columns` that the row has. If none are named, it is
     all but the id. A row with a `session_column` has no state.
     """
-    id_name = find_column(names, id_column or "id")
-    if id_column is not None and id_name is None:
-        raise no_such_column(id_column, names)
+    ids = []
+    for wanted in id_columns or ["id"]:
+        if (name := find_column(names, wanted)) is not None:
+            ids.append(name)
+        elif id_columns:
+            raise no_such_column(wanted, names)
     if session_column is not None:
         state = []
     elif state_columns:
         found = [find_column(names, wanted) for wanted in state_columns]
         state = [name for name in found if name is not None]
     else:
-        state = [name for name in names if name != id_name]
-    used = {id_name, session_column, *state}
+        state = [name for name in names if name not in ids]
+    used = {session_column, *state}
+    if len(ids) == 1:  # The parts of a longer id are worth grouping by, so they are kept.
+        used.update(ids)
     extra = [name for name in names if name not in used]
-    return Roles(id_name, session_column, state, extra)
+    return Roles(tuple(ids), session_column, state, extra)
 
 
 def find_column(names: Collection[str], wanted: str) -> str | None:
@@ -89,33 +100,45 @@ def no_such_column(wanted: str, names: Iterable[str]) -> ColumnError:
 
 
 def normalize_name(name: str) -> str:
-    """`Session ID`, `sessionId` and `session_id` are one name."""
-    return _NO_PART_OF_A_NAME.sub("", name).casefold()
+    """`Session ID`, `sessionId` and `session_id` are one name, as are `a[0]` and `a.0`."""
+    return _NO_PART_OF_A_NAME.sub("", _INDEX_IN_BRACKETS.sub(r".\1", name)).casefold()
+
+
+def is_path(name: str) -> bool:
+    """Tell whether a name may lead to a field inside a column."""
+    return "." in name or "[" in name
 
 
 def with_nested_fields(row: Mapping[str, Any], wanted: Sequence[str]) -> Mapping[str, Any]:
     """The row, with a column of its own for each `wanted` field such as `a.b` or `a.0.b`.
 
-    In a list, -1 is the last.
+    In a list, -1 is the last. A cell that holds JSON as text is read as JSON.
 
     The other fields of `a` become columns too. A column that is really named `a.b` wins.
     """
-    absent = [path for path in wanted if path not in row and "." in str(path)]
+    absent = [path for path in wanted if path not in row and is_path(path)]
     paths = [normalize_name(path) for path in absent if not columns_named(row, path)]
     if not paths:
         return row
     flat: dict[str, Any] = {}
     for name, value in row.items():
         prefix = normalize_name(f"{name}.")
-        is_parent = isinstance(value, dict | list) and any(p.startswith(prefix) for p in paths)
-        if is_parent:
-            fields = value.items() if isinstance(value, dict) else _places(value, prefix, paths)
+        parent = _as_parent(value) if any(p.startswith(prefix) for p in paths) else None
+        if parent is not None:
+            fields = parent.items() if isinstance(parent, dict) else _places(parent, prefix, paths)
             columns = {f"{name}.{key}": field for key, field in fields}
             for column, field in with_nested_fields(columns, wanted).items():
                 flat.setdefault(column, field)
-        if not is_parent or columns_named(wanted, name):
+        if parent is None or columns_named(wanted, name):
             flat[name] = value
     return flat
+
+
+def _as_parent(cell: object) -> dict[str, Any] | list[Any] | None:
+    if isinstance(cell, str):
+        with suppress(ValueError, RecursionError):
+            cell = json.loads(cell, parse_constant=lambda _: None)
+    return cell if isinstance(cell, dict | list) else None
 
 
 def _places(values: list[Any], prefix: str, paths: list[str]) -> list[tuple[int, Any]]:
@@ -127,8 +150,16 @@ def _places(values: list[Any], prefix: str, paths: list[str]) -> list[tuple[int,
     return [*enumerate(values), *from_the_end]
 
 
-def id_in_file(value: object, name: str) -> str | None:
-    """A cell of a file as an id, or None if it is blank. The number 1.0 is "1"."""
+def id_of_row(row: Mapping[str, Any], names: Sequence[str]) -> str | None:
+    """Return the id that some columns give a row, such as "7/2", or None if all are blank."""
+    if len(names) == 1:
+        return as_id(row[names[0]], names[0])
+    parts = [as_id(row[name], name) or "" for name in names]
+    return "/".join(part.replace("/", "//") for part in parts) if any(parts) else None
+
+
+def as_id(value: object, name: str) -> str | None:
+    """A cell as an id, or None if it is blank. The number 1.0 is "1"."""
     if type(value) is str and value.isprintable():  # Nearly every id, and the quickest test.
         return value.strip() or None
     if value is None:
@@ -139,13 +170,6 @@ def id_in_file(value: object, name: str) -> str | None:
     if type(value) not in (str, int, float) or UNPRINTABLE.search(text):
         raise ColumnError(f"{name} must be one line of text, or a number")
     return text or None
-
-
-def id_in_frame(value: object) -> str | None:
-    """A cell of a DataFrame as an id, or None if it is null. The number 1.0 is "1.0"."""
-    if value is None:
-        return None
-    return str(value)
 
 
 def as_text(value: object) -> str:

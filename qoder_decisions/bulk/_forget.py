@@ -14,7 +14,7 @@ from ._store.snapshot import Snapshot, Version, snapshot
 
 def forget(
     job: str | os.PathLike[str],
-    ids: str | Sequence[str] = (),
+    ids: str | Sequence[str] | None = None,
     *,
     where: str | Sequence[str] = (),
     since: date | None = None,
@@ -35,21 +35,38 @@ def forget(
         dry_run: Count the items, and change nothing.
 
     Raises:
-        InvalidRequestError: There is no selection, or it names nothing that the job has.
+        InvalidRequestError: There is no selection, or an id or `where` matches nothing.
         JobError: The job cannot be changed, or is being run.
     """
     wanted, conditions, span = as_texts(ids, "ids"), as_texts(where, "where"), Span.of(since, until)
+    if ids is not None and not wanted:
+        raise invalid("ids", "is empty. Name an item, or leave the argument out")
     if not wanted and not conditions and span.is_all_time:
         raise invalid("forget", "needs a selection: ids, where, since or until")
 
-    def choose(view: Snapshot) -> Iterator[Version]:
+    def matching(view: Snapshot) -> Iterator[Version]:
         selection = Selection.of(view, conditions)
         everything = (version.result for version in view.every_version())
         candidates = wanted or {result.id for result in everything if selection.matches(result)}
         for versions in map(view.versions_of, candidates):
             if any(selection.matches(version.result) for version in versions):
-                yield from (one for one in versions if span.holds(one.time or view.added_at(one)))
+                yield from versions
 
-    with snapshot(job):  # It refuses a file that is no job.
-        pass
-    return erase(Path(job), choose, whole_ids=wanted if span.is_all_time else None, dry_run=dry_run)
+    def choose(view: Snapshot) -> Iterator[Version]:
+        # An item with no time of its own is no newer than the first that has one.
+        undated = None if span.since else view.first_added_at()
+        for version in matching(view):
+            if span.holds(version.time or view.added_at(version) or undated):
+                yield version
+
+    with snapshot(job) as view:
+        if unknown := [item_id for item_id in wanted if not view.has_id(item_id)]:
+            raise invalid("The id", f"{unknown[0]!r} is not in {job}. Nothing was removed")
+        if conditions and not any(matching(view)):
+            problem = f"{' and '.join(conditions)!r} matches no item of {job}. Nothing was removed"
+            raise invalid("The condition", problem)
+        count = len({version.result.id for version in choose(view)})
+    whole_ids = wanted if span.is_all_time else None
+    if dry_run or not (count or whole_ids):
+        return count
+    return erase(Path(job), choose, whole_ids=whole_ids)

@@ -7,7 +7,9 @@ from typing import Any, Literal
 from attrs import field, frozen
 
 from .._errors import DecisionsError, Kind, invalid, kind_of
-from .._records import Decision, Session, Template
+from .._records import Decision, Session, Template, is_session_record
+from .._wire.encoding import COLOURS, remove_pattern, simplified
+from .._wire.sessions import read_session
 
 Status = Literal["completed", "failed", "pending"]
 Sources = Iterable[object] | AsyncIterable[object]
@@ -32,9 +34,14 @@ class Item:
     revision: str = field(default="", kw_only=True)
     columns: Mapping[str, Any] = field(factory=dict, kw_only=True)
     origin: str = field(default="", kw_only=True, eq=False, repr=False)
-    # The state columns as they were named. A new job sends them in this order.
+    # Whether it is a row of a file or a frame. Then it has the state columns that the user
+    # named, in that order, and the columns that gave its id.
+    _is_row: bool = field(default=False, kw_only=True, eq=False, repr=False, alias="_is_row")
     _column_order: tuple[str, ...] = field(
         default=(), kw_only=True, eq=False, repr=False, alias="_column_order"
+    )
+    _id_columns: tuple[str, ...] = field(
+        default=(), kw_only=True, eq=False, repr=False, alias="_id_columns"
     )
 
 
@@ -75,19 +82,33 @@ async def iterate(sources: Sources) -> AsyncGenerator[object, None]:
             yield source
 
 
+def as_session(source: object) -> Session | None:
+    """Return the Session that a value stands for, if it is ours, another SDK's or the service's."""
+    if isinstance(source, Session):
+        return source
+    if isinstance(source, Item):
+        return None
+    plain = simplified(source)
+    return read_session(remove_pattern(COLOURS, plain)) if is_session_record(plain) else None
+
+
 def as_item(source: object) -> Item:
     """Take an Item, a listed Session, a Session's id, or else a state."""
     if isinstance(source, Item):
         return source
     if isinstance(source, str) and len(words := source.split()) == 1:
         return Item(words[0], session_id=words[0])
-    if isinstance(source, Session):
-        revision = _as_utc(source.updated_at) or ""
-        return Item(source.id, session_id=source.id, revision=revision, columns=_columns_of(source))
+    if isinstance(source, Mapping) and source.keys() == {"session_id"}:
+        return Item(session_id=source["session_id"])
+    if session := as_session(source):
+        revision = _as_utc(session.updated_at) or ""
+        columns = columns_of(session)
+        return Item(session.id, session_id=session.id, revision=revision, columns=columns)
     return Item(state=source)
 
 
-def _columns_of(session: Session) -> dict[str, Any]:
+def columns_of(session: Session) -> dict[str, Any]:
+    """Return the extra columns of a listed Session."""
     template = session.template or Template()
     columns: dict[str, Any] = {
         "title": session.title,

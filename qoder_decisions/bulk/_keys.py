@@ -4,6 +4,7 @@ This is a stored format: a job finds its paid Decisions again by these bytes.
 """
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
@@ -33,6 +34,10 @@ def id_of(item: Item, subject: bytes) -> str:
 
 def content_id(content: bytes) -> str:
     return sha256(content).hexdigest()[:24]
+
+
+def is_content_id(item_id: str) -> bool:
+    return re.fullmatch("[0-9a-f]{24}", item_id) is not None
 
 
 def content_hash(revision: str, subject: bytes) -> bytes:

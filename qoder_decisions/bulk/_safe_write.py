@@ -5,11 +5,13 @@ import glob
 import io
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO, TextIO
+from uuid import uuid4
 
 from .._extras import needs_extra
 from ._errors import DISK_FULL, JobError
@@ -17,7 +19,8 @@ from ._errors import DISK_FULL, JobError
 EXPORT_SUFFIXES = (".csv", ".jsonl", ".xlsx", ".parquet")
 
 _EXTRA_AND_MODULE = {".xlsx": ("excel", "xlsxwriter"), ".parquet": ("parquet", "pyarrow")}
-_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DEAD_AFTER_SECONDS = 3600
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_output_path(
@@ -62,11 +65,11 @@ def atomic_write(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
 @contextmanager
 def atomic_write_bytes(path: Path) -> Iterator[BinaryIO]:
     """Write a binary file whole or not at all. A file that it replaces passes on its mode."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{uuid4().hex}.tmp")
     _remove_dead_drafts(path)
     with explain_write_errors(path):
         try:
-            with draft.open("wb") as file:
+            with draft.open("xb") as file:
                 # The file may be new, and some file systems have no modes.
                 with suppress(OSError):
                     shutil.copymode(path, draft)
@@ -85,7 +88,7 @@ def explain_write_errors(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         problem = f"{path} cannot be written: {error.strerror or error}."
-        if error.errno in _NO_SPACE:
+        if error.errno in NO_SPACE:
             raise JobError(f"{problem} Free some space.", code=DISK_FULL) from error
         if isinstance(error, PermissionError) and os.name == "nt":
             problem += " If it is open in Excel or another program, close it."
@@ -95,19 +98,6 @@ def explain_write_errors(path: Path) -> Iterator[None]:
 def _remove_dead_drafts(path: Path) -> None:
     """Remove the drafts of this file that killed processes have left."""
     for draft in path.parent.glob(f".{glob.escape(path.name)}.*.tmp"):
-        process = draft.name.removeprefix(f".{path.name}.").removesuffix(".tmp")
-        if process.isdecimal() and not _is_running(int(process)):
-            with suppress(OSError):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _DEAD_AFTER_SECONDS:
                 draft.unlink()
-
-
-def _is_running(process: int) -> bool:
-    if os.name != "posix":  # Windows itself refuses to remove a draft that is still open.
-        return False
-    try:
-        os.kill(process, 0)  # This sends no signal.
-    except (ProcessLookupError, OverflowError):
-        return False
-    except PermissionError:
-        pass  # It is another user's.
-    return True

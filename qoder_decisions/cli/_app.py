@@ -1,8 +1,10 @@
 """The commands as one group, and the one place where errors become exit statuses."""
 
+import io
 import logging
 import traceback
 from collections.abc import Sequence
+from itertools import pairwise
 
 import click
 
@@ -12,7 +14,15 @@ from .._version import __version__
 from ..bulk import InputError, JobError
 from ..bulk._errors import DISK_FULL
 from ._commands import COMMANDS
-from ._output import EXIT_HELP, Exit, WarningPrinter, print_error, protect_output
+from ._output import (
+    EXIT_HELP,
+    Exit,
+    WarningPrinter,
+    is_output_full,
+    print_error,
+    print_verbatim,
+    protect_output,
+)
 
 
 @click.group(
@@ -31,12 +41,22 @@ def app() -> None:
 def run(arguments: Sequence[str]) -> int:
     """Run a command, and return its exit status."""
     protect_output()
+    status = _run_command(arguments)
+    if is_output_full():
+        print_error("Error: the output cannot be written, as the disk is full. Free some space.")
+        return Exit.STOPPED
+    return status
+
+
+def _run_command(arguments: Sequence[str]) -> int:
     printer = WarningPrinter(logging.WARNING)
     log.addHandler(printer)
     try:
+        _refuse_empty_values(arguments)
         return int(app.main(arguments, "qoder-decisions", standalone_mode=False) or Exit.DONE)
     except click.ClickException as error:
-        error.show()
+        error.show(message := io.StringIO())
+        print_verbatim(message.getvalue().rstrip(), stderr=True)
         return Exit.BAD_INPUT
     except click.Abort:
         print_error("Interrupted.")
@@ -56,9 +76,17 @@ def run(arguments: Sequence[str]) -> int:
         log.removeHandler(printer)
 
 
+def _refuse_empty_values(arguments: Sequence[str]) -> None:
+    """An empty value is most often a shell variable that is not set. It never means "all"."""
+    for before, word in pairwise(["The command", *arguments]):
+        flag, has_value, value = word.partition("=")
+        if flag.startswith("--") and has_value:
+            before, word = flag, value
+        if not word.strip():
+            raise click.UsageError(f"{before} is given an empty value. Is a variable not set?")
+
+
 def _words_of(error: DecisionsError) -> str:
-    if isinstance(error, InputError) and isinstance(error.__context__, InputError):
-        return error.__context__.message  # It names flags, and not Python's arguments.
     is_from_a_check = getattr(error, "path", None)  # Its code would only be noise.
     return error.message if is_from_a_check else str(error)
 

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -12,8 +12,6 @@ from .._client import TIMEOUT, AsyncClient
 from .._errors import AuthenticationError, ConfigurationError
 from .._http.auth import ServiceAccount, token_from_environment
 from .._http.transport import MAX_CONNECTIONS
-
-T = TypeVar("T")
 
 _CLIENT_OPTIONS = ("base_url", "region", "timeout", "allow_http")
 _OPTIONS = (
@@ -73,19 +71,8 @@ def _with_options(command: Callable[..., Any], *, needs_token: bool) -> Callable
         try:
             return command(client=client, **options)
         finally:
-            if not needs_token:  # The other commands close it in their own event loop.
-                asyncio.run(client.aclose())
+            asyncio.run(client.aclose())
 
     for option in reversed(_OPTIONS):
         wrapper = option(wrapper)
     return wrapper
-
-
-def run_with(client: AsyncClient, work: Callable[[], Awaitable[T]]) -> T:
-    """Do a command's work in an event loop, and close its client after."""
-
-    async def run() -> T:
-        async with client:
-            return await work()
-
-    return asyncio.run(run())

@@ -68,8 +68,6 @@ def print_left_out(status: JobStatus) -> None:
     if status.earlier:
         earlier = count(status.earlier, "item")
         print_line(f"No longer in the input: {earlier}; export --earlier has them.")
-    if status.earlier and not (status.completed or status.failed or status.pending):
-        print_warning("Warning: the input is empty, so the job and its exports are now empty too.")
 
 
 def _totals(status: JobStatus) -> str:

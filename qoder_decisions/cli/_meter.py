@@ -1,15 +1,14 @@
 """Progress: a bar on a terminal, and a plain line now and then anywhere else."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from ._output import console
 
 _LINE_SECONDS = 10
+_TIME_LEFT = TimeRemainingColumn()
 
 
 class Meter:
@@ -19,10 +18,10 @@ class Meter:
         self._console = console(stderr=True)
         # FORCE_COLOR makes rich take a pipe for a terminal, so the stream itself is asked.
         self._can_redraw = self._console.file.isatty() and self._console.is_interactive
-        self._began = self._last_line = 0.0
         columns = BarColumn(bar_width=20), TextColumn("{task.description}")
         self._bar = Progress(*columns, console=self._console, transient=True, auto_refresh=False)
         self._task = self._bar.add_task(waiting, total=None)
+        self._last_line = self._bar.get_time()
 
     @contextmanager
     def shown(self) -> Iterator[None]:
@@ -42,21 +41,14 @@ class Meter:
         if was_shown:
             self._bar.start()
 
-    def start(self) -> None:
-        """Measure the rate from now."""
-        self._began = self._last_line = time.monotonic()
-
     def draw(self, done: int, total: int, failed: int) -> None:
         """Show how far the work is."""
-        now = time.monotonic()
-        rate = done / max(now - self._began, 0.001)
-        left = "?"
-        if rate:
-            left = str(timedelta(seconds=round((total - done) / rate)))
-        line = f"{done:,}/{total:,}  {rate:,.1f}/s  {left} left  {failed:,} failed"
+        self._bar.update(self._task, completed=done, total=total)
+        [task] = self._bar.tasks
+        left = _TIME_LEFT.render(task).plain
+        line = f"{done:,}/{total:,}  {task.speed or 0:,.1f}/s  {left} left  {failed:,} failed"
         if self._can_redraw:
-            self._bar.update(self._task, description=line, completed=done, total=total)
-            self._bar.refresh()
-        elif now - self._last_line >= _LINE_SECONDS or done == total:
-            self._last_line = now
+            self._bar.update(self._task, description=line, refresh=True)
+        elif task.get_time() - self._last_line >= _LINE_SECONDS or done == total:
+            self._last_line = task.get_time()
             self._console.print(line)

@@ -15,7 +15,8 @@ from typing import Any
 import click
 from rich.console import Console
 
-from .._report.words import printable
+from .._report.words import CONTROLS, printable
+from ..bulk._safe_write import NO_SPACE
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 IS_WINDOWS = os.name == "nt"
@@ -46,17 +47,17 @@ Exit status:
 
 
 class _Pipe(io.FileIO):
-    """Standard output or error, which goes on in silence once its reader has gone."""
+    """Standard output or error, which goes on in silence once it cannot be written."""
 
-    has_lost_reader = False
+    error_number: int | None = None
 
     def write(self, data: Any, /) -> int:
         try:
             return super().write(data)
         except OSError as error:
-            if error.errno not in _READER_HAS_GONE:
+            if error.errno not in (*_READER_HAS_GONE, *NO_SPACE):
                 raise
-            self.has_lost_reader = True
+            self.error_number = error.errno
             return len(data)
 
 
@@ -90,8 +91,17 @@ def command_line(*words: object) -> str:
 
 def is_output_closed() -> bool:
     """Whether nobody reads standard output any more."""
-    raw = getattr(sys.stdout.buffer, "raw", None)
-    return isinstance(raw, _Pipe) and raw.has_lost_reader
+    return _output_error() is not None
+
+
+def is_output_full() -> bool:
+    """Whether some of standard output was lost to a full disk."""
+    return _output_error() in NO_SPACE
+
+
+def _output_error() -> int | None:
+    raw = getattr(getattr(sys.stdout, "buffer", None), "raw", None)
+    return raw.error_number if isinstance(raw, _Pipe) else None
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -118,4 +128,14 @@ def _print(out: Console, text: str, style: str | None) -> None:
 
 
 def print_json(value: object, indent: int | None = 2) -> None:
-    click.echo(json.dumps(value, ensure_ascii=False, indent=indent).encode(errors="replace"))
+    click.echo(_escape_controls(json.dumps(value, ensure_ascii=False, indent=indent)).encode())
+
+
+def print_verbatim(text: str, *, stderr: bool = False) -> None:
+    click.echo(_escape_controls(text), err=stderr)
+
+
+def _escape_controls(text: str) -> str:
+    """Keep the lines of a text, and write as JSON's escapes whatever else `printable` removes."""
+    lines = text.split("\n")
+    return "\n".join(CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line) for line in lines)

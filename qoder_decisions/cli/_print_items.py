@@ -7,7 +7,7 @@ from .._questions import as_double
 from .._report.words import count
 from ..bulk._answers import answer_names
 from ..bulk._columns import as_text
-from ..bulk._review.evidence import Evidence
+from ..bulk._evidence import Evidence
 from ..bulk._store.snapshot import Snapshot, Version
 from ._output import print_line
 

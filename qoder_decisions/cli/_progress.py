@@ -59,7 +59,6 @@ class _View:
         if self.latest is None and status.delayed_by:  # It is still listing its input.
             return
         if self.latest is None:
-            self.meter.start()
             total = status.completed + status.failed + status.pending
             with self.meter.hidden():
                 print_line(f"{count(total, 'item')} in the job; {status.due:,} to send.")

@@ -30,14 +30,8 @@ def parse_moment(text: str) -> datetime:
     raise ValueError(f"{text!r} is not an age such as 24h or 7d, nor a YYYY-MM-DD date.")
 
 
-def has_capital_m(text: str) -> bool:
-    """Whether it is a length of time such as 3M, which many people write for months."""
-    text = text.strip()
-    return text.endswith("M") and _DURATION.fullmatch(text.lower()) is not None
-
-
 def _refuse_capital_m(text: str) -> None:
-    if has_capital_m(text):
+    if text.strip().endswith("M") and _DURATION.fullmatch(text.strip().lower()):
         raise ValueError(
             f"the capital M in {text!r} could mean minutes or months. "
             "Write m for minutes. For months, write days, such as 90d."

@@ -12,9 +12,9 @@ from .._questions import Level, Question, Value, choice, yes_no
 from .._records import Decision
 from .._wire.encoding import strip_control
 from .._wire.limits import MAX_NAME_BYTES, UNPRINTABLE
+from ._conversation import refuse_media
 from ._judge import Judge
 from ._keys import Step
-from ._media import refuse_media
 
 
 async def classify(

@@ -5,11 +5,10 @@ from functools import cache
 from typing import Any
 
 from .._calls.hooks import log
+from .._chats import Author, author_of, find_media
 from .._errors import ContextTooLargeError, InvalidRequestError, invalid
 from .._wire.encoding import COLOURS, encode, remove_pattern
 from .._wire.limits import MAX_ITEMS, check_whole
-from ._formats import Author, author_of
-from ._media import refuse_media
 
 MAX_STATE_BYTES = 64_000
 """At two to four bytes a token, this stays within a budget of some 30,000 tokens."""
@@ -110,6 +109,16 @@ def as_state(
     del extra[history_key]
     has_request = history_key == "messages"  # Pydantic AI gives it beside its `history`.
     return _state(history, extra, keep, max_bytes, strict=strict, has_request=has_request)
+
+
+def refuse_media(value: object, path: str, *, is_unknown: bool = False) -> None:
+    """Raise `InvalidRequestError` if plain JSON values hold an image, sound, video or file."""
+    for place, _ in find_media(value, path, is_unknown=is_unknown):
+        raise invalid(
+            place,
+            "is an image, sound, video or file, and the judge reads only text. "
+            "Replace it with a description",
+        )
 
 
 def _possible_requests(history: list[object]) -> list[int]:

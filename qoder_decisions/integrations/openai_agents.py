@@ -13,10 +13,15 @@ from .._extras import needs_extra
 from .._questions import Question
 from .._records import Decision
 from .._wire.encoding import COLOURS, encode, remove_pattern
-from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES, as_state, conversation_state
+from ._conversation import (
+    BAD_INPUT_ERRORS,
+    MAX_STATE_BYTES,
+    as_state,
+    conversation_state,
+    refuse_media,
+)
 from ._judge import Judge, answer_to, call, check_function, name_of, questions_in
 from ._keys import Step
-from ._media import refuse_media
 
 with needs_extra("openai-agents"):
     import agents

@@ -61,11 +61,11 @@ CASES = {
     "two arrays": (
         "a.json",
         TWO_ARRAYS,
-        '--sheet "open" or --sheet "closed"',
+        "--sheet open .* or --sheet closed",
         {"sheet": "closed"},
         2,
     ),
-    "a row or rows": ("a", CHAT, '--sheet "turns".*--format jsonl', {"format": "jsonl"}, 1),
+    "a row or rows": ("a", CHAT, "--sheet turns.*--format jsonl", {"format": "jsonl"}, 1),
     "columns": ("a.json", '{"a": [1, 2], "b": [3, 4]}', NO_ROWS, {"format": "jsonl"}, 1),
     "pandas": ("a", '{"a": {"0": 1}, "b": {"0": 3}}', NO_ROWS, {"format": "jsonl"}, 1),
     "an empty page": ("a.json", '{"rows": [], "more": false}', NO_ROWS, {"format": "jsonl"}, 1),

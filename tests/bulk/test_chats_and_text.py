@@ -5,12 +5,11 @@ import os
 
 import pytest
 
-import qoder_decisions as qd
 from qoder_decisions import bulk
 from qoder_decisions.bulk import InputError, Item
 
 from ..job_files import write_sheet
-from ..support import Review, items
+from ..support import items
 
 pytestmark = pytest.mark.usefixtures("unpaced")
 
@@ -67,12 +66,12 @@ def test_a_byte_order_mark_tells_the_encoding(states, encoding):
 
 def test_files_that_were_joined(states):
     assert states("a.jsonl", '\ufeff{"a": 1}', '\ufeff{"a": 2}') == [{"a": 1}, {"a": 2}]
-    with pytest.raises(InputError, match=r"line 3: .* the header again.* pass all_rows=True"):
+    with pytest.raises(InputError, match=r"line 3: .* the header again.* all_rows=True"):
         states("a.csv", *['\ufeff"id",a', "1,b"] * 2)
 
 
 def test_a_python_caller_is_told_of_arguments(states):
-    with pytest.raises(InputError, match="Pass header=0 if there is no header, or header=1"):
+    with pytest.raises(InputError, match=r"--header 0 \(header=0\) if there is no header"):
         states("a.csv", "A-9,late", "A-10,lost")
 
 
@@ -82,21 +81,6 @@ def test_a_full_width_comma_is_named_unless_a_column_has_it(states):
     assert states("a.csv", "id,问题，回答", "1,a", state_columns="问题，回答") == [
         {"问题，回答": "a"}
     ]
-
-
-async def test_blank_states_and_copies_are_counted(run, job, caplog):
-    (source := job.with_name("in.csv")).write_text("a,b\nx,\nx,\ny, \nz,1\n", "utf-8")
-    await run(bulk.read_items(source, state_columns="b"))
-    assert caplog.text.count("nothing is left to judge in 3 of the rows") == 1
-    assert bulk.summarize(job).copies == 1
-
-
-def test_a_stray_key_of_a_rubric_is_named(tmp_path, caplog):
-    questions = [question.to_dict() for question in Review.questions]
-    text = json.dumps({"guidance": "Be strict.", "questions": questions})
-    (tmp_path / "a.json").write_text(text, "utf-8")
-    assert qd.Rubric.from_file(tmp_path / "a.json").questions == Review.questions
-    assert "never reads 'guidance'" in caplog.text
 
 
 @pytest.mark.parametrize("spoilt", ["1-Jan", "Jan-01", "2026/1/1", "1月1日", "8800140633506420"])

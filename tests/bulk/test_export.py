@@ -1,11 +1,14 @@
+import asyncio
 import csv
 import json
 
 import pytest
 
+import qoder_decisions as qd
 from qoder_decisions import bulk
 from qoder_decisions.bulk import Item, JobError
 
+from ..job_files import read_sheet
 from ..support import items
 
 pytestmark = pytest.mark.usefixtures("unpaced")
@@ -54,15 +57,15 @@ async def test_csv_opens_in_excel_and_runs_no_formula(emulator, run, job):
     }
 
 
-async def test_a_listed_sessions_details_come_last(emulator, client, run, job):
+async def test_a_listed_sessions_columns_stand_together(emulator, client, run, job):
     emulator.add_session("sess_1", model="big", metadata={"team": "x"})
     await run(client.list_sessions())
     bulk.export(job, out := job.with_name("out.csv"))
     [row] = csv.DictReader(out.read_text("utf-8-sig").splitlines())
     assert ",".join(row) == (
         "id,status,resolved,completion,title,template,template_id,identity,source,"
-        "session_id,decision_id,error_code,error_message,emulated,template_version,model,"
-        "created_at,updated_at,active_seconds,duration_seconds,credits,metadata.team,judged_at"
+        "template_version,model,created_at,updated_at,active_seconds,duration_seconds,credits,"
+        "metadata.team,session_id,decision_id,error_code,error_message,emulated,judged_at"
     )
     assert (row["session_id"], row["model"], row["metadata.team"]) == ("sess_1", "big", "x")
 
@@ -108,19 +111,22 @@ async def test_an_export_with_its_states_reads_back_as_the_same_input(emulator, 
     rows = [Item(f"@{n}", state={"text": text, "a.b": "c"}) for n, text in enumerate(TEXTS)]
     await run(rows)
     bulk.export(job, out := job.with_name(name), with_state=True)
-    status = await run(bulk.read_items(out, state_columns=["text", "a.b"]))
+    status = await run(bulk.read_items(out, state_columns=["a.b", "text"]))
     assert (status.completed, emulator.creates) == (len(rows), len(rows))
 
 
-async def test_states_stand_beside_their_answers(emulator, run, job):
-    emulator.add_session("sess_1")
+async def test_states_and_messages_stand_beside_their_answers(emulator, client, run, job):
+    emulator.add_session("sess_1", ["Hello.", "Hi."])
     await run([Item("1", state={"status": [1], "text": "a"}, columns={"who": "b"}), "sess_1"])
-    bulk.export(job, out := job.with_name("out.csv"), with_state=True)
-    header, state, session = csv.reader(out.read_text("utf-8-sig").splitlines())
-    assert header[2:7] == ["resolved", "completion", "input.status", "text", "who"]
-    assert (state[4:7], session[4:8]) == (["[1]", "a", "b"], ["", "", "", "sess_1"])
-    bulk.export(job, out := job.with_name("out.jsonl"), with_state=True)
-    line = json.loads(out.read_text("utf-8").splitlines()[0])
+    with pytest.raises(qd.ConfigurationError, match="give a client"):
+        bulk.export(job, out := job.with_name("out.csv"), with_state=True)
+    await asyncio.to_thread(bulk.export, job, out, with_state=True, client=client)
+    state, session = read_sheet(out)
+    assert list(state)[2:8] == ["resolved", "completion", "input.status", "text", "messages", "who"]
+    assert (state["input.status"], state["text"], state["messages"]) == ("[1]", "a", "")
+    assert session["messages"] == "User: Hello.\n\nAgent: Hi."
+    bulk.export(job, out := job.with_name("out.jsonl"), with_state=True, where="id=1")
+    line = json.loads(out.read_text("utf-8"))
     assert (line["status"], line["input.status"], line["text"]) == ("completed", [1], "a")
 
 

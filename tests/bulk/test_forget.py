@@ -73,7 +73,9 @@ async def test_a_job_that_has_forgotten_everything_takes_new_items(run, job):
 
 async def test_what_is_refused(emulator, tickets, run, job):
     with pytest.raises(qd.InvalidRequestError, match="needs a selection"):
-        bulk.forget(job, [], where=[])
+        bulk.forget(job, where=[])
+    with pytest.raises(qd.InvalidRequestError, match="ids is empty"):
+        bulk.forget(job, [], where="customer=secret")
     with pytest.raises(qd.InvalidRequestError, match="The names are"):
         bulk.forget(job, where="client!=secret")
     with pytest.raises(bulk.JobError, match="no job file"):
@@ -91,7 +93,7 @@ async def test_a_reader_that_keeps_the_bytes_is_named(tickets, job, monkeypatch)
     monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connect(*a, **k, timeout=0))
     with closing(bulk.read_results(job)) as reader:
         next(reader)
-        with pytest.raises(bulk.JobError, match="another program"):
+        with pytest.raises(bulk.JobError, match="Another program"):
             bulk.forget(job, where="customer=secret")
     bulk.forget(job, where="customer=secret")
     assert b"secret" not in bytes_beside(job)

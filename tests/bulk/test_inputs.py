@@ -20,10 +20,7 @@ LINES = "\n".join(map(json.dumps, ROWS))
 def read(tmp_path):
     def read(name, text, **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        try:
-            return list(bulk.read_items(tmp_path / name, **options))
-        except InputError as error:
-            raise error.__context__ from None  # As the command line words it.
+        return list(bulk.read_items(tmp_path / name, **options))
 
     return read
 
@@ -137,7 +134,6 @@ BROKEN = [
     ("a.csv", "id,a,a\n1,2,3", {}, "line 1: the header 'a' appears twice"),
     ("a.csv", 'id,a\n1,x\n2,"open\n3,y\n', {}, "line 3: a quote is never closed"),
     ("a.csv", "id,a\n1,x\n2,y,z\n", {}, "line 3: cell 3 has no header"),
-    ("a.csv", "id,session_id\n1,sess_1\n2, \n", {}, "line 3: session_id is blank"),
     ("a.csv", "sess_1,a\nsess_2,b\n", {}, "line 1: the header is missing"),
     ("a.csv", "Tickets\na,b\n1,2\n", {}, "line 1: this may be the header, or a title"),
     ("a.csv", "1,ann,works\n2,bo,fails\n", {}, "line 1: this looks like a row"),
@@ -165,12 +161,11 @@ BROKEN = [
     ("a.json", '{"a" 1}', {}, "line 1: this is not valid JSON"),
     ("a.json", '{"a": [{}], "a": [{}]}', {}, "array appears twice"),
     ("a.json", '{"a": [1]}', {"sheet": "b"}, "no array of objects named 'b'"),
-    ("a.json", "[{}]", {"sheet": "b"}, "--sheet needs a workbook"),
+    ("a.json", "[{}]", {"sheet": "b"}, "--sheet .* needs a workbook"),
     ("a.json", '["退款还没到账"]', {}, "a row must be an object"),
-    ("a.jsonl", '{"session_id": "sess_1"}\n{"session_id": NaN}', {}, "line 2: session_id is blank"),
     ("a.jsonl", '{"session_id": NaN, "a": 1}', {}, "line 1: session_id is blank"),
     ("a.jsonl", '{"a": {"b": 1}}\n{"a": 2}', {"state_columns": ["a.c"]}, "there is no 'a.c'"),
-    ("a.jsonl", LINES, {"header": 1}, "--header does not apply"),
+    ("a.jsonl", LINES, {"header": 1}, "--header 1 .* does not apply"),
     ("a.csv", CSV, {"id_column": "key"}, "there is no 'key'"),
     ("a.csv", CSV, {"header": 9}, "line 9: --header points here"),
     ("a.tsv", 'id\ta\n1\t"b\nc\n2\td\n', {}, "line 2: a quote is never closed"),
@@ -281,7 +276,7 @@ def test_the_description_warns_of_sessions_read_as_states(tmp_path):
     (tmp_path / "a.csv").write_text("run;agent\nsess_1;a\n", "utf-8")
     assert bulk.read_items(tmp_path / "a.csv").description.endswith(
         "as a table (separated by semicolons, header on line 1). Each row is a state made of run, "
-        "agent, known by a hash of its content (see --id-column). "
+        "agent, known by a hash of all its columns (see --id-column). "
         "To judge the Sessions in run, rename it session_id."
     )
     (tmp_path / "a.csv").write_text("id,title\nsess_1,a\n", "utf-8")

@@ -218,7 +218,7 @@ async def test_a_label_column_that_cannot_be_used(run, job, sheet, columns, erro
 
 async def test_the_input_is_no_sheet_if_its_labels_were_sent(run, job, sheet):
     sheet.write_text("id,text,resolved\n1,Hello,true\n", "utf-8")
-    await run(bulk.read_items(sheet))
+    await run(bulk.read_items(sheet, state_columns=["text", "resolved"]))
     with pytest.raises(qd.InvalidRequestError, match="'resolved' was sent to the judge"):
         bulk.summarize(job, labels=sheet)
 

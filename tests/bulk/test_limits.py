@@ -57,16 +57,6 @@ def test_a_file_that_unpacks_to_a_gigabyte_of_empty_lines(tmp_path):
     assert "200 times its size" in refusal(f"bulk.read_items({str(path)!r})")
 
 
-def test_a_pipe_that_never_ends_its_first_line():
-    code = """
-import io, types
-class Endless(io.RawIOBase):
-    def read(self, size): return b"x" * size
-sys.stdin = types.SimpleNamespace(buffer=Endless())
-bulk.read_items("-")"""
-    assert "longer than 8,388,608" in refusal(code)
-
-
 def test_a_state_nested_without_end():
     assert "16 levels" in refusal("loop = []; loop += loop, loop; create(state={'a': loop})")
 

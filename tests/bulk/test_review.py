@@ -96,7 +96,7 @@ async def test_an_untouched_sheet_is_replaced(run, job, sheet):
 
 async def test_what_cannot_be_drawn(run, job, sheet, review):
     sheet.write_text("id,text,resolved,completion\n1,Hello,,\n", "utf-8")
-    await run(bulk.read_items(sheet), limit=0)
+    await run(bulk.read_items(sheet, state_columns="text"), limit=0)
     with pytest.raises(bulk.JobError, match="would destroy"):
         await review()
     with pytest.raises(bulk.JobError, match="no completed items"):
@@ -131,6 +131,7 @@ async def test_the_bounds_may_be_other_events(run, job, review, server, first, s
     await run(["sess_1"])
     context = json.dumps({"first_event_id": first, "last_event_id": "evt_4"})
     edit_job(job, f"UPDATE items SET context = '{context}'")
+    edit_job(job, f"UPDATE job SET base_url = '{server.url}'")
     events = [
         {"id": "evt_1", "type": "user.message", "content": "One"},
         {"id": "evt_2", "type": "agent.tool_result", "content": "API_KEY=secret"},

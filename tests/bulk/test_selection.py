@@ -1,5 +1,6 @@
 """The one selection, and the past that it reads."""
 
+import filecmp
 import json
 import shutil
 from datetime import date, datetime, timedelta
@@ -200,14 +201,13 @@ async def test_a_rubric_grows_and_nothing_is_paid_for_again(emulator, run, job, 
         await run(rows, questions=[DONE, TEAM])
 
 
-async def test_a_new_job_sends_columns_as_named_and_keeps_that_order(emulator, run, job, caplog):
+async def test_a_new_job_sends_columns_as_named_and_keeps_that_order(emulator, run, job):
     source = job.with_name("in.jsonl")
     source.write_text('{"id": 1, "a": {"z": 1, "y": 2.0}, "b": 2, "c": 3}\n', encoding="utf-8")
     await run(list(bulk.read_items(source, state_columns=["c", "a"])))
     assert json.dumps(emulator.completed[0]["state"]) == '{"c": 3, "a": {"y": 2.0, "z": 1}}'
-    assert not caplog.text
-    assert (await run(bulk.read_items(source, state_columns=["a", "c"]))).due == 0
-    assert "keeps sending its columns in the order c, a" in caplog.text
+    with pytest.raises(bulk.JobError, match="another order of columns: --state-columns c,a"):
+        await run(bulk.read_items(source, state_columns=["a", "c"]))
 
 
 def test_format_2_holds_the_earlier_answers_of_a_session(tmp_path):
@@ -217,5 +217,5 @@ def test_format_2_holds_the_earlier_answers_of_a_session(tmp_path):
         "completed",
         "pending",
     ]
-    assert bulk.forget(job, "no such id") == 0  # It migrates the file.
-    assert list(bulk.read_results(job, since=date(2000, 1, 1))) == before
+    assert bulk.forget(job, until=date(2000, 1, 1)) == 0
+    assert filecmp.cmp(job, ROOT / "tests/data/v2.job", shallow=False)

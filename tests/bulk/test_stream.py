@@ -169,12 +169,3 @@ async def test_resends_keep_to_max_rate():
     wire.service.inject("lose_request", times=2)
     await outcomes_of(wire, items(3), max_rate=0.5)
     assert min(b.sent - a.sent for a, b in itertools.pairwise(wire.log)) > 1.9
-
-
-@virtual
-async def test_an_empty_run_id_replays_with_a_warning(caplog):
-    wire = Wire(service_of())
-    for _ in range(2):
-        await outcomes_of(wire, items(1), run_id="")
-    assert wire.service.evaluations == 1
-    assert "run id is empty" in caplog.text

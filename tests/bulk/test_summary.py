@@ -100,7 +100,7 @@ async def test_missing_results_never_pass_by_accident(scored, job):
 
 
 async def test_an_empty_job_meets_no_rule(run, job):
-    await run([])
+    await run([], keep_earlier=True)
     checks = bulk.check(bulk.summarize(job), ["completion.mean<=1", "resolved.true<=1"])
     assert [(check.measured, check.passed) for check in checks] == [(None, False)] * 2 + [
         (0, False)
@@ -209,7 +209,7 @@ async def test_rules_for_each_group(scored, job):
 
 
 async def test_a_job_with_no_groups_does_not_pass_for_each_group(run, job):
-    await run([])
+    await run([], keep_earlier=True)
     checks = bulk.check(bulk.summarize(job, by="agent"), "resolved.true>=0", per_group=True)
     assert [check.passed for check in checks] == [False, False]
 

@@ -54,16 +54,6 @@ def test_a_missing_extra_is_named_before_anything_is_sent(
     assert f"qoder-decisions[{extra}]" in result.err
 
 
-def test_a_column_that_may_hold_the_answer_is_warned_of(service, cli):
-    first = '{"text": "a", "Resolved": 1, "unexpected": 1, "shipping_label": 1}'
-    Path("in.jsonl").write_text(
-        first + '\n{"text": "b", "Gold label": 1, "vars": {"expected": 1}}', "utf-8"
-    )
-    warned = cli(f"score in.jsonl {OPTIONS} --dry-run")
-    assert "will be sent Gold label, Resolved, vars.expected, which" in warned.out
-    assert "Warning" not in cli(f"score in.jsonl {OPTIONS} --dry-run --state-columns text").out
-
-
 @pytest.mark.parametrize(
     ("is_terminal", "variable", "value", "is_bar"),
     [
@@ -81,7 +71,6 @@ def test_progress_is_a_bar_only_where_it_can_be_redrawn(
     monkeypatch.setenv(variable, value)
     meter = Meter("Waiting")
     with meter.shown():
-        meter.start()
         for done in range(4):
             meter.draw(done, 3, 0)
     assert "3/3" in stream.getvalue()

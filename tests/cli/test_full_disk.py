@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from qoder_decisions import bulk
+from qoder_decisions.bulk._safe_write import atomic_write
 
 from ..support import Review
 
@@ -48,10 +49,24 @@ def test_a_full_disk_exits_with_4_and_leaves_nothing(job, command, suffix):
 
 
 def test_the_next_write_removes_the_draft_of_a_killed_one_and_no_other(job):
-    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
-        pass
-    names = [f".a[1].csv.{process}.tmp" for process in (ended.pid, os.getppid(), "mine")]
-    for name in names:
-        job.with_name(name).touch()
+    old, new = job.with_name(".a[1].csv.old.tmp"), job.with_name(".a[1].csv.new.tmp")
+    old.touch()
+    new.touch()
+    os.utime(old, (0, 0))
     bulk.export(job, job.with_name("a[1].csv"))
-    assert [job.with_name(name).exists() for name in names] == [False, True, True]
+    assert (old.exists(), new.exists()) == (False, True)
+
+
+def test_two_threads_that_write_one_file_never_mix_their_rows(tmp_path):
+    with atomic_write(out := tmp_path / "a.csv") as first, atomic_write(out) as second:
+        first.write("first")
+        second.write("the second")
+    assert out.read_text("utf-8") == "first"
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="Only Linux has a full device.")
+def test_standard_output_on_a_full_disk(job, start):
+    with open("/dev/full", "w") as full:
+        process = start(f"report {job}", stdout=full, stderr=subprocess.PIPE)
+        said = process.communicate()[1]
+    assert (process.returncode, "disk is full" in said, "Traceback" in said) == (4, True, False)

@@ -62,7 +62,8 @@ def test_json(jobs, cli):
     report = json.loads(result.out)
     assert report["coverage"]["share"] == 1
     assert report["questions"]["completion"]["mean"]["value"] == 0.5
-    assert report["checks"][0] == {"rule": "completion.mean>=0.7", "measured": 0.5, "passed": False}
+    check = {"rule": "completion.mean>=0.7", "measured": 0.5, "passed": False}
+    assert report["checks"][0] == check | {"group": None, "interval": None}
     assert (result.code, result.err) == (1, "FAIL: completion.mean>=0.7 (measured 0.5)\n")
 
 
@@ -98,7 +99,9 @@ def test_the_gate_and_bad_usage(jobs, cli, options, code, said):
 @pytest.mark.parametrize("form", ["--html out.html", "--markdown"])
 def test_an_empty_a_single_and_a_failed_job(jobs, cli, rows, said, form):
     Path("in.csv").write_text(f"id,agent,text\n{rows}", "utf-8")
-    cli(f"{SCORE} b.job")
+    cli(
+        f"{SCORE} b.job" if rows else "score --sessions --since 1h --rubric rubric.json --job b.job"
+    )
     result = cli(f"report b.job --by agent --baseline a.job {form}")
     assert (result.code, said in result.out) == (0, True)
     assert "nan" not in result.out

@@ -279,13 +279,11 @@ def test_spending_flags(service, cli):
     assert "used 11 evaluations. It also got 9 replays" in cli(f"{SCORE} --run-id one").out
 
 
-def test_the_summary_tells_old_failures_from_new_and_warns_of_an_emptied_job(service, cli):
+def test_the_summary_tells_old_failures_from_new(service, cli):
     service.inject("decision_context_too_large")
     assert "Failed in this run: 1. In earlier runs: 0." in cli(SCORE).out
     again = cli(SCORE)
     assert (again.code, "Failed in this run: 0. In earlier runs: 1." in again.out) == (3, True)
-    write_rows(0)
-    assert "the input is empty" in cli(SCORE).err
 
 
 async def test_a_listing_that_is_redirected_is_no_finished_job(server, monkeypatch):
@@ -319,13 +317,6 @@ def test_the_next_command_can_be_pasted(service, cli):
     assert "Next: qoder-decisions report 'my run.job'" in result.out.replace('"', "'")
 
 
-def test_a_run_id_that_has_no_effect_is_warned_of_once(service, cli):
-    for _ in range(2):
-        assert "no effect" not in cli(f"{SCORE} --run-id a").err
-    result = cli(f"{SCORE} --run-id b")
-    assert (result.code, result.err.count("no effect"), service.evaluations) == (0, 1, 3)
-
-
 @pytest.mark.parametrize(
     "command",
     [f"{SCORE} --patience", "report a.job --since", "report a.job --since 1d --against"],
@@ -335,6 +326,47 @@ def test_a_capital_m_is_refused(cli, command):
     assert (result.code, "minutes or months" in result.err) == (2, True)
 
 
-def test_score_since_takes_a_capital_m_as_release_0_1_did_and_warns(service, cli):
-    result = cli(f"{SESSIONS} --since 3M")
-    assert (result.code, "read as minutes" in result.err) == (0, True)
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{SESSIONS} --since 1d --identity ''",
+        f"{SESSIONS} --since 1d --identity idn_1,",
+        f"{SESSIONS} --since 1d --template=",
+        f"{SESSIONS} --since 3M",
+        f"{SCORE} --state-columns ' '",
+        "score '' --rubric rubric.json --job a.job",
+    ],
+)
+def test_an_empty_or_unclear_value_is_refused(service, cli, command):
+    service.add_session("sess_1")
+    assert (cli(command).code, service.creates) == (2, 0)
+
+
+def test_a_job_never_chooses_where_a_token_goes(service, cli, monkeypatch):
+    service.add_session("sess_1", ["Hello."])
+    assert cli(f"{SESSIONS} --since 1d --out out.csv --with-state").code == 0
+    assert "User: Hello." in Path("out.csv").read_text("utf-8")
+    monkeypatch.setenv("QODER_FORWARD_BASE_URL", "http://127.0.0.1:1")
+    for command in (
+        "show a.job",
+        "review a.job --out s.csv",
+        "export a.job --out o.csv --with-state",
+    ):
+        refused = cli(command)
+        assert (refused.code, "token was not sent" in refused.err) == (2, True)
+
+
+def test_no_output_can_command_a_terminal(service, cli):
+    Path("in.csv").write_text("id,agent,text\n1,a\x9b\u202e,Hello\n", "utf-8")
+    cli("score in.csv --rubric rubric.json --job a.job --state-columns text")
+    for words in "show", "show --json", "report --by agent --markdown", "report --by agent --json":
+        result = cli(f"{words} a.job")
+        assert (result.code, {"\x9b", "\u202e"} & set(result.out)) == (0, set())
+    assert "\x9b" not in cli("show a.job --\x9b").err
+
+
+def test_a_baseline_with_no_ids_is_explained(service, cli):
+    for name, ms in ("a", 1), ("b", 2):
+        Path("in.csv").write_text(f"text,ms\nHello,{ms}\n", "utf-8")
+        cli(f"score in.csv --rubric rubric.json --job {name}.job --state-columns text")
+    assert "--id-column" in cli("report b.job --baseline a.job").out

@@ -144,8 +144,9 @@ def test_export_and_forget(job, cli):
     assert "30 items would be removed" in cli("forget a.job --where version=7 --dry-run").out
     assert "Removed 1 item " in cli("forget a.job T-1").out
     assert "Removed 0 items" in cli("forget a.job --until 90d").out
-    assert "no item with these ids: T-1, T-99." in cli("forget a.job T-1 T-99").err
-    assert "no item matches" in cli("forget a.job --where version=9").err
+    for selection in "T-2 T-99", "--where version=9", "b.job --where version=7":
+        refused = cli(f"forget a.job {selection}")
+        assert (refused.code, "Nothing was removed" in refused.err) == (2, True)
     assert "Matched 59 items" in cli("show a.job").out
 
 

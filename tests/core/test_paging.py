@@ -196,3 +196,19 @@ async def test_messages_are_text_and_no_other_event_is_kept(server):
         qd.Message("4", "agent", "One block"),
     )
     assert (server.requests[0].path, "secret" in repr(found)) == ("/sessions/sess 1/events", False)
+
+
+@pytest.mark.parametrize("order", ["asc", "desc"])
+@pytest.mark.parametrize("share_one_time", [1, 7, 250])
+async def test_a_loop_that_archives_each_session_gets_them_all(
+    emulator, client, order, share_one_time
+):
+    for number in range(250):
+        made = datetime.fromtimestamp(number // share_one_time, UTC)
+        emulator.add_session(f"sess_{number}", updated_at=made)
+    seen = []
+    async for session in client.list_sessions(order=order, page_size=40):
+        seen.append(session.id)
+        if len(seen) % 3:
+            emulator.add_session(session.id, archived=True)
+    assert len(seen) == len(set(seen)) == 250

@@ -86,7 +86,7 @@ async def test_a_file_may_use_any_name_and_start_with_a_bom(tmp_path, emulator, 
         ("r.toml", "", "1 to 32"),
         ("r.toml", "questions = []\n[[question]]\nname = 'a'", "'question' is not a key"),
         ("r.json", json.dumps({"more": {"a": [DONE.to_dict()]}}), "'more' is not a key"),
-        ("r.json", json.dumps(DONE.to_dict() | {"questions": []}), "'instructions' is not a key"),
+        ("r.json", json.dumps(DONE.to_dict() | {"questions": []}), "'type' is not a key"),
         ("r.json", json.dumps([yes_no("?").to_dict()]), r"questions\[0\].name is missing"),
     ],
 )
@@ -96,10 +96,17 @@ def test_a_broken_file_is_named_with_its_fault(tmp_path, name, text, said):
         Rubric.from_file(tmp_path / name)
 
 
-def test_a_file_may_have_other_keys_that_hold_no_question(tmp_path):
-    notes = {"$schema": "a", "title": "b", "version": 2, "owners": [{"name": "c", "type": "team"}]}
-    (tmp_path / "r.json").write_text(json.dumps(notes | {"questions": [DONE.to_dict()]}), "utf-8")
-    assert Rubric.from_file(tmp_path / "r.json").questions == (DONE,)
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('guidance = "Be strict."', "'guidance' is not a key"),
+        ('[[questions]]\ntype = "yesno"', "'yes_no', 'choice' or 'score'"),
+    ],
+)
+def test_what_the_judge_would_never_read_is_refused(tmp_path, text, said):
+    (tmp_path / "r.toml").write_text(text, "utf-8")
+    with pytest.raises(qd.InvalidRequestError, match=said):
+        qd.Rubric.from_file(tmp_path / "r.toml")
 
 
 async def test_decide_refuses_a_list_before_paying(emulator, client):

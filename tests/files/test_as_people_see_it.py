@@ -3,6 +3,7 @@
 import json
 from datetime import datetime
 from decimal import Decimal
+from zipfile import ZipFile
 
 import openpyxl
 import pyarrow as pa
@@ -12,6 +13,7 @@ import xlsxwriter
 
 from qoder_decisions import bulk
 from qoder_decisions.bulk import InputError
+from qoder_decisions.bulk._input.cell_text import of_timestamp
 
 from ..support import items
 from .test_excel import SHEET, replace_parts, sheet_of
@@ -78,11 +80,88 @@ def test_a_writers_stand_in_is_no_value(path, saved):
             cells(path)
 
 
-def test_errors_and_hidden_rows_are_counted(path, caplog):
-    save(path, [["id", "text", "n"], [1, "#N/A", "#REF!"], [2, "a", 1]], hidden=[3, 9])
-    assert cells(path, state_columns="text") == [["1", ""], ["2", "a"]]
-    assert "#N/A stands in 1 of the judged cells" in caplog.text
-    assert "hides or filters out 1 of its rows" in caplog.text
+async def test_an_error_in_a_judged_cell_fails_its_row(path, run):
+    save(path, [["id", "text", "n"], [1, "#DIV/0!", 1], [2, "a", "#REF!"]])
+    status = await run(bulk.read_items(path, state_columns="text"))
+    assert (status.failed, status.completed, status.evaluations) == (1, 1, 1)
+
+
+def test_hidden_rows_are_read_only_if_that_is_asked_for(path):
+    save(path, [["id", "text"], [1, "a"], [2, "b"]], hidden=[3, 9])
+    with pytest.raises(InputError, match=r"row 3: the sheet hides this row.*--all-rows"):
+        cells(path)
+    assert cells(path, all_rows=True) == [["1", "a"], ["2", "b"]]
+
+
+async def test_a_hidden_column_is_sent_only_if_it_is_named_or_the_job_has_it(path, run):
+    book = openpyxl.load_workbook(save(path, [[None, "id", "note", "text"], [None, 1, "a", "b"]]))
+    await run(bulk.read_items(path))
+    book.active.column_dimensions["C"].hidden = True
+    book.save(path)
+    with pytest.raises(InputError, match=r"hides note.*--state-columns text"):
+        cells(path)
+    assert cells(path, state_columns=["note"]) == [["1", "a"]]
+    assert (await run(bulk.read_items(path))).completed == 1
+
+
+def test_sheets_with_one_header_need_a_choice(path):
+    save(path, [["id", "text"], [1, "a"]], June=[["Text", "ID"], ["b", 2]])
+    with pytest.raises(InputError, match=r"same header.*--sheet June"):
+        cells(path)
+    assert cells(path, sheet="June") == [["2", "b"]]
+
+
+def test_a_chart_sheet_does_not_hide_a_formula_with_no_value(path):
+    with xlsxwriter.Workbook(path) as book:
+        sheet, chart = book.add_worksheet(), book.add_chart({"type": "bar"})
+        sheet.write_column(0, 0, ["text", "=1+1"])
+        chart.add_series({"values": "=Sheet1!$A$2:$A$2"})
+        book.add_chartsheet().set_chart(chart)
+    with pytest.raises(InputError, match="never calculated"):
+        cells(path)
+
+
+def test_a_sheet_is_measured_whatever_its_part_is_named(path):
+    with ZipFile(save(path, [["a"]])) as book:
+        links = book.read(name := "xl/_rels/workbook.xml.rels").replace(b"sheet1.xml", b"s.dat")
+    far = sheet_of('<row r="900000"><c r="XFD900000"><v>1</v></c></row>')
+    replace_parts(path, {name: links})
+    with ZipFile(path, "a") as book:
+        book.writestr("xl/worksheets/s.dat", far)
+    with pytest.raises(InputError, match="5,000,000 cells"):
+        cells(path)
+
+
+def test_one_text_that_fills_many_rows_is_refused(path, tmp_path, monkeypatch):
+    monkeypatch.setattr("qoder_decisions.bulk._input.source._ALWAYS_UNPACKED", 1 << 20)
+    rows = [["id", "text"], [0, "x" * 32_000], *([n] for n in range(1, 200))]
+    pq.write_table(pa.table({"text": ["x" * 50_000] * 200}), parquet := tmp_path / "a.parquet")
+    for file in save(path, rows, merged=["B2:B201"]), parquet:
+        with pytest.raises(InputError, match="unpacks to more than"):
+            cells(file)
+
+
+@pytest.mark.parametrize(
+    ("zone", "end"), [("+08", "08:00+08"), ("Z", "00:00+00"), ("utc", "00:00+00")]
+)
+def test_the_spellings_of_a_zone(zone, end):
+    hour, offset = end.split("+")
+    assert of_timestamp(0, "s", zone) == f"1970-01-01T{hour}:00+{offset}:00"
+
+
+def test_a_folder_whose_files_are_not_its_rows(tmp_path):
+    table = pa.table({"id": [1], "text": ["a"], "_source": ["web"]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=["_source"])
+    assert cells(tmp_path) == [["1", "a", "web"]]
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(InputError, match="Delta"):
+        cells(tmp_path)
+
+
+async def test_labels_behind_a_sheet_of_notes(run, job, path):
+    await run(items(2))
+    save(path, [["Read this first."]], Labels=[["id", "resolved"], ["i0", "yes"], ["i1", "no"]])
+    assert bulk.summarize(job, labels=path).questions["resolved"].labels.count == 2
 
 
 def test_a_huge_number_in_a_time_format_is_named_with_its_row(path):

@@ -75,7 +75,7 @@ def test_the_first_sheet_that_shows_or_the_one_that_is_named(workbook):
 
 
 def test_a_cover_sheet_is_not_scored(workbook):
-    with pytest.raises(InputError, match='sheet="Notes" or sheet="Data"'):
+    with pytest.raises(InputError, match=r"--sheet Notes .* or --sheet Data"):
         bulk.read_items(workbook(Notes=[["About"], ["May"]], Empty=[], Data=TABLE))
 
 

@@ -100,7 +100,9 @@ async def test_an_export_has_typed_columns_and_reads_back(emulator, run, job):
 
 @pytest.mark.parametrize(("count", "groups"), [(0, 0), (12, 2)])
 async def test_an_export_is_written_a_group_at_a_time(run, job, count, groups):
-    await run([Item(str(n), state={"a": "x" * 900_000}) for n in range(count)], limit=0)
+    await run(
+        [Item(str(n), state={"a": "x" * 900_000}) for n in range(count)], limit=0, keep_earlier=True
+    )
     bulk.export(job, out := job.with_name("out.parquet"), with_state=True)
     metadata = pq.read_metadata(out)
     assert (metadata.num_rows, metadata.num_row_groups) == (count, groups)

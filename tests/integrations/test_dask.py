@@ -22,7 +22,7 @@ scored = partial(score_frame, questions=Review, run_id="night-1")
 
 def test_a_pandas_frame_gets_typed_columns_and_a_rerun_replays(service):
     service.answers = {"resolved": True, "completion": 0.5}
-    columns = {"id": [7, 8, 9], "text": ["a", "\x00", None], "n": pd.array([1, 2, None], "Int64")}
+    columns = {"id": [7, 8, 9], "text": ["a", "\x00", "c"], "n": pd.array([1, 2, None], "Int64")}
     frame = pd.DataFrame(columns, index=["x", "x", "y"])
     result = scored(frame)
     assert list(result.decision_status) == ["completed", "failed", "completed"]
@@ -33,7 +33,7 @@ def test_a_pandas_frame_gets_typed_columns_and_a_rerun_replays(service):
     )
     assert [body["state"] for body in service.completed] == [
         {"n": 1, "text": "a"},
-        {"n": None, "text": None},
+        {"n": None, "text": "c"},
     ]
     assert scored(frame[::-1])[::-1].equals(result)
     assert (service.evaluations, list(frame)) == (2, list(columns))
@@ -69,7 +69,7 @@ def test_numpy_values_are_sent_exactly_or_refused(service):
 )
 def test_mistakes_raise_before_any_task(columns, options):
     with pytest.raises(qd.InvalidRequestError):
-        scored(pd.DataFrame(columns=columns), **options)
+        scored(pd.DataFrame([["a"] * len(columns)], columns=columns), **options)
 
 
 def test_a_killed_worker_loses_and_repeats_no_row(service):
@@ -118,11 +118,12 @@ def test_a_token_shows_nowhere_in_the_graph():
 
 
 @pytest.mark.parametrize("cell", [["a", "b"], {"a": "b\nc"}, [1, 2], [{"a": date(2026, 1, 2)}]])
-def test_lists_and_dicts_that_dask_turned_into_text_are_warned_of(service, cell):
+def test_lists_and_dicts_that_dask_turned_into_text_are_refused(service, cell):
     frame = dd.from_pandas(pd.DataFrame({"tags": [None, cell], "text": ["a", "b"]}))
-    with pytest.warns(UserWarning, match="'tags'.*dataframe.convert-string"):
-        scored(frame).compute()
-    scored(frame, state_columns=["text"]).compute()  # It is not sent, so there is no warning.
+    with pytest.raises(qd.InvalidRequestError, match=r"'tags'.*dataframe\.convert-string"):
+        scored(frame)
+    assert service.creates == 0
+    scored(frame, state_columns=["text"]).compute()  # It is not sent, so it does no harm.
 
 
 def test_lists_stay_lists_without_the_conversion_and_text_in_brackets_is_text(service):
@@ -150,7 +151,7 @@ def test_a_nested_field_must_be_in_some_partition(service):
     rows = pd.DataFrame({"q": ["a", "b", "c"], "m": [{}, None, {"reply": "x"}]})
     with dask.config.set({"dataframe.convert-string": False}):
         frame = dd.from_pandas(rows, npartitions=3)
-        with pytest.raises(qd.InvalidRequestError, match=r"no row with the field 'm\.repyl'"):
+        with pytest.raises(qd.InvalidRequestError, match=r"there is no 'm\.repyl'"):
             scored(frame, state_columns=["q", "m.reply", "m.repyl"])
         assert service.creates == 0
         result = scored(frame, state_columns=["q", "m.reply"]).compute()
@@ -160,7 +161,7 @@ def test_a_nested_field_must_be_in_some_partition(service):
         scored(dd.from_pandas(rows), state_columns=["q", "m.reply"])
 
 
-def test_only_the_first_partition_is_computed_if_it_has_the_nested_field():
+def test_each_partition_is_read_once_for_the_check_and_nothing_is_sent(service):
     computed = []
 
     def partition(number):
@@ -168,8 +169,5 @@ def test_only_the_first_partition_is_computed_if_it_has_the_nested_field():
         return pd.DataFrame({"m": [{"reply": "x"}]})
 
     with dask.config.set({"dataframe.convert-string": False}):
-        frame = dd.from_map(partition, range(3), meta={"m": object})
-        scored(frame)
-        assert computed == []
-        scored(frame, state_columns=["m.reply"])
-    assert computed == [0]
+        scored(dd.from_map(partition, range(3), meta={"m": object}), state_columns=["m.reply"])
+    assert (computed, service.creates) == ([0, 1, 2], 0)

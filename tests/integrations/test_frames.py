@@ -31,11 +31,11 @@ def test_it_needs_no_dask_and_imports_pandas_on_use(service):
     assert output == "completed\n"
 
 
-async def test_ids_and_states_keep_the_spelling_that_their_keys_depend_on(service):
-    frame = pd.DataFrame({"ID": [1.0], "id": ["x"], "Unnamed: 0": [0], 7: ["a"]})
+async def test_a_row_has_the_id_and_the_state_that_it_has_in_a_file(service):
+    frame = pd.DataFrame({"ID": [1.0], "Unnamed: 0": [0], 7: ["a"]})
     questions = [qd.yes_no("Is it so?", name="so")]
     [decision_id] = scored(frame, questions=questions).decision_id
-    item = bulk.Item("1.0", state={"id": "x", "Unnamed: 0": 0, "7": "a"})
+    item = bulk.Item("1", state={"7": "a"})
     async with (
         qd.AsyncClient() as client,
         bulk.stream(client, [item], questions=questions, run_id="night-1") as outcomes,
@@ -53,7 +53,7 @@ def test_columns_are_named_as_in_a_file(service):
 
 @pytest.mark.parametrize(
     ("state_columns", "said"),
-    [("vars.x", "no row with the field"), (["other.q"], "no column"), (["ab"], "both 'a_b' and")],
+    [("vars.x", "there is no"), (["other.q"], "there is no"), (["ab"], "both 'a_b' and")],
 )
 def test_a_wrong_name_is_refused_before_anything_is_sent(state_columns, said):
     frame = pd.DataFrame({"vars": [{"q": 1}], "a_b": [1], "AB": [1]})
@@ -68,3 +68,24 @@ def test_answers_have_their_questions_types(service):
     ]
     result = scored(pd.DataFrame({"n": [1]}), questions=questions)
     assert (result.text.dtype, result.mixed.dtype) == ("string", "object")
+
+
+def test_a_frame_sends_its_columns_in_the_order_that_is_named(service):
+    for order in ["b", "a"], ["a", "b"]:
+        scored(pd.DataFrame({"a": ["x"], "b": ["y"]}), state_columns=order)
+        assert list(service.completed[-1]["state"]) == order
+
+
+@pytest.mark.parametrize(
+    ("columns", "said"),
+    [({"text": ["a"], "reward": [1]}, "reward may hold"), ({"text": [None, " "]}, "No row has")],
+)
+def test_a_frame_passes_the_check_of_a_file(service, columns, said):
+    with pytest.raises(qd.InvalidRequestError, match=said):
+        scored(pd.DataFrame(columns))
+    assert service.creates == 0
+
+
+async def test_a_row_of_a_frame_is_no_state(client):
+    with pytest.raises(qd.InvalidRequestError, match=r"pandas Series.*to_dict\(\)"):
+        await client.create(questions=[qd.yes_no("?")], state=pd.Series({"a": "b"}))

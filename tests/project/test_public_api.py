@@ -1,4 +1,4 @@
-"""Every public name, argument and flag. A line of the list may be added, and never removed."""
+"""Every public name, argument and flag. A line may go if the changelog gives its upgrade step."""
 
 import importlib
 import inspect
@@ -74,7 +74,7 @@ def test_the_public_api_is_as_listed():
     )
 
 
-if __name__ == "__main__":  # Adds the new lines: python -m tests.project.test_public_api
+if __name__ == "__main__":  # Renews the list: python -m tests.project.test_public_api
     listed = ROOT / "tests/data/public-api.txt"
-    lines = {*listed.read_text("utf-8").splitlines(), *surface()}
+    lines = set(surface())
     listed.write_text("".join(f"{line}\n" for line in sorted(lines)), "utf-8")

@@ -3,6 +3,8 @@
 import pytest
 import qca
 
+from qoder_decisions import InvalidRequestError, bulk
+
 from ..support import DONE, QUALITY, STATE
 
 QUESTIONS = [DONE.to_dict(), QUALITY.to_dict()]
@@ -37,3 +39,13 @@ async def test_it_reads_failures_and_sessions(emulator, vendor):
     assert [d.error.code async for d in vendor.decisions.list()] == ["decision_timeout"]
     emulator.add_session("sess_1")
     assert [session.id async for session in vendor.sessions.list()] == ["sess_1"]
+
+
+async def test_the_vendors_sessions_are_judged_as_sessions(emulator, vendor, client, tmp_path):
+    emulator.add_session("sess_1")
+    [session] = (await vendor.sessions.list()).data
+    await bulk.run_job(client, [session], questions=[DONE], job=tmp_path / "a.job")
+    assert [body.get("session_id") for body in emulator.completed] == ["sess_1"]
+    assert b"secret" not in (tmp_path / "a.job").read_bytes()
+    with pytest.raises(InvalidRequestError, match="give its id as session_id"):
+        await client.create(questions=[DONE], state=session)

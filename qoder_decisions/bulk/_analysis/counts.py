@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from ..._errors import invalid
+from .._keys import is_content_id
 from .._selection.selection import Selection
 from .._store.snapshot import Result, Version
 from .draw import Sampling
@@ -61,6 +62,7 @@ class Counts:
         wanted = set(map(self._without_time, self._groups))
         for version in self._baseline or ():
             self.whole_baseline.add(version)
+            self.whole_baseline.has_ids &= not is_content_id(version.result.id)
             if wanted and (key := self._baseline_key(version)) in wanted:
                 self._baseline_groups[key].add(version)
 

@@ -8,7 +8,7 @@ from attrs import frozen
 
 from ..._errors import InvalidRequestError, invalid
 from . import lookup
-from .stats import Estimate, ends
+from .stats import Estimate
 from .summary import Group, QuestionSummary, Summary
 
 _RULE = re.compile(
@@ -115,22 +115,22 @@ def _test(rule: _Rule, items: Summary | Group, group: str | None) -> Check:
     if estimate is None:
         return Check(rule.text, None, False, group)
     if rule.figure.is_change:
-        interval = ends(estimate)
+        interval = estimate.low, estimate.high
         return Check(rule.text, estimate.value, any(map(rule.allows, interval)), group, interval)
     return Check(rule.text, estimate.value, rule.allows(estimate.value), group)
 
 
 def _measure(figure: _Figure, items: Summary | Group) -> Estimate | None:
     if figure.kind == "coverage":
-        return Estimate(items.coverage.share)
+        return _exactly(items.coverage.share)
     if figure.kind == "busy":
-        return Estimate(items.coverage.busy)
+        return _exactly(items.coverage.busy)
     if figure.kind == "completed":
-        return Estimate(items.coverage.completed)
+        return _exactly(items.coverage.completed)
     if figure.kind == "shared":
         assert items.baseline
         total = items.baseline.coverage.total
-        return Estimate((items.baseline.shared or 0) / total) if total else None
+        return _exactly((items.baseline.shared or 0) / total) if total else None
     if figure.is_change:
         change = lookup.change_in(items, figure.question)
         if figure.kind == "judged":
@@ -145,7 +145,11 @@ def _measure(figure: _Figure, items: Summary | Group) -> Estimate | None:
         return None
     if figure.kind == "agreement":
         return question.labels.agreement
-    return None if question.labels.kappa is None else Estimate(question.labels.kappa)
+    return None if question.labels.kappa is None else _exactly(question.labels.kappa)
+
+
+def _exactly(value: float) -> Estimate:
+    return Estimate(value, value, value)
 
 
 def _parse(text: str, summary: Summary) -> _Rule:

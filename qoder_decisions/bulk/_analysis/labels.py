@@ -45,7 +45,7 @@ class Labels:
         self,
         selection: Selection,
         sheets: Sequence[Path],
-        encoding: str,
+        encoding: str | None,
         columns: Mapping[str, str],
     ) -> None:
         view = self._view = selection.view

@@ -42,7 +42,7 @@ def column_for(question: str) -> str:
     return question
 
 
-def read_sheet(path: Path, view: Snapshot, encoding: str = "utf-8") -> list[SheetRow]:
+def read_sheet(path: Path, view: Snapshot, encoding: str | None = None) -> list[SheetRow]:
     """A sheet's rows, with each id as the job spells it. Faults raise `InputError`."""
     rows = list(_read_rows(path, view, encoding))
     if view.input_file and is_same_file(path, view.input_file):
@@ -63,7 +63,7 @@ def refuse_if_sent(column: str, view: Snapshot) -> None:
         )
 
 
-def _read_rows(path: Path, view: Snapshot, encoding: str) -> Iterator[SheetRow]:
+def _read_rows(path: Path, view: Snapshot, encoding: str | None) -> Iterator[SheetRow]:
     """The rows that have an id."""
     readers = {name: LabelReader(question) for name, question in view.questions.items()}
     header: list[str] = []

@@ -24,26 +24,24 @@ _Z = NormalDist().inv_cdf(0.975)
 _T = (12.706205, 4.302653, 3.182446, 2.776445, 2.570582, 2.446912, 2.364624, 2.306004, 2.262157)
 
 
-@frozen
+@frozen(slots=False)
 class Estimate:
     """A figure and its 95% interval.
 
     Attributes:
         value: The figure.
-        low: The lower end of the interval. Every estimate in a summary has both ends.
+        low: The lower end of the interval.
         high: The upper end.
     """
 
     value: float
-    low: float | None = None
-    high: float | None = None
+    low: float
+    high: float
 
-
-def ends(estimate: Estimate) -> tuple[float, float]:
-    """The ends of the interval. Release 0.1 gave none to the mean of one item."""
-    if estimate.low is None or estimate.high is None:
-        return -math.inf, math.inf
-    return estimate.low, estimate.high
+    def __setstate__(self, state: dict[str, float | None]) -> None:
+        """A pickle may hold the mean of one item with no interval."""
+        for name, no_end in ("value", math.nan), ("low", -math.inf), ("high", math.inf):
+            object.__setattr__(self, name, no_end if state[name] is None else state[name])
 
 
 class Scale:
@@ -194,7 +192,8 @@ def _pad(counts: Counts, low: float = 0, high: float = 1) -> _Padded:
 def _stratum_limits(labels: Counts, average: float) -> tuple[float, float]:
     padded = _pad(labels)
     margin = _Z * math.sqrt(padded.squares) / (padded.size - 1)
-    return ends(_estimate(average, padded.centre - margin, padded.centre + margin, within=(0, 1)))
+    limits = _estimate(average, padded.centre - margin, padded.centre + margin, within=(0, 1))
+    return limits.low, limits.high
 
 
 def _padded_correlation(pairs: Mapping[tuple[float, float], int], scale: Scale) -> float:

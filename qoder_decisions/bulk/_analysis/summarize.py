@@ -26,7 +26,7 @@ def summarize(
     baseline: str | os.PathLike[str] | None = None,
     top: int = 10,
     labels: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     label_columns: Mapping[str, str] | None = None,
     assume_random: bool = False,
     since: date | None = None,
@@ -48,7 +48,7 @@ def summarize(
         top: How many lowest, changed and disagreeing items to list for each question.
         labels: A sheet of people's labels, as `review` writes it, or several sheets.
             Where they differ, the first one counts.
-        encoding: The encoding that CSV sheets were saved in.
+        encoding: The encoding that CSV sheets were saved in, if it is not UTF-8.
         label_columns: Labels in the input's extra columns, as `{question name: column}`.
         assume_random: Take the labelled items for a random sample, though `review` did
             not draw them. Corrected figures are wrong if they are not one.
@@ -65,6 +65,10 @@ def summarize(
         JobError: A job cannot be read.
     """
     check_whole(top, "top", 0)
+    if encoding is not None and not labels:
+        raise invalid("encoding", "(--encoding) applies to sheets of labels, and none is given")
+    if assume_random and not (labels or label_columns):
+        raise invalid("assume_random", "(--assume-random) applies to labels, and none is given")
     span, names, versus = Span.of(since, until), as_texts(by, "by"), as_texts(versus, "versus")
     earlier_span = None if against is None else span.before(against)
     if sum([baseline is not None, against is not None, bool(versus)]) > 1:

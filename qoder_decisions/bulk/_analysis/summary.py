@@ -267,11 +267,13 @@ class Comparison:
         coverage: The baseline's coverage.
         changes: The change in each question whose name and answers match the baseline's.
         shared: If the baseline is another job, how many of its items this job has answered.
+        has_ids: False if the baseline has rows with no id, which are known by all their columns.
     """
 
     coverage: Coverage
     changes: Mapping[str, Change]
     shared: int | None = None
+    has_ids: bool = True
 
 
 @frozen

@@ -21,6 +21,7 @@ class Tally:
     def __init__(self, questions: Mapping[str, Question[Any]], top: int = 0) -> None:
         self.questions, self._top = questions, top
         self.emulated = False
+        self.has_ids = True
         self._labels = {name: LabelTally(name, asked, top) for name, asked in questions.items()}
         # These two are updated for every item, which takes a Counter twice as long.
         self._answers = {name: defaultdict[Value, int](int) for name in questions}
@@ -90,7 +91,8 @@ class Tally:
             for name, question in self.questions.items()
             if name in baseline.questions and _same_answers(question, baseline.questions[name])
         }
-        return Comparison(baseline.coverage(busy), changes, self._shared if is_a_job else None)
+        shared = self._shared if is_a_job else None
+        return Comparison(baseline.coverage(busy), changes, shared, baseline.has_ids)
 
     def _counts(self, name: str) -> Counter[Any]:
         counts: Counter[Any] = Counter()

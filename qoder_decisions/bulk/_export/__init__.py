@@ -6,6 +6,8 @@ from datetime import date
 from importlib import import_module
 from pathlib import Path
 
+from ..._blocking import Client
+from ..._client import AsyncClient
 from .._safe_write import check_output_path
 from .._selection.selection import Selection
 from .._selection.span import Span
@@ -25,6 +27,7 @@ def export(
     where: str | Sequence[str] = (),
     since: date | None = None,
     until: date | None = None,
+    client: AsyncClient | Client | None = None,
 ) -> int:
     """Write a job to a file, whole or not at all, and return the number of rows.
 
@@ -33,17 +36,22 @@ def export(
         out: A `.csv`, `.jsonl`, `.xlsx` or `.parquet` file. The last two need the
             extra `excel` or `parquet`.
         earlier: Also write the items that left the input, as in `read_results`.
-        with_state: Add the columns that were judged, under their own names.
+        with_state: Add the columns that were judged, under their own names. For a Session
+            that is `messages`, which are read from the service.
         where: Conditions that must all hold, as in `read_results`.
         since: Only the items from this datetime or date on. With no zone it is local.
         until: Only the items before this one.
+        client: Reads those messages. The call blocks, with either kind of client.
 
     Raises:
+        ConfigurationError: Messages are needed, and there is no client that can find them.
         InvalidRequestError: A condition is malformed, or names nothing in the job.
         JobError: The job cannot be read, or the file cannot be written.
     """
     span = Span.of(since, until)
-    return write(Path(job), Path(out), where, span, earlier=earlier, with_state=with_state)
+    return write(
+        Path(job), Path(out), where, span, earlier=earlier, with_state=with_state, client=client
+    )
 
 
 def write(
@@ -54,6 +62,7 @@ def write(
     *,
     earlier: bool,
     with_state: bool,
+    client: AsyncClient | Client | None,
     watch: Callable[[Results, int], Results] = lambda results, total: results,
 ) -> int:
     """Export a job. `watch` gets the results on their way to the file, and their number."""
@@ -62,6 +71,7 @@ def write(
     with snapshot(job) as view:
         if view.input_file:
             check_output_path(out, view.input_file)
-        table = ResultTable(Selection.of(view, where, span, earlier=earlier), with_state, watch)
+        selection = Selection.of(view, where, span, earlier=earlier)
+        table = ResultTable(selection, with_state, client, watch)
         writer.write(table, out)
         return table.count

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..._extras import needs_extra
-from .._columns import as_text, valid_text
+from .._columns import CUT_MARK, as_text, valid_text
 from .._errors import JobError
 from .._safe_write import atomic_write_bytes
 from .table import MAX_EXACT_INTEGER, ResultTable
@@ -18,7 +18,6 @@ with needs_extra("excel"):
     from xlsxwriter.exceptions import FileCreateError
 
 MAX_CELL = 32_767
-CUT_MARK = " [cut: too long for Excel]"
 
 _MAX_ROWS = 1_048_575
 _MAX_COLUMNS = 16_384

@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..._blocking import Client
+from ..._client import AsyncClient
+from .._evidence import MESSAGES, with_states
 from .._selection.selection import Selection
 from .._store.snapshot import Result
 
@@ -18,8 +21,6 @@ JUDGED_AT = "judged_at"
 
 _FIRST_COLUMNS = ("id", "status")
 _LAST_COLUMNS = ("session_id", "decision_id", "error_code", "error_message")
-_FIRST_SESSION_COLUMNS = ("title", "template", "template_id", "identity", "source")
-"""A listed Session's other columns come after all the rest, so that these keep their places."""
 
 
 class Column(NamedTuple):
@@ -35,7 +36,6 @@ class _Contents(NamedTuple):
     state_types: dict[str, set[type]]
     extra_types: dict[str, set[type]]
     emulated: bool
-    detail_types: dict[str, set[type]]
     rows: int
 
 
@@ -43,10 +43,14 @@ class ResultTable:
     """What an export holds."""
 
     def __init__(
-        self, selection: Selection, with_state: bool, watch: Callable[[Results, int], Results]
+        self,
+        selection: Selection,
+        with_state: bool,
+        client: AsyncClient | Client | None,
+        watch: Callable[[Results, int], Results],
     ) -> None:
         self._selection, self._view = selection, selection.view
-        self._with_state = with_state
+        self._with_state, self._client = with_state, client
         self._watch = watch
 
     @property
@@ -73,14 +77,12 @@ class ResultTable:
         columns += [Column(name, {str}) for name in _LAST_COLUMNS]
         if self._contents.emulated:
             columns.append(Column("emulated", {bool}))
-        for name, types in self._contents.detail_types.items():
-            columns.append(Column(unique_name(name, "input", taken), types))
         columns.append(Column(unique_name(JUDGED_AT, "decision", taken), {str}))
         return columns
 
     def rows(self) -> Iterator[list[Any]]:
         """The values of each result, in the order of `columns`."""
-        state_names, extra_names, emulated, detail_names, _ = self._contents
+        state_names, extra_names, emulated, _ = self._contents
         for result, state in self.results():
             row: list[Any] = [result.id, result.status]
             row += map(result.answers.get, self._view.questions)
@@ -93,7 +95,6 @@ class ResultTable:
                 row += None, None
             if emulated:
                 row.append(result.emulated)
-            row += map(result.columns.get, detail_names)
             row.append(judged_at(result))
             yield row
 
@@ -102,20 +103,22 @@ class ResultTable:
         state_types: dict[str, set[type]] = defaultdict(set)
         extra_types: dict[str, set[type]] = defaultdict(set)
         emulated, rows = False, 0
-        early_names: set[str] = set()
-        for result, state in self._read():
-            _note_types(state or {}, state_types)
+        for version in self._selection:
+            result = version.result
+            if self._with_state and result.session_id:
+                state_types[MESSAGES].add(str)
+            elif self._with_state:
+                _note_types(self._view.state_of(version) or {}, state_types)
             _note_types(result.columns, extra_types)
             emulated |= result.emulated
             rows += 1
-            early_names.update(_early_columns(result))
-        details = [name for name in extra_types if name not in early_names]
-        detail_types = {name: extra_types.pop(name) for name in details}
-        return _Contents(state_types, extra_types, emulated, detail_types, rows)
+        return _Contents(state_types, extra_types, emulated, rows)
 
     def _read(self) -> Results:
-        for version in self._selection:
-            yield version.result, self._view.state_of(version) if self._with_state else None
+        if not self._with_state:
+            return ((version.result, None) for version in self._selection)
+        states = with_states(self._view, self._selection, self._client)
+        return ((version.result, state) for version, state in states)
 
 
 def judged_at(result: Result) -> str | None:
@@ -129,15 +132,6 @@ def unique_name(name: str, prefix: str, taken: set[str]) -> str:
         name = f"{prefix}.{name}"
     taken.add(name)
     return name
-
-
-def _early_columns(result: Result) -> tuple[str, ...]:
-    """The extra columns that come before `session_id`."""
-    names = tuple(result.columns)
-    of_a_listing = (*_FIRST_SESSION_COLUMNS, "template_version")
-    if result.session_id and names[: len(of_a_listing)] == of_a_listing:
-        return _FIRST_SESSION_COLUMNS
-    return names
 
 
 def _note_types(cells: Mapping[str, Any], types: dict[str, set[type]]) -> None:

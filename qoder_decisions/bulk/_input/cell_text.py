@@ -49,8 +49,10 @@ def of_timestamp(count: int, unit: str, zone: str | None) -> str:
 
 def _in_zone(moment: datetime, zone: str) -> datetime:
     try:
+        if zone.upper() in ("UTC", "Z"):
+            return moment
         if zone[0] in "+-":
-            return moment.astimezone(datetime.strptime(zone, "%z").tzinfo)
+            return moment.astimezone(time.fromisoformat(f"00:00{zone}").tzinfo)
         return moment.astimezone(ZoneInfo(zone))
     except OverflowError:  # The last day of 9999, which stands for "never".
         return moment

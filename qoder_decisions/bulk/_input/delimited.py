@@ -10,7 +10,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from .._columns import from_csv_cell
-from .._errors import InputError
+from .._errors import InputError, option
 from .doubts import no_header
 from .header import SAMPLE_ROWS, Header, guess_header, settle_header
 from .options import NumberedRows, ReadOptions, Rows
@@ -69,10 +69,9 @@ class _Table:
                 line = first_line + reader.line_num
                 size = 0
         except csv.Error:
-            raise _QuoteError(
-                f"{self.source.place(line)}: a quote is never closed, or text follows its "
-                "closing quote. If quotes are plain text in this file, pass --quotes text."
-            ) from None
+            problem = "a quote is never closed, or text follows its closing quote"
+            cure = f"If quotes are plain text in this file, pass {option('quotes', 'text')}"
+            raise _QuoteError(self.source.error(line, problem, cure).message) from None
 
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
@@ -139,8 +138,8 @@ def _settle_quotes(table: _Table) -> _Table:
     if doubtful_line and not has_text_of_many_lines:
         raise table.source.error(
             doubtful_line,
-            "a quote here either opens a cell of several lines (--quotes csv), "
-            "or is plain text, with a row on each line (--quotes text). Say which",
+            "a quote here either opens a cell of several lines, or is plain text",
+            f"Say which: {option('quotes', 'csv')} or {option('quotes', 'text')}",
         )
     return table
 

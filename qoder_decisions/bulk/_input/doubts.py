@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from .._columns import normalize_name
-from .._errors import InputError
+from .._errors import InputError, option
 from .records import Cells, Guess, Record, has_only_names, looks_like_row
 from .source import Source
 
@@ -35,8 +35,8 @@ def doubt_layout(source: Source, records: list[Record], guess: Guess, is_txt: bo
         if not others and " " in first and (set_apart or is_txt):
             raise source.error(
                 header.line,
-                "this may be a header, a title or a row. "
-                "Name the header's line with --header, or pass --header 0 if there is none",
+                "this may be a header, a title or a row",
+                f"Name the header's line with {option('header')}, or give 0 if there is none",
             )
     if guess.position and not _is_title(records[guess.position - 1], header, guess.named):
         raise _header_or_title(source, records[guess.position - 1], header)
@@ -84,16 +84,18 @@ def _has_numbers_as_names(record: Record, below: Record) -> bool:
 def no_header(source: Source, line: int) -> InputError:
     return source.error(
         line,
-        "this looks like a row, not a header. Pass --header 0 if there is no header, "
-        f"or --header {line} if this is it",
+        "this looks like a row, not a header",
+        f"Pass {option('header', 0)} if there is no header, "
+        f"or {option('header', line)} if this is it",
     )
 
 
 def _header_or_title(source: Source, upper: Record, lower: Record) -> InputError:
     return source.error(
         upper.line,
-        f"this may be the header, or a title above the header on {source.unit} {lower.line}. "
-        f"Say which line is the header: --header {upper.line} or --header {lower.line}",
+        f"this may be the header, or a title above the header on {source.unit} {lower.line}",
+        f"Say which is the header: {option('header', upper.line)} "
+        f"or {option('header', lower.line)}",
     )
 
 
@@ -103,8 +105,7 @@ def doubt_rows(source: Source, body: Iterator[Cells], columns: list[str]) -> Ite
     if len(first_rows) == 2 and _is_units(first_rows[0][1], first_rows[1][1], columns):
         raise source.error(first_rows[0][0], _not_data("a row of units"))
     for line, cells in _refuse_totals(source, chain(first_rows, body), columns):
-        # The header of a second file keeps its byte-order mark.
-        if cells[-1] == columns[-1] and [cells[0].strip('\ufeff"'), *cells[1:]] == columns:
+        if cells[-1] == columns[-1] and cells == columns:
             raise source.error(line, _not_data("the header again"))
         yield line, cells
 
@@ -165,4 +166,4 @@ def _is_units(cells: list[str], below: list[str], columns: list[str]) -> bool:
 
 
 def _not_data(what: str) -> str:
-    return f"this looks like {what}. Delete it, or pass --all-rows to score it"
+    return f"this looks like {what}. Delete it, or pass {option('all_rows', True)} to score it"

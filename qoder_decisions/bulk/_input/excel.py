@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice
 
 from ..._extras import needs_extra
-from .._columns import columns_named
-from .._errors import InputError
+from .._columns import columns_named, normalize_name
+from .._errors import InputError, option
 from .cell_text import of_workbook_cell
 from .excel_xml import Marks, check_workbook
 from .header import SAMPLE_ROWS, guess_header, settle_header
@@ -24,34 +23,77 @@ with needs_extra("excel"):
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     source.unit = "row"
     with _open(source) as (workbook, marks_by_sheet):
+
+        def load(name: str) -> _Sheet:
+            cells = workbook.get_sheet_by_name(name, load_merged_cells=True)
+            return _Sheet(source, cells, marks_by_sheet.get(name, Marks()), options)
+
         name, *other_names = _choose_sheets(source, workbook.sheets_metadata, options.sheet)
-        load = partial(workbook.get_sheet_by_name, load_merged_cells=True)
-        sheet, marks = load(name), marks_by_sheet.get(name, Marks())
-        top = (row for row in _body(source, sheet, marks, options.header or 1) if _has_data(row[1]))
-        records = [Record(number, number, cells) for number, cells in islice(top, SAMPLE_ROWS)]
-        guess = guess_header(records, options)
-        if not guess.named:
-            _refuse_cover_sheet(source, sheet, map(load, other_names))
-    header = settle_header(source, records, guess, options, is_txt=False)
+        sheet = load(name)
+        for other_name in other_names:
+            _refuse_rival(source, sheet, load(other_name))
+    header = settle_header(source, sheet.top, sheet.guess, options, is_txt=False)
+    hidden_rows = set() if options.all_rows else sheet.marks.hidden_rows
 
     def body() -> Iterator[Cells]:
-        return _body(source, sheet, marks, header.first_line)
+        for number, cells in sheet.rows(header.first_line):
+            if number in hidden_rows:
+                problem = "the sheet hides this row, or filters it out"
+                cure = f"Delete the hidden rows, or pass {option('all_rows', True)} to score them"
+                raise source.error(number, problem, cure)
+            yield number, cells
 
-    warnings = []
-    if marks.hidden_rows and (hidden := sum(number in marks.hidden_rows for number, _ in body())):
-        warnings.append(
-            f"the sheet hides or filters out {hidden:,} of its rows, which are read too"
-        )
     which = f"sheet {name!r}"
     if other_names:
         which += f", the first of {len(other_names) + 1}"
     return Rows(
         read=lambda: named_rows(source, body(), header, options),
         description=f"a workbook ({which}, {describe(header, source)})",
-        warnings=warnings,
-        has_unreadable=bool(marks.unreadable),
-        other_sheets=other_names,
+        hidden_columns=sheet.hidden_among(header.columns),
+        has_unreadable=bool(sheet.marks.unreadable),
     )
+
+
+def visible_sheets(source: Source) -> list[str]:
+    """Return the names of the sheets that are not hidden."""
+    with _open(source) as (workbook, _):
+        return _choose_sheets(source, workbook.sheets_metadata, None)
+
+
+class _Sheet:
+    """One sheet.
+
+    Attributes:
+        marks: What it has besides its values.
+        top: Its first rows that have data.
+        guess: Which of those seems to be the header.
+    """
+
+    def __init__(
+        self, source: Source, cells: calamine.CalamineSheet, marks: Marks, options: ReadOptions
+    ) -> None:
+        self._source, self._cells, self.marks = source, cells, marks
+        self.name, self.size = cells.name, cells.height * cells.width
+        filled = (row for row in self.rows(options.header or 1) if _has_data(row[1]))
+        self.top = [Record(number, number, texts) for number, texts in islice(filled, SAMPLE_ROWS)]
+        self.guess = guess_header(self.top, options)
+
+    @property
+    def header_names(self) -> set[str]:
+        if not self.top:
+            return set()
+        return set(map(normalize_name, self.top[self.guess.position].filled))
+
+    def rows(self, first_row: int) -> Iterator[Cells]:
+        return _body(self._source, self._cells, self.marks, first_row)
+
+    def hidden_among(self, columns: list[str]) -> list[str]:
+        first_column = self._cells.start[1] + 1 if self._cells.start else 1
+        return [
+            name
+            for number, name in enumerate(columns, first_column)
+            if any(number in hidden for hidden in self.marks.hidden_columns)
+        ]
 
 
 @contextmanager
@@ -80,19 +122,23 @@ def _choose_sheets(
     else:
         found = columns_named(names, wanted)[:1]
     if not found:
-        raise InputError(f"{source.name}: --sheet must be one of {', '.join(map(repr, names))}.")
+        known = ", ".join(map(repr, names))
+        raise InputError(f"{source.name}: {option('sheet')} must be one of {known}.")
     return found
 
 
-def _refuse_cover_sheet(
-    source: Source, first: calamine.CalamineSheet, others: Iterator[calamine.CalamineSheet]
-) -> None:
-    for other in others:
-        if other.height * other.width > first.height * first.width:
-            raise InputError(
-                f"{source.name}: the first sheet has no id column, and a later one is larger. "
-                f'Say which to read: --sheet "{first.name}" or --sheet "{other.name}".'
-            )
+def _refuse_rival(source: Source, first: _Sheet, other: _Sheet) -> None:
+    """Refuse to choose the first sheet, if a later one may be meant as well or instead."""
+    if first.header_names == other.header_names and len(other.top) > other.guess.position + 1:
+        problem = "several sheets have the same header"
+    elif not first.guess.named and other.size > first.size:
+        problem = "the first sheet has no id column, and a later one is larger"
+    else:
+        return
+    raise InputError(
+        f"{source.name}: {problem}. Say which to read: "
+        f"{option('sheet', first.name)} or {option('sheet', other.name)}."
+    )
 
 
 def _body(

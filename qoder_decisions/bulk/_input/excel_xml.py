@@ -2,15 +2,15 @@
 
 Calamine holds a sheet in memory as a full grid, with a copy of its text in every cell.
 A file of a few kB can ask for many GB in that way, and the process would be killed.
-The same pass notes what calamine does not tell: formulas, errors and hidden rows.
+The same pass notes what calamine does not tell: formulas, errors and hidden cells.
 """
 
+import posixpath
 import re
 import zlib
 from array import array
 from collections import Counter
 from functools import lru_cache
-from pathlib import PurePosixPath
 from typing import IO, BinaryIO
 from xml.parsers import expat
 from zipfile import BadZipFile, ZipFile, ZipInfo
@@ -38,11 +38,13 @@ class Marks:
         unreadable: The cells with an error, or with a formula that has no saved value.
         stand_ins: The formulas whose saved value is 0 or blank, as some writers leave it.
         hidden_rows: The rows that are hidden or filtered out.
+        hidden_columns: The ranges of columns that are hidden.
     """
 
     unreadable: dict[tuple[int, int], type[Unreadable]] = field(factory=dict)
     stand_ins: list[tuple[int, int]] = field(factory=list)
     hidden_rows: set[int] = field(factory=set)
+    hidden_columns: list[range] = field(factory=list)
 
 
 def check_workbook(source: Source, file: BinaryIO) -> dict[str, Marks]:
@@ -65,15 +67,29 @@ class _TooLarge(Exception):
 
 
 def _measure(source: Source, archive: ZipFile) -> dict[str, Marks]:
-    parts = [
-        part for part in archive.infolist() if part.filename.lower().endswith((".xml", ".rels"))
+    contents = _Contents()
+    # The links say which parts hold cells, whatever the names of those parts end in.
+    links = [part for part in archive.infolist() if _path_of(part).endswith(".rels")]
+    _read_parts(source, archive, links, contents)
+    others = [
+        part
+        for part in archive.infolist()
+        if _path_of(part).endswith(".xml") or _path_of(part) in contents.linked_paths.values()
     ]
+    _read_parts(source, archive, others, contents)
+    if contents.shared_text_size() > MAX_BYTES:
+        raise _TooLarge(f"{MAX_BYTES >> 20} MiB of text in its cells")
+    return contents.marks_by_sheet()
+
+
+def _read_parts(
+    source: Source, archive: ZipFile, parts: list[ZipInfo], contents: "_Contents"
+) -> None:
     size = sum(part.file_size for part in parts)
     if size > MAX_BYTES:
         raise _TooLarge(f"{MAX_BYTES >> 20} MiB of data once it is unpacked")
     if size > source.max_unpacked():
         raise source.too_packed("save the sheet as .csv")
-    contents = _Contents()
     for part in parts:
         # A part that is longer than it says fails its checksum here.
         if part.file_size > MAX_CELLS * _MIN_CELL_BYTES:
@@ -81,9 +97,12 @@ def _measure(source: Source, archive: ZipFile) -> dict[str, Marks]:
                 _count_cells(xml)
         with archive.open(part) as xml:
             contents.read(xml, part)
-    if contents.shared_text_size() > MAX_BYTES:
-        raise _TooLarge(f"{MAX_BYTES >> 20} MiB of text in its cells")
-    return contents.marks_by_sheet()
+
+
+def _path_of(part: ZipInfo | str) -> str:
+    """A part's full path, in one spelling."""
+    name = part if isinstance(part, str) else part.filename
+    return posixpath.normpath(name.replace("\\", "/").lower()).lstrip("/")
 
 
 def _count_cells(xml: IO[bytes]) -> None:
@@ -101,14 +120,17 @@ class _Contents:
     def __init__(self) -> None:
         self._lengths = array("L")  # Of each shared text, which cells name by its index.
         self._uses = Counter[int]()
-        self._marks_by_file: dict[str, Marks] = {}
+        self._marks_by_path: dict[str, Marks] = {}
         self._sheet_links: dict[str, str] = {}  # Each sheet's name, with the id of its link.
-        self._link_files: dict[str, str] = {}
+        self.linked_paths: dict[str, str] = {}  # The workbook's parts, by the ids of their links.
+        self._is_workbook_links = False
         self._is_uncalculated = False
         self._start_part(0)
 
     def read(self, xml: IO[bytes], part: ZipInfo) -> None:
         self._start_part(part.file_size)
+        self._is_workbook_links = _path_of(part).endswith("workbook.xml.rels")
+        self._folder = posixpath.dirname(posixpath.dirname(_path_of(part)))
         parser = expat.ParserCreate()
         parser.buffer_text = True
         parser.StartElementHandler = self._on_element
@@ -116,12 +138,12 @@ class _Contents:
         while block := xml.read(_BLOCK):
             parser.Parse(block)
         self._end_formula()
-        self._marks_by_file[PurePosixPath(part.filename).name] = self._marks
+        self._marks_by_path[_path_of(part)] = self._marks
 
     def marks_by_sheet(self) -> dict[str, Marks]:
         found = {}
         for name, link in self._sheet_links.items():
-            marks = found[name] = self._marks_by_file.get(self._link_files.get(link, ""), Marks())
+            marks = found[name] = self._marks_by_path.get(self.linked_paths.get(link, ""), Marks())
             if self._is_uncalculated:
                 marks.unreadable |= dict.fromkeys(marks.stand_ins, Uncalculated)
         return found
@@ -162,6 +184,9 @@ class _Contents:
             self._column = 0
             if attributes.get("hidden") in _TRUE:
                 self._marks.hidden_rows.add(self._row)
+        elif tag == "col" and attributes.get("hidden") in _TRUE:
+            columns = range(int(attributes["min"]), int(attributes["max"]) + 1)
+            self._marks.hidden_columns.append(columns)
         elif tag == "sst":
             self._in_shared_texts = True
             if int(attributes.get("uniqueCount", 0)) > MAX_CELLS:
@@ -177,8 +202,11 @@ class _Contents:
         elif tag == "sheet":
             links = [value for key, value in attributes.items() if key.endswith(":id")]
             self._sheet_links[attributes.get("name", "")] = "".join(links)
-        elif tag == "Relationship" and attributes.get("Type", "").endswith("/worksheet"):
-            self._link_files[attributes["Id"]] = PurePosixPath(attributes["Target"]).name
+        elif tag == "Relationship" and self._is_workbook_links:
+            path = _path_of(posixpath.join(self._folder, attributes["Target"]))
+            kind = attributes.get("Type", "")
+            if kind.endswith(("sheet", "/sharedStrings")) or "sheets/" in path:
+                self.linked_paths[attributes["Id"]] = path
 
     def _end_formula(self) -> None:
         value, self._formula_value = self._formula_value, None

@@ -1,9 +1,8 @@
 """Input files as items."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -14,23 +13,18 @@ from ..._wire.limits import check_whole
 from .._errors import InputError
 from .._items import Item
 from .dialect import AS_IN_0_1, FOR_A_JOB
-from .formats import FORMATS
+from .formats import FORMATS, open_rows
 from .items import ItemReader
-from .options import ReadOptions
+from .options import ReadOptions, column_names
 from .source import Source
-
-_FLAG = re.compile(
-    r"--(header|sheet|quotes|format|encoding|state-columns|id-column|all-rows)"
-    r'(?: (\d+|"[^"]*")| (csv|text|jsonl)\b)?'
-)
 
 
 def read_items(
     path: str | os.PathLike[str],
     *,
-    id_column: str | None = None,
+    id_column: str | Sequence[str] | None = None,
     state_columns: Sequence[str] | None = None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     strip_control: bool = False,
     format: str | None = None,
     header: int | None = None,
@@ -48,27 +42,31 @@ def read_items(
     Args:
         path: A file, a folder of Parquet files, a pipe, or "-" for standard input. Text may
             be packed with gzip.
-        id_column: The column that identifies a row. The default is `id`, if there is one.
+        id_column: The column that identifies a row, or several that do so together.
+            The default is `id`, if there is one.
         state_columns: The columns to send, in the order for a new job; `a.b` is a nested
             field. The default is all but the id. The others are kept as extra columns.
-        encoding: The encoding of a text file. UTF-16 is told by its byte-order mark.
+        encoding: The encoding of a text file. By default it is UTF-8, or what its
+            byte-order mark says.
         strip_control: Remove terminal codes and control characters from states.
         format: "csv", "tsv", "txt", "json", "jsonl", "xlsx" or "parquet". By default the
             file's name tells, or else its first bytes.
         header: The line of a table's header, from 1. With 0 there is none, and the
             columns are named `column_1`, `column_2` and so on.
-        sheet: The sheet of a workbook, by default the first. In a JSON object, the key
-            of the array that holds the rows.
+        sheet: The sheet of a workbook, by default the first. In a JSON object, the path
+            of the array that holds the rows, such as "results.rows".
         quotes: "csv" if quotes enclose cells, "text" if they are ordinary characters.
-        all_rows: Also accept a row that looks like totals, units or a repeated header.
+        all_rows: Also accept hidden rows, and those that look like totals, units or
+            a repeated header.
 
     Raises:
         InputError: The file is broken, or can be read in two ways. This may also be
             raised while the items are read.
         ModuleNotFoundError: The format needs the extra `excel` or `parquet`.
     """
-    if isinstance(state_columns, str):
-        state_columns = [state_columns]
+    for name, text in ("path", os.fspath(path)), ("encoding", encoding), ("sheet", sheet):
+        if text == "":
+            raise invalid(name, "is empty")
     if header is not None:
         check_whole(header, "header", 0)
     if format not in (None, *FORMATS):
@@ -76,8 +74,8 @@ def read_items(
     if quotes not in (None, "csv", "text"):
         raise invalid("quotes", "must be csv or text")
     options = ReadOptions(
-        id_column=id_column,
-        state_columns=tuple(state_columns or ()),
+        id_columns=column_names(id_column, "id_column"),
+        state_columns=column_names(state_columns, "state_columns"),
         strip_control=strip_control,
         format=format,
         header=header,
@@ -85,8 +83,7 @@ def read_items(
         quotes=quotes,
         all_rows=all_rows,
     )
-    with _in_pythons_words():
-        return InputFile(Source(Path(path), encoding), options)
+    return InputFile(Source(Path(path), encoding), options)
 
 
 class InputFile:
@@ -103,7 +100,7 @@ class InputFile:
         self._options = options
         self._reader: ItemReader | InputError
         try:
-            self._reader = ItemReader(source, options)
+            self._reader = _open(source, options)
             self.description = self._reader.description
         except InputError as refusal:
             # A job begun with 0.1 must still get its rows, and only the job knows if it is one.
@@ -113,8 +110,11 @@ class InputFile:
             self.description = str(refusal)
 
     def __iter__(self) -> Iterator[Item]:
-        with _in_pythons_words():
-            yield from self._checked_reader()
+        yield from self._checked_reader()
+
+    @property
+    def _name(self) -> str:
+        return self._source.name
 
     @property
     def _path(self) -> Path | None:
@@ -126,18 +126,15 @@ class InputFile:
         """What a job must find unchanged on a resume."""
         return self._checked_reader().state_columns
 
-    def _for_job(self, first_format: int) -> "InputFile":
-        """This input, as a job that began in the format `first_format` must read it."""
-        options = self._options
+    def _for_job(self, first_format: int, sent_columns: Sequence[str]) -> "InputFile":
+        """This input, as read by a job that began in `first_format` and has sent some columns."""
+        options = evolve(self._options, sent_columns=tuple(sent_columns))
         if first_format == 1:
             options = evolve(options, dialect=AS_IN_0_1)
         elif self._source.is_text:
             options = evolve(options, dialect=FOR_A_JOB)
-        file = self
-        with _in_pythons_words():
-            if options != self._options:
-                file = InputFile(self._source, options)
-            file._checked_reader()
+        file = self if options == self._options else InputFile(self._source, options)
+        file._checked_reader()
         return file
 
     def _checked_reader(self) -> ItemReader:
@@ -148,24 +145,10 @@ class InputFile:
     def _was_read_by_0_1(self) -> bool:
         if self._source.is_text and self._options.dialect != AS_IN_0_1:
             with suppress(InputError):
-                ItemReader(self._source, evolve(self._options, dialect=AS_IN_0_1))
+                _open(self._source, evolve(self._options, dialect=AS_IN_0_1))
                 return True
         return False
 
 
-@contextmanager
-def _in_pythons_words() -> Iterator[None]:
-    """Name arguments in place of flags. The command line shows the first error, its context."""
-
-    def argument(flag: re.Match[str]) -> str:
-        name, value, word = flag.groups(default="")
-        if word:
-            value = f'"{word}"'
-        elif name == "all-rows":
-            value = "True"
-        return f"{name.replace('-', '_')}={value}"
-
-    try:
-        yield
-    except InputError as error:
-        raise InputError(_FLAG.sub(argument, error.message)) from None
+def _open(source: Source, options: ReadOptions) -> ItemReader:
+    return ItemReader(open_rows(source, options), source, options)

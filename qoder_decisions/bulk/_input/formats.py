@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+import orjson
 from attrs import evolve
 
 from .._columns import columns_named
-from .._errors import InputError
-from .options import ReadOptions, Rows
+from .._errors import InputError, option
+from .options import NumberedRows, ReadOptions, Rows
 from .source import Source
 
 # Imported on use, since two of them need an extra.
@@ -32,62 +34,93 @@ _JSON_START = re.compile(r'(\s|(#|//|/\*|```).*\n)*(\{\s*["}]|\[\s*[\[\]{"])')
 
 
 def open_rows(source: Source, options: ReadOptions) -> Rows:
-    """Open a source by its format, by its name, or else by its first bytes."""
-    suffix = source.suffix.removeprefix(".")
-    file_format = options.format or _OTHER_SUFFIXES.get(suffix, suffix)
-    if source.is_folder:
-        reader = "parquet"
-    elif not file_format:
-        reader = _reader_by_content(source, options)
-    elif file_format in _READERS:
-        reader = _READERS[file_format]
-    else:
-        raise InputError(
-            f"{source.name}: save it as .csv, .tsv, .txt, .json, .jsonl, .xlsx or .parquet. "
-            "If it is one of these, say which with --format."
-        )
-    for flag, value, readers in (
-        ("--header", options.header, ("delimited", "excel")),
-        ("--quotes", options.quotes, ("delimited",)),
-        ("--sheet", options.sheet, ("excel", "json_rows")),
+    """Open a source with the reader of its format. Refuse an option that this reader lacks."""
+    file_format, reader = _choose_reader(source, options)
+    for name, value, readers in (
+        ("header", options.header, ("delimited", "excel")),
+        ("all_rows", options.all_rows or None, ("delimited", "excel")),
+        ("quotes", options.quotes, ("delimited",)),
+        ("sheet", options.sheet, ("excel", "json_rows")),
+        ("encoding", source.given_encoding, ("delimited", "json_rows")),
     ):
         if value is not None and reader not in readers:
-            raise InputError(f"{source.name}: {flag} does not apply to this kind of file.")
-    module = import_module(f".{reader}", __package__)
-    rows: Rows = module.open_rows(source, file_format, options)
-    return rows
+            raise InputError(
+                f"{source.name}: {option(name, value)} does not apply to this kind of file. "
+                "Leave it out."
+            )
+    rows: Rows = import_module(f".{reader}", __package__).open_rows(source, file_format, options)
+    return evolve(rows, read=partial(_within_limit, rows.read, source))
+
+
+def _within_limit(read: Callable[[], NumberedRows], source: Source) -> NumberedRows:
+    """Count what a reader hands on. A file can store one text, and use it in every row."""
+    room = source.max_unpacked()
+    for line, row in read():
+        try:
+            room -= len(orjson.dumps(row, default=repr))
+        except orjson.JSONEncodeError:
+            room -= 1  # Only JSON holds such values, and it spells each one out.
+        if room < 0:
+            raise source.too_packed("save it as JSON Lines")
+        yield line, row
 
 
 def read_table(
-    path: str | os.PathLike[str], known: Sequence[str] = (), encoding: str = "utf-8"
+    path: str | os.PathLike[str], known: Sequence[str] = (), encoding: str | None = None
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield a table's rows, each with its place. A `known` name marks the header.
 
-    A workbook's other sheets follow, if they have the first known name and one more.
+    Of a workbook, it reads every sheet that has the first known name and one more.
     """
     source = Source(Path(path), encoding)
+    source.only_cure = "Keep one header above the rows, and save the sheet as .xlsx or .csv"
     suffix = source.suffix.removeprefix(".")
     if _OTHER_SUFFIXES.get(suffix, suffix) not in ("", *FORMATS):
         raise InputError(f"{source.name}: save it as .xlsx or .csv, and name that file.")
-    options = ReadOptions(state_columns=tuple(known), all_rows=True)
-    rows = open_rows(source, options)
-    for line, row in rows.read():
-        if not isinstance(row, dict):
-            raise source.error(line, "this is not a row of a table")
-        yield source.place(line), row
-    for name in rows.other_sheets if known else ():
-        if other := _sheet_with(source, evolve(options, sheet=name), known):
-            yield from ((f"{source.place(line)} of {name!r}", row) for line, row in other.read())
+    options = ReadOptions(state_columns=tuple(known))
+    _, reader = _choose_reader(source, options)
+    options = evolve(options, all_rows=reader in ("delimited", "excel"))
+    if reader != "delimited":
+        source.given_encoding = None  # One encoding is given for all the sheets of a report.
+    for sheet, rows in _tables(source, options, has_sheets=reader == "excel"):
+        for line, row in rows.read():
+            if not isinstance(row, dict):
+                raise source.error(line, "this is not a row of a table")
+            yield f"{source.place(line)} of {sheet!r}" if sheet else source.place(line), row
 
 
-def _sheet_with(source: Source, options: ReadOptions, known: Sequence[str]) -> Rows | None:
-    with suppress(InputError):  # It is no table, as a sheet of notes is not.
-        rows = open_rows(source, options)
-        _, first_row = next(rows.read(), (0, {}))
-        has_first, *has_others = (columns_named(first_row, name) for name in known)
-        if has_first and any(has_others):
-            return rows
-    return None
+def _tables(source: Source, options: ReadOptions, *, has_sheets: bool) -> list[tuple[str, Rows]]:
+    """The tables to read, each with the name of its sheet if there are several."""
+    if not has_sheets:
+        return [("", open_rows(source, options))]
+    names = import_module(".excel", __package__).visible_sheets(source)
+    tables = []
+    for name in names if len(names) > 1 and options.state_columns else ():
+        with suppress(InputError):  # It is no table, as a sheet of notes is not.
+            rows = open_rows(source, evolve(options, sheet=name))
+            _, first_row = next(rows.read(), (0, {}))
+            has_first, *has_others = (columns_named(first_row, n) for n in options.state_columns)
+            if has_first and any(has_others):
+                tables.append((name, rows))
+    return tables or [("", open_rows(source, evolve(options, sheet=names[0])))]
+
+
+def _choose_reader(source: Source, options: ReadOptions) -> tuple[str, str]:
+    """Return the format and its reader: as it was given, by the name, or by the first bytes."""
+    suffix = source.suffix.removeprefix(".")
+    file_format = options.format or _OTHER_SUFFIXES.get(suffix, suffix)
+    if source.is_folder and options.format not in (None, "parquet"):
+        raise InputError(f"{source.name} is a folder, and only Parquet is read from one.")
+    if source.is_folder:
+        return "parquet", "parquet"
+    if not file_format:
+        return file_format, _reader_by_content(source, options)
+    if file_format not in _READERS:
+        raise InputError(
+            f"{source.name}: save it as .csv, .tsv, .txt, .json, .jsonl, .xlsx or .parquet. "
+            f"If it is one of these, say which with {option('format')}."
+        )
+    return file_format, _READERS[file_format]
 
 
 def _reader_by_content(source: Source, options: ReadOptions) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from attrs import frozen
 
 from .._columns import normalize_name
+from .._errors import option
 from .doubts import doubt_header, doubt_layout
 from .options import ReadOptions
 from .records import SENTENCE, Guess, Record, column_of, looks_like_row
@@ -60,7 +61,9 @@ def settle_header(
         return Header([f"column_{number + 1}" for number in range(width)], None, 1)
     if options.header is not None:
         if not records or records[0].line != options.header:
-            raise source.error(options.header, "--header points here, but there is nothing")
+            raise source.error(
+                options.header, f"{option('header')} points here, but there is nothing"
+            )
         return _header_from(source, records[0])
     if not records:
         return Header(["session_id"], None, 1)
@@ -89,8 +92,8 @@ def _header_from(source: Source, record: Record) -> Header:
         if name in seen:
             raise source.error(
                 record.line,
-                f"the header {name!r} appears twice. Rename one, "
-                "or name the real header's line with --header (0 for none)",
+                f"the header {name!r} appears twice",
+                f"Rename one, or name the real header's line with {option('header')}, 0 for none",
             )
         seen.add(name)
     return Header(columns, record.line, record.end + 1)
@@ -107,7 +110,7 @@ def _fit(records: list[Record], index: int) -> float:
 def _find_named(records: list[Record], among: int, options: ReadOptions) -> int | None:
     """The first of the top records that holds a name that we look for."""
     wanted = {normalize_name(name) for name in options.state_columns}
-    known = {normalize_name("session_id"), normalize_name(options.id_column or "id"), *wanted}
+    known = {normalize_name("session_id"), normalize_name(options.id_name), *wanted}
     searches = [wanted, known]  # A title may well hold "ID", but hardly a state column's name.
     if not options.dialect.checks_header:
         searches = [known]

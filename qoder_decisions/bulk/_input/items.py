@@ -1,186 +1,123 @@
-"""Rows as Items: the step that all formats share."""
+"""Rows as Items: the step that all formats of file, and frames, share."""
 
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from ..._calls.hooks import log
+from attrs import frozen
+
+from ..._chats import is_chat
 from ..._errors import InvalidRequestError
+from ..._records import is_session_record
 from ..._wire.encoding import strip_control
 from .._columns import (
     ColumnError,
     Roles,
+    as_id,
     assign_roles,
     columns_named,
     find_column,
-    id_in_file,
+    id_of_row,
+    is_path,
     no_such_column,
     with_nested_fields,
 )
-from .._items import Item
+from .._errors import option
+from .._items import Item, as_item
 from .._keys import content_id
-from .formats import open_rows
 from .header import POSSIBLE_ID, SESSION_ID
-from .json_rows import MESSAGES, is_message, keeps_nan_in_extras
-from .options import NumberedRows, ReadOptions, Uncalculated, Unreadable
-from .source import Source
+from .json_rows import MESSAGES, keeps_nan_in_extras
+from .options import NumberedRows, ReadOptions, Rows, Uncalculated, Unreadable
+from .source import Places
 
 Row = Mapping[str, Any]
 
 _PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")
 _ROWS_TO_FIND_A_SESSION = 1000
-_BLANK_STATES = "nothing is left to judge in {:,} of the rows. They are paid for all the same"
-_ERROR_CELLS = "an error such as #N/A stands in {:,} of the judged cells, which are sent blank"
+_TO_JUDGE_TEXT = f"To judge the rows' own text, name its columns with {option('state_columns')}"
+
 _encode_sorted = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
 class ItemReader:
-    """A source's items, under one set of options. Faults raise `InputError`.
+    """The items of some rows. It looks at the first rows at once. Faults raise `InputError`.
 
     Attributes:
-        description: How the source is read, in a sentence or two.
+        converter: What makes an item of each row.
+        description: How the rows are read, in a sentence or two.
         state_columns: What a job must find unchanged on a resume, or None if there are
             no rows. `*` stands for all of a JSON row's fields.
     """
 
-    def __init__(self, source: Source, options: ReadOptions) -> None:
-        self._source = source
-        self._options = options
-        self._rows = open_rows(source, options)
-        self._named = [*options.state_columns, *filter(None, [options.id_column])]
-        self._has_paths = any("." in name for name in self._named)
-        self._is_flat_table = self._rows.same_columns and not self._has_paths
-        self._has_nan = keeps_nan_in_extras(options) and not self._rows.same_columns
-        self._has_warned = False
+    def __init__(self, rows: Rows, places: Places, options: ReadOptions) -> None:
+        self._rows, self._options = rows, options
+        self.converter = RowConverter(places, options)
         self.state_columns: list[str] | None = None
-        self.description = f"{source.name} has no rows."
-        with closing(self._read()) as rows:
-            line, first = next(rows, (0, {}))
+        self.description = f"{places.name} has no rows."
+        with closing(rows.read()) as unchanged:
+            line, first = next(unchanged, (0, {}))
+        has_paths = any(map(is_path, self.converter.named))
+        self._is_flat_table = rows.same_columns and not has_paths and not is_session_record(first)
         if not line:
             return
+        with closing(self._read()) as flat:
+            _, first = next(flat)
         try:
-            self._are_sessions = self._find_sessions(first)
-            roles = self._roles(first)
-            state = self._find_state_columns(first) or roles.state
-            if not state and not self._are_sessions:
+            are_sessions = self._find_sessions(first)
+            named = self._find_state_columns(first)
+            self.converter = RowConverter(places, options, are_sessions, tuple(named))
+            roles = self.converter.roles_in(first)
+            state = named or roles.state
+            if not state and not are_sessions:
                 raise ColumnError("there is no session_id, and nothing else to judge")
+            if are_sessions and options.strip_control:
+                raise ColumnError(f"{option('strip_control', True)} does not apply to Sessions")
         except ColumnError as error:
-            raise source.error(line, error) from None
+            raise places.error(line, error) from None
+        self._line_and_state = line, state
         self.state_columns = sorted(state)
-        self._column_order = tuple(state) if options.state_columns else ()
-        if not (self._rows.same_columns or self._are_sessions or options.state_columns):
+        if not (rows.same_columns or are_sessions or options.state_columns):
             self.state_columns = ["*"]
         self.description = self._describe(first, roles, state)
 
     def __iter__(self) -> Iterator[Item]:
-        names, counts = None, Counter[str]()
-        blank_states = 0
-        for line, row in self._read():
-            try:
-                if tuple(row) != names:  # Most rows have the columns of the one before.
-                    names = tuple(row)
-                    roles = self._roles(row)
-                if self._rows.has_unreadable and not _check_cells(row, roles, counts):
-                    continue
-                item = self._item(row, roles, line)
-                blank_states += _is_blank(item.state)
-                yield item
-            except ColumnError as error:
-                raise self._source.error(line, error) from None
-            except (InvalidRequestError, RecursionError):
-                problem = "the row is nested too deeply, or its keys clash once they are cleaned"
-                raise self._source.error(line, problem) from None
-        counts[_BLANK_STATES] = blank_states
-        self._warn(counts)
-
-    def _warn(self, counts: Counter[str]) -> None:
-        """Once, after the last row. A job reads all rows before it sends any."""
-        if not self._has_warned:
-            self._has_warned = True
-            found = [problem.format(count) for problem, count in counts.items() if count]
-            for warning in *self._rows.warnings, *found:
-                log.warning("%s: %s.", self._source.name, warning)
+        if self.state_columns and not self._options.state_columns:
+            self._refuse_hidden_columns(*self._line_and_state)
+        rows = self._read()
+        if self._rows.has_unreadable:
+            rows = self._with_readable_cells(rows)
+        has_nan = keeps_nan_in_extras(self._options) and not self._rows.same_columns
+        return self.converter.items(rows, has_nan=has_nan)
 
     def _read(self) -> NumberedRows:
         if self._is_flat_table:
             return self._rows.read()
-        return self._read_as_flat_rows()
+        return self.converter.flatten(self._rows.read())
 
-    def _read_as_flat_rows(self) -> NumberedRows:
-        for line, row in self._rows.read():
-            if isinstance(row, list) and row and all(map(is_message, row)):
-                row = {MESSAGES: row}
-            if not isinstance(row, dict):
-                row = self._as_session(row, line)
-            elif self._has_paths:
-                row = with_nested_fields(row, self._named)
-            yield line, row
+    def _refuse_hidden_columns(self, line: int, state: list[str]) -> None:
+        unmeant = set(self._rows.hidden_columns) - set(self._options.sent_columns)
+        if hidden := [name for name in state if name in unmeant]:
+            shown = [name for name in state if name not in unmeant]
+            raise self.converter.places.error(
+                line,
+                f"the sheet hides {', '.join(hidden)}, which would be sent",
+                f"Name the columns to send, as in {option('state_columns', shown or hidden)}",
+            )
 
-    def _as_session(self, value: object, line: int) -> Row:
-        if isinstance(value, str) and len(value.split()) < 2:
-            word = value.strip()
-            if not (self._options.dialect.checks_session_ids and word) or _may_be_session(word):
-                return {"session_id": value}
-        problem = """a row must be an object, such as {"text": …}, or a Session's id"""
-        raise self._source.error(line, problem)
-
-    def _item(self, row: Row, roles: Roles, line: int) -> Item:
-        item_id = state = session_id = None
-        extra_columns = {name: row[name] for name in roles.extra}
-        if self._has_nan:
-            row = _nan_as_null(row)
-        if roles.id is not None:
-            item_id = id_in_file(row[roles.id], roles.id)
-        if roles.session is not None:
-            session_id = id_in_file(row[roles.session], roles.session)
-            if not session_id:
-                raise ColumnError(f"{roles.session} is blank")
-            item_id = item_id or session_id
-        else:
-            state = {name: row[name] for name in roles.state}
-            item_id = item_id or _id_from_content(state | extra_columns)
-            if self._options.strip_control:
-                state = strip_control(state)
-        origin = self._source.place(line)
-        return Item(
-            item_id,
-            state=state,
-            session_id=session_id,
-            columns=extra_columns,
-            origin=origin,
-            _column_order=self._column_order,
-        )
-
-    def _roles(self, row: Row) -> Roles:
-        options = self._options
-        names = [name for name in row if not self._is_index(name)]
-        session_column = None
-        if not options.state_columns:
-            session_column = find_column(names, "session_id")
-            if (session_column is not None) != self._are_sessions:
-                raise ColumnError(
-                    "either every row has a session_id, or none does. "
-                    "To judge the rows' own text, name its columns with --state-columns"
-                )
-        return assign_roles(
-            names,
-            id_column=options.id_column,
-            session_column=session_column,
-            state_columns=options.state_columns,
-        )
-
-    def _is_index(self, name: str) -> bool:
-        """Row numbers from pandas change when a row is added, so they are left out."""
-        if self._source.is_text and not self._options.dialect.drops_index_columns:
-            return False
-        if not _PANDAS_INDEX.fullmatch(name):
-            return False
-        return not columns_named(self._named, name)
+    def _with_readable_cells(self, rows: NumberedRows) -> NumberedRows:
+        """Refuse a judged formula that has no value, and let a judged error show as one."""
+        for line, row in rows:
+            roles = self.converter.roles_in(row)
+            for name in filter(None, [*roles.ids, roles.session, *roles.state]):
+                if isinstance(row[name], Uncalculated):
+                    raise self.converter.places.error(line, f"{name} {Uncalculated.problem}")
+            errors = {name: "#N/A" for name in roles.state if isinstance(row[name], Unreadable)}
+            if errors or any(cell != "" for cell in row.values()):
+                yield line, row | errors
 
     def _find_sessions(self, first: Row) -> bool:
         """Whether the rows are Sessions. Other programs have a `session_id` of their own."""
@@ -196,21 +133,21 @@ class ItemReader:
                     continue
                 if options.state_columns:
                     raise ColumnError(
-                        f"rows with {column} are judged as Sessions; drop --state-columns, "
+                        f"rows with {column} are judged as Sessions; "
+                        f"drop {option('state_columns')}, "
                         "or rename that column to judge the rows' own text"
                     )
                 return True
         if options.state_columns:
             return False
-        advice = "To judge the rows' own text, name its columns with --state-columns"
-        value = id_in_file(first[column], column)
+        value = as_id(first[column], column)
         if value is None:
-            raise ColumnError(f"{column} is blank. {advice}")
-        others = set(first) - {column, find_column(first, options.id_column or "id")}
-        if not all(map(_PANDAS_INDEX.fullmatch, others)):
+            raise ColumnError(f"{column} is blank. {_TO_JUDGE_TEXT}")
+        ids = {find_column(first, name) for name in options.id_columns or ["id"]}
+        if not all(map(_PANDAS_INDEX.fullmatch, set(first) - {column, *ids})):
             raise ColumnError(
-                f"{column} holds {value[:40]!r}, but a Session's id starts with sess_. {advice}. "
-                "To send these ids as Sessions, remove the other columns"
+                f"{column} holds {value[:40]!r}, but a Session's id starts with sess_. "
+                f"{_TO_JUDGE_TEXT}. To send these ids as Sessions, remove the other columns"
             )
         return True
 
@@ -231,36 +168,122 @@ class ItemReader:
         return [found[name] for name in wanted]
 
     def _describe(self, first: Row, roles: Roles, state: list[str]) -> str:
-        judged = f"a state made of {', '.join(state)}"
-        if self._are_sessions:
-            judged = "a Session"
-        known_by = roles.id or roles.session or "a hash of its content (see --id-column)"
+        are_sessions = self.converter.are_sessions
+        judged = "a Session" if are_sessions else f"a state made of {', '.join(state)}"
+        by_content = "a hash of all its columns (see --id-column)"
+        known_by = " and ".join(roles.ids) or roles.session or by_content
         description = (
-            f"Reading {self._source.name} as {self._rows.description}. "
+            f"Reading {self.converter.places.name} as {self._rows.description}. "
             f"Each row is {judged}, known by {known_by}."
         )
         for name, value in first.items():
-            if _is_session(value) and not self._are_sessions:
+            if _is_session(value) and not are_sessions:
                 description += f" To judge the Sessions in {name}, rename it session_id."
         return description
 
 
-def _check_cells(row: Row, roles: Roles, counts: Counter[str]) -> bool:
-    """Refuse or count the judged cells that cannot be read. Return whether the row has data."""
-    for name in filter(None, [roles.id, roles.session, *roles.state]):
-        if isinstance(row[name], Uncalculated):
-            raise ColumnError(f"{name} {Uncalculated.problem}")
-        counts[_ERROR_CELLS] += isinstance(row[name], Unreadable)
-    return any(map(str.strip, row.values()))
+@frozen
+class RowConverter:
+    """Makes an item of each row, once it is known whether the rows are Sessions."""
 
+    places: Places
+    options: ReadOptions
+    are_sessions: bool = False
+    column_order: tuple[str, ...] = ()  # The named state columns, as the rows spell them.
 
-def _is_blank(state: Any) -> bool:
-    if state is None:  # It is a Session.
-        return False
-    for value in state.values():
-        if value is not None and not (isinstance(value, str) and not value.strip()):
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The columns that the user has named."""
+        return *self.options.state_columns, *self.options.id_columns
+
+    def flatten(self, rows: NumberedRows) -> NumberedRows:
+        """Give each row as an object that has a column for every named path."""
+        has_paths = any(map(is_path, self.named))
+        for line, row in rows:
+            if is_chat(row):
+                row = {MESSAGES: row}
+            if not isinstance(row, dict):
+                row = self._as_session_id(row, line)
+            elif is_session_record(row):
+                row = {"session_id": row["id"], **as_item(row).columns}
+            if has_paths:
+                row = with_nested_fields(row, self.named)
+            yield line, row
+
+    def items(
+        self, rows: NumberedRows, *, has_nan: bool = False, keeps_extras: bool = True
+    ) -> Iterator[Item]:
+        """Yield the item of each flat row. Without its extra columns, it gets no id from them."""
+        names = None
+        for line, row in rows:
+            try:
+                if tuple(row) != names:  # Most rows have the columns of the one before.
+                    names = tuple(row)
+                    roles = self.roles_in(row)
+                extras = {name: row[name] for name in roles.extra} if keeps_extras else None
+                yield self._item(_nan_as_null(row) if has_nan else row, roles, extras, line)
+            except ColumnError as error:
+                raise self.places.error(line, error) from None
+            except (InvalidRequestError, RecursionError):
+                problem = "the row is nested too deeply, or its keys clash once they are cleaned"
+                raise self.places.error(line, problem) from None
+
+    def roles_in(self, row: Row) -> Roles:
+        """Give each of a row's columns its role, or raise `ColumnError`."""
+        options = self.options
+        names = [name for name in row if not self._is_index(name)]
+        session_column = None
+        if not options.state_columns:
+            session_column = find_column(names, "session_id")
+            if (session_column is not None) != self.are_sessions:
+                raise ColumnError(
+                    f"either every row has a session_id, or none does. {_TO_JUDGE_TEXT}"
+                )
+        return assign_roles(
+            names,
+            id_columns=options.id_columns,
+            session_column=session_column,
+            state_columns=options.state_columns,
+        )
+
+    def _item(self, row: Row, roles: Roles, extras: dict[str, Any] | None, line: int) -> Item:
+        state = session_id = None
+        item_id = own_id = id_of_row(row, roles.ids)
+        if roles.session is not None:
+            session_id = as_id(row[roles.session], roles.session) or ""
+            item_id = item_id or session_id or None
+        else:
+            state = {name: row[name] for name in roles.state}
+            if item_id is None and extras is not None:
+                item_id = content_id(_encode_sorted(state | extras).encode())
+            if self.options.strip_control:
+                state = strip_control(state)
+        return Item(
+            item_id,
+            state=state,
+            session_id=session_id,
+            columns=extras or {},
+            origin=self.places.place(line),
+            _is_row=True,
+            _column_order=self.column_order,
+            _id_columns=roles.ids if own_id else (),
+        )
+
+    def _as_session_id(self, value: object, line: int) -> Row:
+        if isinstance(value, str) and len(value.split()) < 2:
+            word = value.strip()
+            if not (self.options.dialect.checks_session_ids and word) or _may_be_session(word):
+                return {"session_id": value}
+        problem = """a row must be an object, such as {"text": …}, or a Session's id"""
+        raise self.places.error(line, problem)
+
+    def _is_index(self, name: str) -> bool:
+        """Row numbers from pandas change when a row is added, so they are left out."""
+        if self.places.is_text and not self.options.dialect.drops_index_columns:
             return False
-    return True
+        if not _PANDAS_INDEX.fullmatch(name):
+            return False
+        return not columns_named(self.named, name)
 
 
 def _is_session(value: object) -> bool:
@@ -279,7 +302,3 @@ def _nan_as_null(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         return None
     return value
-
-
-def _id_from_content(row: Row) -> str:
-    return content_id(_encode_sorted(row).encode())

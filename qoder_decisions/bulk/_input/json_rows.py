@@ -6,9 +6,10 @@ from functools import partial
 
 from attrs import define, field
 
+from ..._chats import is_message, is_part_of_chat
 from ..._wire.encoding import unique_keys
-from .._columns import columns_named, normalize_name
-from .._errors import InputError
+from .._columns import columns_named, find_column, normalize_name, with_nested_fields
+from .._errors import InputError, option
 from .json_scanner import Scanner, problem_of, scan
 from .options import NumberedRows, ReadOptions, Rows
 from .source import Source
@@ -16,20 +17,8 @@ from .source import Source
 MESSAGES = "messages"
 """The column of a row that is a bare list of messages."""
 
-_ROLES = [
-    "user",
-    "human",
-    "assistant",
-    "ai",
-    "agent",
-    "model",
-    "bot",
-    "system",
-    "developer",
-    "tool",
-    "function",
-]
-_CONTENT = ("content", "parts", "tool_calls")
+_DEEPEST_ARRAY = 8
+_MOST_CHOICES = 6
 _CONSTANTS = {"NaN": None, "Infinity": float("inf"), "-Infinity": float("-inf")}
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_keys, parse_constant=_CONSTANTS.get)
 _DECODER_WITH_NAN = json.JSONDecoder(object_pairs_hook=unique_keys)
@@ -41,6 +30,7 @@ class _Outline:
 
     Attributes:
         arrays: The keys of its arrays of objects.
+        deeper_arrays: The paths of the arrays of objects inside its other objects.
         kinds: What each of those arrays holds.
         nested: How many of its values are arrays or objects of any kind.
         plain: How many of its values are neither.
@@ -49,6 +39,7 @@ class _Outline:
     """
 
     arrays: list[str] = field(factory=list)
+    deeper_arrays: list[str] = field(factory=list)
     kinds: dict[str, set[str]] = field(factory=dict)
     nested: int = 0
     plain: int = 0
@@ -57,9 +48,8 @@ class _Outline:
 
     @property
     def chats(self) -> list[str]:
-        """Its arrays of messages. Messages with ids are rows, unless the object has an id too."""
-        allowed = {"message", "message with an id"} if self.has_id else {"message"}
-        return [key for key, kinds in self.kinds.items() if kinds <= allowed]
+        """The keys of its arrays of messages."""
+        return [key for key, kinds in self.kinds.items() if _is_chat(kinds, self.has_id)]
 
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
@@ -74,9 +64,11 @@ def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
         start, first_line = scanner.peek(), scanner.line
         outline = None
         if start == "{" and file_format != "jsonl" and dialect.finds_json:
-            outline = _outline(scanner, options.id_column or "id")
-        may_be_chats = start == "[" and file_format != "json" and _is_judged(MESSAGES, options)
-        has_chat_lines = may_be_chats and dialect.finds_json and _is_a_line_of_messages(scanner)
+            outline = _outline(scanner, options.id_name)
+        starts_with_chat = False
+        if start == "[" and dialect.finds_json and _is_judged(MESSAGES, options):
+            starts_with_chat = _is_chat(_kinds_in(scanner, options.id_name), has_id=False)
+        has_chat_lines = starts_with_chat and scanner.line == first_line
     if outline:
         if options.sheet is None and any(_is_judged(key, options) for key in outline.chats):
             return rows(_read_one, "one chat")
@@ -85,7 +77,11 @@ def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
         ) is not None:
             return rows(_read_wrapped, f"the JSON array {key!r}", key)
     elif options.sheet is not None:
-        raise InputError(f"{source.name}: --sheet needs a workbook, or one JSON object.")
+        raise InputError(
+            f"{source.name}: {option('sheet', options.sheet)} needs a workbook, or one JSON object."
+        )
+    if starts_with_chat and not has_chat_lines:
+        return rows(_read_one, "one chat")
     if start == "[" and not has_chat_lines:
         return rows(_read_array, "a JSON array")
     return rows(_read_lines, "JSON Lines")
@@ -98,33 +94,30 @@ def keeps_nan_in_extras(options: ReadOptions) -> bool:
     return has_extras and dialect.nan_as_null_in_state and not dialect.nan_as_null_in_extras
 
 
-def is_message(value: object) -> bool:
-    if not isinstance(value, dict) or value.keys().isdisjoint(_CONTENT):
-        return False
-    return str(value.get("role")).lower() in _ROLES
-
-
 def _kind_of(value: object, id_column: str) -> str:
     if not isinstance(value, dict):
         return "other"
-    if not is_message(value):
-        return "object"
-    return "message with an id" if columns_named(value, id_column) else "message"
+    if is_message(value):
+        return "message with an id" if columns_named(value, id_column) else "message"
+    return "step" if is_part_of_chat(value) else "object"
+
+
+def _kinds_in(scanner: Scanner, id_column: str) -> set[str]:
+    """Go through the array that starts here, and return the kinds of its values."""
+    return {_kind_of(value, id_column) for _, value in scanner.elements()}
+
+
+def _is_chat(kinds: set[str], has_id: bool) -> bool:
+    """Messages that all have ids are rows, unless the object around them has an id too."""
+    if kinds & {"object", "other"}:
+        return False
+    return "message" in kinds or (has_id and "message with an id" in kinds)
 
 
 def _is_judged(key: str, options: ReadOptions) -> bool:
     """A user who names other columns, such as `content`, means each message as a row."""
-    wanted = [name.partition(".")[0] for name in options.state_columns]
+    wanted = [normalize_name(name).partition(".")[0] for name in options.state_columns]
     return not wanted or bool(columns_named(wanted, key))
-
-
-def _is_a_line_of_messages(scanner: Scanner) -> bool:
-    line, count = scanner.line, 0
-    for _, value in scanner.elements():
-        if not is_message(value):
-            return False
-        count += 1
-    return count > 0 and scanner.line == line
 
 
 def _outline(scanner: Scanner, id_column: str) -> _Outline | None:
@@ -134,14 +127,16 @@ def _outline(scanner: Scanner, id_column: str) -> _Outline | None:
     for key in scanner.members():
         if scanner.peek() == "[":
             outline.nested += 1
-            kinds = {_kind_of(item, id_column) for _, item in scanner.elements()}
+            kinds = _kinds_in(scanner, id_column)
             if kinds - {"other"}:
                 outline.arrays.append(key)
                 outline.kinds[key] = kinds
-        elif isinstance(value := scanner.value(), dict):
+        elif scanner.peek() == "{":
             outline.nested += 1
+            outline.deeper_arrays += _arrays_in(scanner, key)
         else:
             outline.plain += 1
+            value = scanner.value()
             if normalize_name(key) == normalize_name(id_column) and value is not None:
                 outline.has_id = True
     outline.is_one_line = scanner.line == first_line
@@ -150,14 +145,27 @@ def _outline(scanner: Scanner, id_column: str) -> _Outline | None:
     return outline
 
 
+def _arrays_in(scanner: Scanner, path: str, depth: int = 1) -> list[str]:
+    """Go through the value that starts here, and return the paths of its arrays of objects."""
+    if scanner.peek() == "[":
+        return [path] if _kinds_in(scanner, "id") - {"other"} else []
+    if scanner.peek() != "{" or depth > _DEEPEST_ARRAY:
+        scanner.value()
+        return []
+    paths = []
+    for key in scanner.members():
+        paths += _arrays_in(scanner, f"{path}.{key}", depth + 1)
+    return paths
+
+
 def _key_of_rows(
     source: Source, line: int, outline: _Outline, file_format: str, wanted: str | None
 ) -> str | None:
-    """The key of the array that holds the rows, or None if the object itself is the one row."""
+    """The path of the array that holds the rows, or None if the object itself is the one row."""
     arrays = outline.arrays
     if len(set(arrays)) < len(arrays):
         raise source.error(line, "the key of an array appears twice")
-    if wanted in arrays:
+    if wanted in arrays or (wanted and _is_within(wanted, outline)):
         return wanted
     if outline.has_id and outline.is_one_line and file_format == "json" and wanted is None:
         return None
@@ -166,24 +174,41 @@ def _key_of_rows(
         return arrays[0]
     as_one_row = "If the whole object is one row, put it between [ and ]"
     if outline.is_one_line:
-        as_one_row = "If the whole object is one row, pass --format jsonl"
-    if arrays:
-        choices = " or ".join(f'--sheet "{key}"' for key in arrays)
+        as_one_row = f"If the whole object is one row, pass {option('format', 'jsonl')}"
+    is_one_row = not outline.nested or (outline.plain and may_be_lines)
+    if not arrays and is_one_row and wanted is None:
+        return None
+    if paths := arrays + outline.deeper_arrays:
+        choices = " or ".join(option("sheet", path) for path in paths[:_MOST_CHOICES])
         raise source.error(line, f"say which array holds the rows: {choices}. {as_one_row}")
     if wanted is not None:
-        raise source.error(line, f"there is no array of objects named {wanted!r}")
-    if outline.nested and not (outline.plain and may_be_lines):
-        raise source.error(
-            line,
-            "the file must be an array of rows, or have one row a line. "
-            f'From pandas, save it with orient="records". {as_one_row}',
-        )
-    return None
+        raise _no_array(source, line, wanted)
+    raise source.error(
+        line,
+        "the file must be an array of rows, or have one row a line. "
+        f'From pandas, save it with orient="records". {as_one_row}',
+    )
+
+
+def _is_within(path: str, outline: _Outline) -> bool:
+    """Whether a path leads to one of the arrays, or into one."""
+    arrays = outline.arrays + outline.deeper_arrays
+    return any(_rest_of(path, array) is not None for array in arrays)
+
+
+def _rest_of(path: str, start: str) -> str | None:
+    """Return what follows the `start` of a path, or None if it does not start so."""
+    path, start = f"{normalize_name(path)}.", f"{normalize_name(start)}."
+    return path.removeprefix(start).removesuffix(".") if path.startswith(start) else None
+
+
+def _no_array(source: Source, line: int, path: str) -> InputError:
+    return source.error(line, f"there is no array of objects named {path!r}")
 
 
 def _read_lines(source: Source, decoder: json.JSONDecoder) -> NumberedRows:
     for number, line in enumerate(source.lines(), 1):
-        line = line.removeprefix("\ufeff").strip()  # Files that were joined keep their marks.
+        line = line.strip()
         if line == "{":
             raise source.error(number, "the file must be an array of rows, or have one row a line")
         if not line:
@@ -199,6 +224,8 @@ def _read_one(source: Source, decoder: json.JSONDecoder) -> NumberedRows:
     with scan(source, decoder) as scanner:
         scanner.peek()
         yield scanner.line, scanner.value()
+        if scanner.peek():
+            raise source.error(scanner.line, "there is more after the chat's end")
 
 
 def _read_array(source: Source, decoder: json.JSONDecoder) -> NumberedRows:
@@ -208,12 +235,29 @@ def _read_array(source: Source, decoder: json.JSONDecoder) -> NumberedRows:
             raise source.error(scanner.line, "there is more after the array's end")
 
 
-def _read_wrapped(source: Source, decoder: json.JSONDecoder, wanted: str) -> NumberedRows:
+def _read_wrapped(source: Source, decoder: json.JSONDecoder, path: str) -> NumberedRows:
     with scan(source, decoder) as scanner:
+        scanner.peek()
+        first_line = scanner.line
+        rows = _rows_at(scanner, path)
+        if (first := next(rows, None)) is None:
+            raise _no_array(source, first_line, path)
+        yield first
+        yield from rows
+
+
+def _rows_at(scanner: Scanner, path: str) -> NumberedRows:
+    """Yield the values of the array at a path, inside the value that starts here."""
+    if scanner.peek() == "{" and path:
         for key in scanner.members():
-            if scanner.peek() != "[":
-                scanner.value()
-                continue
-            for line, value in scanner.elements():
-                if key == wanted:
-                    yield line, value
+            if (rest := _rest_of(path, key)) is None:
+                _arrays_in(scanner, key)  # It passes over a value of any size.
+            else:
+                yield from _rows_at(scanner, rest)
+    elif scanner.peek() == "[" and not path:
+        yield from scanner.elements()
+    else:  # The path goes on through an array, which is read whole.
+        line, wanted = scanner.line, f"value.{path}"
+        fields = with_nested_fields({"value": scanner.value()}, [wanted])
+        rows = fields.get(find_column(fields, wanted) or "")
+        yield from ((line, row) for row in rows) if isinstance(rows, list) else ()

@@ -5,14 +5,15 @@ from typing import Any, Literal
 
 from attrs import frozen
 
+from ..._errors import invalid
 from .dialect import FOR_OTHER_CODE, Dialect
 
 
 @frozen(kw_only=True)
 class ReadOptions:
-    """The arguments of `read_items`, and the dialect to read in."""
+    """The arguments of `read_items`, the dialect, and the columns that a job has sent."""
 
-    id_column: str | None = None
+    id_columns: tuple[str, ...] = ()
     state_columns: tuple[str, ...] = ()
     strip_control: bool = False
     format: str | None = None
@@ -21,6 +22,22 @@ class ReadOptions:
     quotes: Literal["csv", "text"] | None = None
     all_rows: bool = False
     dialect: Dialect = FOR_OTHER_CODE
+    sent_columns: tuple[str, ...] = ()
+
+    @property
+    def id_name(self) -> str:
+        """The name that marks a header, or an object that is a row."""
+        return self.id_columns[0] if self.id_columns else "id"
+
+
+def column_names(given: str | Sequence[str] | None, argument: str) -> tuple[str, ...]:
+    """Check an argument that names columns. An empty one never means the default."""
+    if given is None:
+        return ()
+    names = tuple(map(str, [given] if isinstance(given, str | int) else given))
+    if not names or not all(map(str.strip, names)):
+        raise invalid(argument, "is empty, or has an empty name. Name a column, or leave it out")
+    return names
 
 
 class Unreadable(str):
@@ -47,14 +64,12 @@ class Rows:
         read: Yields each row with its line, from the first row on every call.
         description: How the source is read, such as "JSON Lines".
         same_columns: Whether all rows have the same columns, as in a table.
-        warnings: What a person should know of it.
+        hidden_columns: The columns that a person who opens the file does not see.
         has_unreadable: Whether some cell is `Unreadable`.
-        other_sheets: The names of a workbook's other sheets, if none was asked for.
     """
 
     read: Callable[[], NumberedRows]
     description: str
     same_columns: bool = True
-    warnings: Sequence[str] = ()
+    hidden_columns: Sequence[str] = ()
     has_unreadable: bool = False
-    other_sheets: Sequence[str] = ()

@@ -24,6 +24,7 @@ with needs_extra("parquet"):
 _BATCH_ROWS = 16
 _USUAL_RATIO = 50
 _BUFFER_BYTES = 1 << 16
+_TABLE_LOGS = ("_delta_log", ".hoodie")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _ZERO_DECIMALS = re.compile(r"\.0+$")
 
@@ -34,13 +35,18 @@ def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
         batch_rows = _check(source)
         return Rows(lambda: _numbered(_read(source, batch_rows, options)), "Parquet")
     folder = Path(source.name)
+    if any((folder / name).is_dir() for name in _TABLE_LOGS):
+        raise InputError(
+            f"{source.name} is a Delta or Hudi table, whose files also hold rows that were "
+            "deleted or changed. Read it with its own library, and save the rows as Parquet."
+        )
     paths = sorted(_files_in(folder), key=lambda path: path.parts)
     if not paths:
         raise InputError(f"{source.name} is a folder, and has no Parquet files.")
 
     def read_all() -> Iterator[dict[str, Any]]:
         for path in paths:
-            part = Source(folder / path, source.encoding)
+            part = Source(folder / path)
             part.unit, from_folders = source.unit, _columns_in(path)
             for row in _read(part, _check(part), options):
                 yield row | {name: from_folders[name] for name in from_folders if name not in row}
@@ -53,10 +59,14 @@ def _numbered(rows: Iterator[dict[str, Any]]) -> NumberedRows:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    """As in Spark and Hive, a name that starts with `_` or `.` holds no rows."""
+    """As in Spark and Hive, a name that starts with `_` or `.` holds no rows.
+
+    A folder such as `_source=web` is a column, whatever it starts with.
+    """
     for path in folder.rglob("*"):
         relative = path.relative_to(folder)
-        if path.is_file() and not any(name.startswith(("_", ".")) for name in relative.parts):
+        names = [name for name in relative.parent.parts if "=" not in name] + [path.name]
+        if path.is_file() and not any(name.startswith(("_", ".")) for name in names):
             yield relative
 
 
@@ -111,13 +121,13 @@ def _checked_size(source: Source, metadata: Any) -> int:
 
 
 def _read(source: Source, batch_rows: int, options: ReadOptions) -> Iterator[dict[str, Any]]:
-    rows_before, id_name = 0, options.id_column or "id"
+    rows_before, id_names = 0, options.id_columns or ("id",)
     with _open(source) as file:
         schema = file.schema_arrow
         readings = [reading_of(column.type) for column in schema]
-        indexes = _indexes_named(schema, [id_name, *options.state_columns])
+        indexes = _indexes_named(schema, [*id_names, *options.state_columns])
         decimals = [column.name for column in schema if pa.types.is_decimal(column.type)]
-        decimal_ids = columns_named(decimals, id_name)
+        decimal_ids = [name for name in decimals if columns_named(id_names, name)]
         for batch in file.iter_batches(batch_rows, use_threads=False):
             if batch.nbytes > MAX_ROW:
                 for index in range(batch.num_rows):

@@ -3,18 +3,20 @@
 import gzip
 import io
 import json
-import re
+import shutil
 import sys
 import weakref
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import Any, BinaryIO, cast
+from tempfile import mkdtemp
+from typing import BinaryIO, cast
 
-from .._errors import InputError
+from attrs import define
+
+from .._errors import InputError, option
 
 MAX_ROW = 8 << 20
 """In characters: a state of 1 MiB, with room for escapes and for extra columns."""
@@ -23,56 +25,70 @@ _ALWAYS_UNPACKED = 64 << 20
 _MAX_RATIO = 200
 _BLOCK = 1 << 16
 _GZIP_START = b"\x1f\x8b"
-_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class Source:
-    """An input that can be read from its start many times, though a pipe is read only once.
+@define
+class Places:
+    """Names the rows of an input in messages.
 
     Attributes:
-        name: What messages call it.
+        name: What messages call the input.
+        unit: What its rows are counted in: "line" or "row".
+        only_cure: What to advise in place of any option, for a command that has none.
+    """
+
+    name: str
+    unit: str = "line"
+    only_cure: str = ""
+
+    @property
+    def is_text(self) -> bool:
+        """False for a workbook, Parquet or a frame."""
+        return self.unit == "line"
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, {self.unit} {line}"
+
+    def error(self, line: int, problem: object, cure: str = "") -> InputError:
+        """Build the error for a row. A `cure` names the options that would settle it."""
+        if cure:
+            problem = f"{problem}. {self.only_cure or cure}"
+        return InputError(f"{self.place(line)}: {problem}.")
+
+
+class Source(Places):
+    """An input that can be read from its start many times. A pipe is copied to a file first.
+
+    Attributes:
         path: The file, or None for a pipe.
         is_folder: Whether it is a folder of Parquet files, and has no bytes of its own.
         suffix: The end of its name in lower case, not counting `.gz`.
+        given_encoding: The encoding that the user named, if any.
         encoding: The encoding of its text.
-        unit: What its rows are counted in: "line" or "row".
     """
 
-    def __init__(self, path: Path, encoding: str) -> None:
-        self.name = str(path)
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        is_stdin = str(path) == "-"
+        super().__init__("standard input" if is_stdin else str(path))
         self.path: Path | None = path
         self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        self.encoding = encoding
-        self.unit = "line"
-        self._pipe: _Pipe | None = None
-        self._is_gzip = False
-        self.is_folder = self.name != "-" and path.is_dir()
+        self.given_encoding = encoding
+        self.is_folder = not is_stdin and path.is_dir()
+        self._file, self._is_gzip = path, False
         if self.is_folder:
             return
-        with self._translate_errors():
-            if self.name == "-":
-                self.name = "standard input"
-                self._pipe = _Pipe(None)
-            elif not path.is_file() or self.name.startswith(("/dev/stdin", "/dev/fd/")):
-                self._pipe = _Pipe(path)
-        if self._pipe:
-            self.path = None
+        if is_stdin or not path.is_file() or self.name.startswith(("/dev/stdin", "/dev/fd/")):
+            self.path, self._file = None, self._copy_of_pipe(None if is_stdin else path)
         if self.start().startswith(_GZIP_START):
             self._check_gzip()
         elif path.suffix.lower() == ".gz":
             raise InputError(f"{self.name} is not a gzip file. If it is plain text, rename it.")
-        if encoding == "utf-8":  # A byte-order mark may say otherwise.
-            self.encoding = json.detect_encoding(self.start()).removesuffix("-sig")
-
-    @property
-    def is_text(self) -> bool:
-        """False once it has been opened as a workbook or as Parquet."""
-        return self.unit == "line"
+        self.encoding = encoding or json.detect_encoding(self.start()).removesuffix("-sig")
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """The bytes from their start, unpacked."""
-        with self._translate_errors(), self._open_packed() as file:
+        with self._translate_errors(), self._file.open("rb") as file:
             if self._is_gzip:
                 with gzip.GzipFile(fileobj=file) as unpacked:
                     yield cast(BinaryIO, unpacked)
@@ -100,35 +116,25 @@ class Source:
         """Yield the lines, cutting those that are longer than `size`."""
         number = 1
         try:
-            with (
-                self.open() as file,
-                io.TextIOWrapper(file, self.encoding, errors="surrogateescape") as text,
-            ):
-                piece = text.readline(size).removeprefix("\ufeff")
-                while piece:
-                    if not piece.isascii() and _UNDECODED.search(piece):
-                        raise UnicodeError
-                    yield piece
+            with self.open() as file, io.TextIOWrapper(file, self.encoding) as text:
+                while piece := text.readline(size):
+                    yield piece.removeprefix("\ufeff")  # Files that were joined have several.
                     number += piece.endswith("\n")
-                    piece = text.readline(size)
+        except UnicodeDecodeError as error:
+            raise self.misencoded(number + error.object.count(b"\n", 0, error.start)) from None
         except UnicodeError:
             raise self.misencoded(number) from None
         except LookupError:
-            raise InputError(f"--encoding {self.encoding} is not a known encoding.") from None
+            raise InputError(f"{self.encoding!r} is not a known encoding.") from None
 
     def max_unpacked(self) -> int:
         """The most bytes that a compressed file of this size may hold."""
         return max(_ALWAYS_UNPACKED, _MAX_RATIO * self.packed_size())
 
     def packed_size(self) -> int:
-        with self._translate_errors(), self._open_packed() as file:
-            return file.seek(0, io.SEEK_END)
-
-    def place(self, line: int) -> str:
-        return f"{self.name}, {self.unit} {line}"
-
-    def error(self, line: int, problem: object) -> InputError:
-        return InputError(f"{self.place(line)}: {problem}.")
+        with self._translate_errors():
+            files = self._file.rglob("*") if self.is_folder else [self._file]
+            return sum(file.stat().st_size for file in files)
 
     def too_long(self, line: int) -> InputError:
         return self.error(line, f"the row is longer than {MAX_ROW:,} characters, or never ends")
@@ -142,14 +148,23 @@ class Source:
     def misencoded(self, line: int) -> InputError:
         return self.error(
             line,
-            f"the text is not {self.encoding}. Name its encoding with --encoding, "
+            f"the text is not {self.encoding}. Name its encoding with {option('encoding')}, "
             "such as gb18030, cp1252 or utf-16",
         )
 
-    def _open_packed(self) -> BinaryIO:
-        if self._pipe:
-            return io.BufferedReader(_PipeReader(self._pipe), _BLOCK)
-        return open(self.name, "rb")
+    def _copy_of_pipe(self, pipe: Path | None) -> Path:
+        """Copy a pipe, or standard input, to a file that lasts as long as this object."""
+        with self._translate_errors():
+            copy = Path(mkdtemp(), "input")
+            weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
+            if pipe is None and sys.stdin is None:
+                raise OSError("it is closed")
+            with (
+                pipe.open("rb") if pipe else nullcontext(sys.stdin.buffer) as source,
+                copy.open("wb") as file,
+            ):
+                shutil.copyfileobj(source, file)
+        return copy
 
     def _check_gzip(self) -> None:
         """Unpack it all, which is quick beside parsing, so that a cut file gives no row."""
@@ -168,67 +183,3 @@ class Source:
             raise InputError(f"{self.name} is cut short or damaged.") from None
         except OSError as error:
             raise InputError(f"{self.name} cannot be read: {error.strerror or error}.") from None
-
-
-class _Pipe:
-    """A pipe, or standard input. What has been read of it is kept in a file with no name."""
-
-    def __init__(self, path: Path | None) -> None:
-        files = ExitStack()
-        weakref.finalize(self, files.close)
-        if path:
-            self._pipe: BinaryIO = files.enter_context(path.open("rb"))
-        elif sys.stdin:
-            self._pipe = sys.stdin.buffer
-        else:
-            raise OSError("it is closed")
-        self._copy = files.enter_context(TemporaryFile())  # noqa: SIM115 - closed with `self`
-        self._size = 0
-        self._ended = False
-
-    def read_at(self, position: int, size: int) -> bytes:
-        while self._size <= position and not self._ended:
-            self._copy_more()
-        self._copy.seek(position)
-        return self._copy.read(size)
-
-    def size(self) -> int:
-        while not self._ended:
-            self._copy_more()
-        return self._size
-
-    def _copy_more(self) -> None:
-        block = self._pipe.read(_BLOCK)
-        self._copy.seek(self._size)
-        self._size += self._copy.write(block)
-        self._ended = not block
-
-
-class _PipeReader(io.RawIOBase):
-    """One pass over a `_Pipe`, which behaves like a file."""
-
-    def __init__(self, pipe: _Pipe) -> None:
-        self._pipe = pipe
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._pipe.read_at(self._position, len(buffer))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence == io.SEEK_CUR:
-            offset += self._position
-        elif whence == io.SEEK_END:
-            offset += self._pipe.size()
-        if offset < 0:
-            raise OSError("it is too short")
-        self._position = offset
-        return offset

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .._errors import option
 from .doubts import doubt_rows
 from .header import Header
 from .options import NumberedRows, ReadOptions
@@ -40,7 +41,8 @@ def _uneven_row(source: Source, line: int, cells: list[str], columns: list[str])
         elif index and cell.strip():  # A first column without a name is a row index.
             raise source.error(
                 line,
-                f"cell {index + 1} has no header above it. Give its column a name, put quotes "
-                "around text that holds the separator, or name the header's line with --header",
+                f"cell {index + 1} has no header above it",
+                "Give its column a name, put quotes around text that holds the separator, "
+                f"or name the header's line with {option('header')}",
             )
     return row

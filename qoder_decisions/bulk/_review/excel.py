@@ -38,7 +38,7 @@ def write_excel(
     questions: Mapping[str, Question[Any]],
     stamps: list[str],
 ) -> None:
-    """`header` and `rows` hold the ids and what was judged. With no stamps, it is as in 0.2."""
+    """`header` and `rows` hold the ids and what was judged."""
     header, rows = _split_long_columns(header, rows)
     widths, stamp_column = _widths(header, rows), len(header) + len(questions)
     with new_workbook(path) as workbook:
@@ -58,16 +58,14 @@ def write_excel(
         to_fill_in = workbook.add_format(_TEXT | _GRID | _TO_FILL_IN)
         for index, name in enumerate([*header, *map(column_for, questions)]):
             write_cell(sheet, 0, index, name, heading)
-        if stamps:
-            sheet.set_landscape()
-            sheet.fit_to_pages(1, 0)  # On paper it is one page wide.
-            small = workbook.add_format(_STAMP)
-            sheet.set_column(stamp_column, stamp_column, 14)
-            write_cell(sheet, 0, stamp_column, stamp.COLUMN, small)
+        sheet.set_landscape()
+        sheet.fit_to_pages(1, 0)  # On paper it is one page wide.
+        small = workbook.add_format(_STAMP)
+        sheet.set_column(stamp_column, stamp_column, 14)
+        write_cell(sheet, 0, stamp_column, stamp.COLUMN, small)
         for number, row in enumerate(rows, 1):
-            if stamps:
-                sheet.set_row(number, _height(row, widths))
-                write_cell(sheet, number, stamp_column, stamps[number - 1], small)
+            sheet.set_row(number, _height(row, widths))
+            write_cell(sheet, number, stamp_column, stamps[number - 1], small)
             for index, cell in enumerate(row):
                 write_cell(sheet, number, index, cell, text)
             for index in range(len(row), len(row) + len(questions)):

@@ -19,13 +19,13 @@ from .._analysis.sheet import ID, column_for, read_sheet
 from .._analysis.stamp import Stamp
 from .._columns import normalize_name
 from .._errors import InputError, JobError
+from .._evidence import Evidence, read_evidence
 from .._export.csv_file import write_csv
 from .._input.formats import read_table
 from .._safe_write import check_output_path, explain_write_errors
 from .._selection.selection import Selection
 from .._selection.span import Span
 from .._store.snapshot import Snapshot, Version, snapshot
-from .evidence import Evidence, read_evidence
 
 SIZE = 100
 
@@ -33,10 +33,10 @@ _PART_WITH_TIME = "docProps/core.xml"
 
 
 class _Row(NamedTuple):
-    """An item on a sheet. The sheets of release 0.2 have no stamps."""
+    """An item on a sheet."""
 
     version: Version
-    stamp: Stamp | None
+    stamp: Stamp
 
 
 def review(
@@ -101,8 +101,7 @@ def _rows_of_old_sheet(path: Path, view: Snapshot) -> list[_Row]:
     rows = []
     with suppress(InputError):
         for row in read_sheet(path, view):
-            version = version_shown(view, row.id, row.stamp) if row.stamp else view.find(row.id)
-            if version:
+            if row.stamp and (version := version_shown(view, row.id, row.stamp)):
                 rows.append(_Row(version, row.stamp))
     if not rows:
         raise _cannot_replace(path)
@@ -137,15 +136,17 @@ def _write_sheet(path: Path, view: Snapshot, rows: list[_Row], evidence: Evidenc
         [row.version.result.id, *(columns.get(name, "") for name in fields)]
         for row, columns in zip(rows, shown, strict=True)
     ]
-    stamps = [[row.stamp.text()] if row.stamp else [] for row in rows]
+    stamps = [row.stamp.text() for row in rows]
     if path.suffix.lower() == ".xlsx":
         from .excel import write_excel  # It needs an extra.
 
-        write_excel(path, header, table, view.questions, [text for one in stamps for text in one])
+        write_excel(path, header, table, view.questions, stamps)
         return
-    header += label_columns + [stamp.COLUMN] * any(stamps)
+    header += [*label_columns, stamp.COLUMN]
     blanks = [""] * len(label_columns)
-    write_csv(path, header, (row + blanks + last for row, last in zip(table, stamps, strict=True)))
+    write_csv(
+        path, header, ([*row, *blanks, last] for row, last in zip(table, stamps, strict=True))
+    )
 
 
 def _in_order(fields: set[str], view: Snapshot) -> list[str]:

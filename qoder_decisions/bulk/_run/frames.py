@@ -1,24 +1,27 @@
 """Scoring the rows of a pandas DataFrame. pandas is imported on use."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
+from attrs import evolve
+
 from ..._client import AsyncClient
-from ..._errors import code_of, invalid, kind_of
+from ..._errors import InvalidRequestError, code_of, invalid, kind_of
 from ..._portal import Portal
 from ..._questions import Question
 from ..._rubric import Questions, named_questions, prepare_questions
-from .._columns import (
-    ColumnError,
-    assign_roles,
-    columns_named,
-    find_column,
-    id_in_frame,
-    with_nested_fields,
-)
+from ..._wire.encoding import simplified
+from ..._wire.limits import checked_line
+from .._check import InputCheck
+from .._columns import is_path
+from .._errors import InputError
+from .._input.items import ItemReader, RowConverter
+from .._input.options import NumberedRows, ReadOptions, Rows, column_names
+from .._input.source import Places
 from .._items import Item, Outcome
 from .pool import CONCURRENCY
 from .stream import stream
@@ -40,7 +43,7 @@ def score_frame(
     questions: Questions,
     run_id: str,
     client: Callable[[], AsyncClient] = AsyncClient,
-    id_column: str | None = None,
+    id_column: str | Sequence[str] | None = None,
     state_columns: Sequence[str] | None = None,
     concurrency: int = CONCURRENCY,
     max_rate: float | None = None,
@@ -56,14 +59,16 @@ def score_frame(
         questions: A rubric, or questions that each have a name.
         run_id: Any text. Keys come from it and the row, so a repeat replays the Decisions.
         client: A function that makes the client. It is closed at the end.
-        id_column: The column that identifies a row. The default is `id`, if there is one.
-        state_columns: The columns to send; `a.b` is a field of the dicts in the column `a`.
-            The default is all but the id.
+        id_column: The column that identifies a row, or several that do so together.
+            The default is `id`, if there is one.
+        state_columns: The columns to send, in order; `a.b` is a field of the dicts in the
+            column `a`. The default is all but the id.
         concurrency: The most rows in flight at once.
         max_rate: The most new evaluations a second.
 
     Raises:
-        InvalidRequestError: An argument is wrong. A row's own error is in its cells.
+        InvalidRequestError: An argument is wrong, or the frame is refused.
+            A row's own error is in its cells.
     """
     import pandas as pd
 
@@ -79,7 +84,8 @@ def score_frame(
         concurrency=concurrency,
         max_rate=max_rate,
     )
-    return scorer.check_and_score(frame)
+    scorer.check(lambda: [frame])
+    return scorer.score(frame)
 
 
 class FrameScorer:
@@ -92,50 +98,52 @@ class FrameScorer:
         questions: Questions,
         run_id: str,
         client: Callable[[], AsyncClient],
-        id_column: str | None,
+        id_column: str | Sequence[str] | None,
         state_columns: Sequence[str] | None,
         concurrency: int,
         max_rate: float | None,
     ) -> None:
         asked = named_questions(prepare_questions(questions))
-        if not isinstance(run_id, str) or not run_id:
-            raise invalid("run_id", "must be text that is not empty")
+        checked_line(run_id, "run_id", 256)
         if not callable(client):
             raise invalid("client", "must be a function that makes an AsyncClient in each task")
-        [(commonest, times)] = Counter([*names, *asked, *_OWN_COLUMNS]).most_common(1)
+        [(commonest, times)] = Counter([*map(str, names), *asked, *_OWN_COLUMNS]).most_common(1)
         if times > 1:
             raise invalid("frame", f"would have two columns named {commonest!r}")
-        if isinstance(state_columns, str):
-            state_columns = [state_columns]
-        wanted = list(state_columns or ())
-        # If two columns could be the id, the first has always been taken, and keys depend on it.
-        id_column = id_column or next(iter(columns_named(names, "id")), None)
-        session_column = next(iter(columns_named(names, "session_id")), None)
-        if wanted and session_column:
-            raise invalid(
-                "state_columns",
-                f"cannot be used on rows that have a session_id; rename {session_column!r} "
-                "to judge the rows' own text",
-            )
-        if id_column:
-            id_column = _column(names, id_column)
-        for name in wanted:
-            if not _is_nested(name, names):
-                _column(names, name)
         self.questions, self.client = asked, client
-        self.id_column, self.session_column, self.state_columns = id_column, session_column, wanted
+        options = ReadOptions(
+            id_columns=column_names(id_column, "id_column"),
+            state_columns=column_names(state_columns, "state_columns"),
+        )
+        self.has_nested_columns = any(map(is_path, options.state_columns))
+        self._converter = RowConverter(Places("The frame", "row"), options)
         self._stream = partial(stream, run_id=run_id, concurrency=concurrency, max_rate=max_rate)
 
-    def nested_fields(self, names: list[str]) -> list[str]:
-        """The state columns that are fields inside the columns with these `names`."""
-        return [name for name in self.state_columns if _is_nested(name, names)]
+    def check(
+        self,
+        parts: Callable[[], Iterable["pd.DataFrame"]],
+        check_item: Callable[[Item], object] = lambda item: None,
+    ) -> None:
+        """Go through all the parts of a frame, before any of them is scored.
 
-    def check_and_score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
-        """Score a whole frame. A nested field that no row has is refused before any is paid for."""
-        missing = missing_fields(frame, self.nested_fields(list(frame.columns)))
-        if missing and not frame.empty:
-            raise invalid("frame", f"has no row with the field {missing[0]!r}")
-        return self.score(frame)
+        Args:
+            parts: Gives the parts from the first, on every call.
+            check_item: A further check of each row.
+        """
+
+        def read() -> NumberedRows:
+            return _rows(parts())
+
+        def checked_items() -> Iterator[Item]:
+            for item in _items(self._converter, read()):
+                check_item(item)
+                yield item
+
+        with _as_argument_errors():
+            rows = Rows(read, "a frame")
+            reader = ItemReader(rows, self._converter.places, self._converter.options)
+            self._converter = reader.converter
+            InputCheck(prepare_questions(self.questions.values())).check_all(checked_items())
 
     def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
         portal = Portal()  # A notebook's thread already has a running loop.
@@ -161,7 +169,7 @@ class FrameScorer:
             self.client() as client,
             self._stream(
                 client,
-                takewhile(lambda _: not unsent, self._items(frame)),
+                takewhile(lambda _: not unsent, _items(self._converter, _rows([frame]))),
                 questions=self.questions.values(),
             ) as outcomes,
         ):
@@ -172,61 +180,35 @@ class FrameScorer:
                     unsent.update(cells, decision_id=None)
         return [rows.get(position, unsent) for position in range(len(frame))]
 
-    def _items(self, frame: "pd.DataFrame") -> Iterator[Item]:
-        names = None
-        for position, row in enumerate(_rows(frame, self.state_columns)):
-            if list(row) != names:  # Only nested fields differ from row to row.
-                names = list(row)
-                roles = assign_roles(
-                    names,
-                    id_column=self.id_column,
-                    session_column=self.session_column,
-                    state_columns=self.state_columns,
-                )
-            item_id = state = session_id = None
-            if roles.id is not None:
-                item_id = id_in_frame(row[roles.id])
-            if roles.session is not None:
-                session_id = str(row[roles.session] or "").strip()
-            else:
-                state = {name: row[name] for name in roles.state}
-            yield Item(item_id, state=state, session_id=session_id, columns={"row": position})
+
+@contextmanager
+def _as_argument_errors() -> Iterator[None]:
+    """A frame is an argument, so what is wrong with it is an `InvalidRequestError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InvalidRequestError(error.message, path="frame") from None
 
 
-def missing_fields(frame: "pd.DataFrame", fields: list[str]) -> list[str]:
-    """Those of the nested `fields` that no row has."""
-    missing = []
-    for name in fields:
-        if not any(columns_named(row, name) for row in _rows(frame, fields)):
-            missing.append(name)
-    return missing
-
-
-def _rows(frame: "pd.DataFrame", state_columns: list[str]) -> Iterator[Mapping[str, Any]]:
+def _rows(parts: Iterable["pd.DataFrame"]) -> NumberedRows:
+    """Yield each row with its number, from 1. Every kind of null is None."""
     import pandas as pd
 
-    for values in frame.itertuples(index=False, name=None):
-        row: dict[str, Any] = dict.fromkeys(frame.columns)
-        for name, value in zip(frame.columns, values, strict=True):
-            if not (pd.api.types.is_scalar(value) and pd.isna(value)):
-                row[name] = value
-        yield with_nested_fields(row, state_columns)
+    def plain(cell: Any) -> Any:
+        return None if pd.api.types.is_scalar(cell) and pd.isna(cell) else simplified(cell)
+
+    number = 0
+    for part in parts:
+        names = list(map(str, part.columns))
+        for cells in part.itertuples(index=False, name=None):
+            number += 1
+            yield number, dict(zip(names, map(plain, cells), strict=True))
 
 
-def _column(names: list[str], wanted: str) -> str:
-    try:
-        found = find_column(names, wanted)
-    except ColumnError as error:
-        raise invalid("frame", f"is ambiguous: {error}") from None
-    if found is None:
-        raise invalid("frame", f"has no column {wanted!r}")
-    return found
-
-
-def _is_nested(wanted: str, names: list[str]) -> bool:
-    """Whether it is no column, but could be a field inside one."""
-    parent = str(wanted).partition(".")[0]
-    return not columns_named(names, wanted) and bool(columns_named(names, parent))
+def _items(converter: RowConverter, rows: NumberedRows) -> Iterator[Item]:
+    """Yield each row's item, whose only extra column is its position."""
+    for position, item in enumerate(converter.items(converter.flatten(rows), keeps_extras=False)):
+        yield evolve(item, columns={"row": position})
 
 
 def _cells(outcome: Outcome) -> dict[str, Any]:

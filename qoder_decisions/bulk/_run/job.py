@@ -28,10 +28,6 @@ _ALL_NEW = (
     "No row of this input has an answer in %s, so every row is paid for. "
     "If these are the same rows as before, stop, and read them in the same way as before."
 )
-_IGNORED_RUN_ID = (
-    "%s was made without this run id, so the id has no effect. "
-    "If the file is lost, its items are paid for again. To use the id, name a new job file."
-)
 
 
 async def run_job(
@@ -78,14 +74,14 @@ async def run_job(
         max_evaluations: This run never causes more evaluations than this.
         run_id: What a new job's keys follow from, in place of random text. A job that
             is made again with the same `run_id` replays the same Decisions. A job that
-            was made without it keeps its own keys, and a warning is logged.
+            was made without it is refused.
 
     Returns:
         Where the job stands. The service's errors are in here, and are not raised,
         unless they keep `items` from being listed.
 
     Raises:
-        InputError: The input is broken or ambiguous.
+        InputError: The input is broken, ambiguous or empty, or holds the right answers.
         JobError: The job file cannot be used.
     """
     prepared = prepare_questions(questions)
@@ -102,13 +98,11 @@ async def run_job(
 
     watcher = _Watcher(on_progress, switch)
     progress = Progress(watcher.tell if on_progress else None)
-    store_thread = BackgroundStore(Path(job))
+    store_thread = BackgroundStore(Path(job), is_dry_run=dry_run)
     store, call = store_thread.store, store_thread.call
     try:
         await call(store.open, prepared, client.base_url, run_id)
-        if run_id is not None and run_id != store.salt:
-            log.warning(_IGNORED_RUN_ID, job)
-        loader = Loader(store_thread, async_side(client), seconds, progress)
+        loader = Loader(store_thread, async_side(client), prepared, seconds, progress)
         await loader.load(items, keep_earlier=keep_earlier)
         await call(store.roster.draw_sample, sample, store.salt, keep_earlier)
         progress = evolve(progress, **await call(store.counts))

@@ -6,13 +6,15 @@ from typing import Any
 
 from attrs import evolve
 
-from ..._calls.hooks import Attempt, log
+from ..._calls.hooks import Attempt
 from ..._calls.paging import Paginator
 from ..._client import AsyncClient
 from ..._errors import ServiceError
-from ..._records import Session
+from ..._wire.requests import PreparedQuestions
+from .._check import InputCheck
+from .._errors import InputError
 from .._input.files import InputFile
-from .._items import Item, Sources, as_item, iterate
+from .._items import Sources, as_item, as_session, iterate
 from .._store.background import BackgroundStore
 from .._store.roster import InputRow
 from .._store.writer import BATCH_BYTES, BATCH_ROWS
@@ -20,10 +22,6 @@ from .spans import span_of
 from .status import Progress
 
 _RUNNING = {"running", "rescheduling", "canceling"}
-_OTHER_ORDER = (
-    "%s keeps sending its columns in the order %s, so that nothing is paid for again. "
-    "For another order, name a new job file."
-)
 
 
 class Loader:
@@ -33,6 +31,7 @@ class Loader:
         self,
         store_thread: BackgroundStore,
         client: AsyncClient,
+        questions: PreparedQuestions,
         patience: float,
         progress: Progress,
     ) -> None:
@@ -40,6 +39,7 @@ class Loader:
         self._client, self._patience, self._progress = client, patience, progress
         self._busy: dict[str, str | None] = {}  # Each Session's status, by its id.
         self._column_order: list[str] | None = None
+        self._check = InputCheck(questions, self._store.roster.has_sent_field)
 
     async def load(self, items: Sources, *, keep_earlier: bool) -> None:
         """Add the items to the job's input, or make them its whole input."""
@@ -48,6 +48,10 @@ class Loader:
         if keep_earlier:
             sources = self._with_sessions(sources, await self._call(roster.busy))
         await self._add(sources)
+        self._check.finish()
+        if self._column_order is None and not self._busy and not keep_earlier:
+            name = items._name if isinstance(items, InputFile) else "The input"
+            raise InputError(f"{name} has no rows, so the job was left as it is.")
         if not isinstance(items, Paginator):
             await self._call(self._store.set_copies, self._progress.repeated)
         await self._call(roster.set_busy, self._busy)
@@ -60,7 +64,7 @@ class Loader:
     async def _note_source(self, items: Sources) -> Sources:
         """Note in the job where its input comes from, and return the input as the job reads it."""
         if isinstance(items, InputFile):
-            file = items._for_job(self._store.first_format)
+            file = items._for_job(self._store.first_format, self._store.state_columns or ())
             await self._call(self._store.set_input_file, file._path, file._state_columns)
             return file
         if isinstance(items, Paginator):
@@ -76,8 +80,8 @@ class Loader:
         listing would have it.
         """
         async for source in iterate(items):
-            if isinstance(source, Session):
-                ids.discard(source.id)
+            if session := as_session(source):
+                ids.discard(session.id)
             yield source
         for session_id in sorted(ids):
             async for session in self._with_patience(self._client.list_sessions(search=session_id)):
@@ -89,26 +93,22 @@ class Loader:
         batch: list[InputRow] = []
         size = 0
         async for source in iterate(items):
-            if isinstance(source, Session) and not source.at_rest:
-                self._busy[source.id] = source.status
+            session = as_session(source)
+            if session and not session.at_rest:
+                self._busy[session.id] = session.status
                 continue
-            item = as_item(source)
+            item = as_item(session or source)
             if self._column_order is None:
-                self._column_order = await self._settle_column_order(item)
-            row = InputRow.of(item, self._column_order, is_listed=isinstance(source, Session))
+                self._column_order = await self._call(
+                    self._store.settle_column_order, item._column_order
+                )
+            row = InputRow.of(item, self._check, self._column_order, is_listed=bool(session))
             batch.append(row)
             size += len(row.subject or b"") + len(row.columns)
             if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
                 self._progress.repeated += await self._call(add, batch)
                 batch, size = [], 0
         self._progress.repeated += await self._call(add, batch)
-
-    async def _settle_column_order(self, first: Item) -> list[str]:
-        wanted = list(first._column_order)
-        order = await self._call(self._store.roster.settle_column_order, wanted)
-        if wanted and wanted != (order or sorted(wanted)):
-            log.warning(_OTHER_ORDER, self._store.path, ", ".join(order or sorted(wanted)))
-        return order
 
     def _with_patience(self, paginator: Paginator[Any]) -> Paginator[Any]:
         """The same listing, which waits out an outage as the rest of the run does."""

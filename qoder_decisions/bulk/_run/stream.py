@@ -1,5 +1,6 @@
 """Scoring without a file: items in, outcomes out."""
 
+import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -9,24 +10,22 @@ import anyio
 
 from ..._blocking import Client, async_side
 from ..._calls.facts import Earlier, Order
-from ..._calls.hooks import log
 from ..._calls.ledger import Ledger
 from ..._client import AsyncClient
-from ..._errors import DecisionsError
+from ..._errors import InvalidRequestError
 from ..._records import Decision
 from ..._rubric import Questions, prepare_questions
+from ..._wire.limits import checked_line
+from .._check import InputCheck
+from .._input.files import InputFile
 from .._items import Item, Outcome, Sources, as_item, iterate
-from .._keys import id_of, key_of, subject_of
+from .._keys import id_of, key_of
 from .._tasks import task_group
 from .pool import CONCURRENCY, Pool, Work
 from .sender import Sender
 from .waiting import Patience, StopSwitch
 
 _QUIET_SECONDS = 1.0  # Trouble from before so long with nothing to send is taken to be over.
-_EMPTY_RUN_ID = (
-    "The run id is empty, so this stream replays the Decisions of every other one with an "
-    "empty run id. For new evaluations, pass run_id=None."
-)
 
 
 @asynccontextmanager
@@ -51,13 +50,20 @@ async def stream(
         run_id: A stream with the same `run_id` and items replays the same Decisions.
         concurrency: The most items in hand at once, unread outcomes included.
         max_rate: The most new evaluations to ask for in a second.
+
+    Raises:
+        InputError: The input is refused. A file or a list is checked whole before anything
+            is sent, and any other iterable item by item.
     """
     prepared = prepare_questions(questions)
     settings = async_side(client)._settings
     pool, patience = Pool(concurrency), Patience(settings.timeout)
     sender = Sender(settings, max_rate, Ledger(), patience, StopSwitch())
-    if run_id == "":
-        log.warning(_EMPTY_RUN_ID)
+    if run_id is not None:
+        checked_line(run_id, "run_id", 256)
+    if isinstance(items, InputFile | list | tuple):
+        await asyncio.to_thread(InputCheck(prepared).check_all, items)
+    check = InputCheck(prepared)
     salt = os.urandom(16).hex() if run_id is None else run_id
     earlier = Earlier(has_no_unseen_record=run_id is None, may_change_key=run_id is None)
     writer, reader = anyio.create_memory_object_stream[Outcome | Exception]()
@@ -86,10 +92,10 @@ async def stream(
         async for source in iterate(items):
             item = as_item(source)
             try:
-                subject = subject_of(item)
+                subject = check.subject_of(item, item._column_order)
                 body = prepared.body(subject)
                 key = key_of(salt, id_of(item, subject), item.revision, 0, body)
-            except DecisionsError as error:
+            except InvalidRequestError as error:
                 yield Work(partial(writer.send, Outcome(item, error=error)), 0)
             else:
                 yield Work(partial(score, item, body, key), len(body))

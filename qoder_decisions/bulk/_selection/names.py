@@ -1,6 +1,6 @@
 """Finding a question or an extra column by the name that a user has typed."""
 
-from .._columns import normalize_name, with_nested_fields
+from .._columns import is_path, normalize_name, with_nested_fields
 from .._store.snapshot import Result, Snapshot
 
 _SESSION_COLUMNS = {"identityid": "identity", "sourcetype": "source"}
@@ -34,7 +34,7 @@ class ExtraColumn:
 
     def value_in(self, result: Result) -> object:
         columns = result.columns
-        if "." in self.name and any(isinstance(cell, dict | list) for cell in columns.values()):
+        if is_path(self.name) and self.name not in columns:
             columns = with_nested_fields(columns, [self.name])
         if not self.seen.issuperset(columns):
             self.seen.update(columns)

@@ -18,8 +18,8 @@ T = TypeVar("T")
 class BackgroundStore:
     """A `Store`, and the one thread that keeps its calls in order."""
 
-    def __init__(self, path: Path) -> None:
-        self.store = Store(path)
+    def __init__(self, path: Path, *, is_dry_run: bool) -> None:
+        self.store = Store(path, is_dry_run=is_dry_run)
         self._thread = ThreadPoolExecutor(1, "qoder-job")
         self._unsaved: list[JobItem] = []
         self._saving = asyncio.Lock()

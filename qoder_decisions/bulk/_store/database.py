@@ -12,11 +12,14 @@ from urllib.parse import quote
 from .._errors import DISK_FULL, JobError
 from .schema import APPLICATION_ID, FORMAT_VERSION, show_as_current
 
+_OLDEST_SQLITE = (3, 33)
+_OWNER_ONLY = 0o600
+
 _FULL_DISK = "The disk may be full. What was saved is safe; free some space and run again."
 _LOCAL_DISK = "A job file must be on a local disk, not in a network folder."
 _PERMISSIONS = "Check its folder and permissions."
 _ADVICE = {
-    sqlite3.SQLITE_BUSY: "Another program has locked it. Close that program, and try again.",
+    sqlite3.SQLITE_BUSY: "Another program has it open. Close that program, and try again.",
     sqlite3.SQLITE_CORRUPT: (
         "The file is damaged. Restore a copy, together with its -wal file if it has one."
     ),
@@ -34,6 +37,14 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
     full = path.resolve()
     if full.drive and not full.drive.endswith(":"):  # It names a server, as in \\server\share.
         raise JobError(f"{path} cannot be used. {_LOCAL_DISK}")
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise JobError(
+            f"Job files need SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later, and this Python "
+            f"has {sqlite3.sqlite_version}. Use a newer build of Python, such as uv's or conda's."
+        )
+    if mode == "rwc":
+        with suppress(OSError):  # It exists, or SQLite will say what is wrong.
+            full.touch(_OWNER_ONLY, exist_ok=False)  # Its -wal and -shm files get the same mode.
     uri = f"file:{quote(os.fsencode(full))}?mode={mode}"
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
@@ -95,40 +106,17 @@ def translate_sqlite_errors(path: Path) -> Iterator[None]:
 def locked(path: Path) -> Iterator[None]:
     """Hold the runner's lock, which the system releases however the process ends.
 
-    It is SQLite's lock on the file JOB-lock, because release 0.1 takes that one.
-    The file stays for as long as the job does. If it were deleted, one runner could
+    It is SQLite's lock on the file JOB-lock. That file is never deleted, or one runner could
     hold the lock of the deleted file while another holds that of a new one.
     """
-    lock = Path(f"{path.resolve()}-lock")
-    while True:
-        before = _identity_of(lock)
-        with closing(connect(lock, "rwc")) as db:
-            _take_lock(db, path)
-            if before is None or before != _identity_of(lock):
-                continue  # It is new, or release 0.1 has just deleted the one that we opened.
-            try:
-                yield
-            finally:
-                if not path.exists():
-                    with suppress(OSError):
-                        lock.unlink()
-            return
-
-
-def _take_lock(db: sqlite3.Connection, path: Path) -> None:
-    try:
-        db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-        raise JobError(f"{path} is already being run. Wait for that run, or stop it.") from None
-
-
-def _identity_of(path: Path) -> int | None:
-    try:
-        return path.stat().st_ino
-    except OSError:
-        return None
+    with closing(connect(Path(f"{path.resolve()}-lock"), "rwc")) as db:
+        try:
+            db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            raise JobError(f"{path} is already being run. Wait for that run, or stop it.") from None
+        yield
 
 
 def _needs_a_copy(path: Path) -> bool:

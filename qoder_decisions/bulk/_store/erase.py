@@ -1,11 +1,9 @@
 """Removing items from a job file, so that none of their bytes stay in it or beside it."""
 
-import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
-from .._errors import JobError
 from .database import connect, format_of, locked, translate_sqlite_errors
 from .schema import IN_INPUT, migrate
 from .snapshot import Snapshot, Version
@@ -37,13 +35,13 @@ def erase(
     choose: Callable[[Snapshot], Iterable[Version]],
     *,
     whole_ids: Iterable[str] | None,
-    dry_run: bool,
 ) -> int:
     """Remove the versions that `choose` gives, and return how many ids they belong to.
 
     `whole_ids` is None if only a span of time goes. Else it has the ids that were named.
     """
     with translate_sqlite_errors(path), locked(path), closing(connect(path, "rw")) as db:
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")  # A reader would keep the old bytes alive.
         version = format_of(db, path)
         db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; BEGIN IMMEDIATE")
         migrate(db, version)
@@ -54,20 +52,9 @@ def erase(
         if whole_ids is not None:
             db.execute(_CHOOSE_EARLIER_NAMES)
             db.executemany("INSERT INTO chosen VALUES (?, 0)", zip(whole_ids))  # They may be busy.
-        if not dry_run:
-            for statement in _STATEMENTS:
-                db.execute(statement)
-            db.execute("COMMIT")
-            _rewrite(db, path)
+        for statement in _STATEMENTS:
+            db.execute(statement)
+        db.execute("COMMIT")
+        db.execute("VACUUM")  # Old copies of a row may lie in unused parts of the file.
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return int(count)
-
-
-def _rewrite(db: sqlite3.Connection, path: Path) -> None:
-    """Old copies of a row may lie in unused parts of the file, and in its -wal file."""
-    db.execute("VACUUM")
-    is_blocked, _, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    if is_blocked:
-        raise JobError(
-            f"The items were removed, but their bytes stay in {path} while another program "
-            "reads it. Close that program, and run the same command again."
-        )

@@ -2,18 +2,22 @@
 
 import json
 import math
+import re
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._errors import InvalidRequestError, invalid
-from .._errors import InputError
+from .._check import InputCheck, stored_columns
+from .._errors import InputError, option
 from .._items import Item
-from .._keys import content_hash, content_id, digest, id_of, subject_of
+from .._keys import content_hash, content_id, digest, id_of
 from .schema import CURRENT, IN_INPUT, ITEMS, UNANSWERED, UPDATED_AT
+
+_SHORT_WORD = re.compile(r"[\w-]{1,40}")
 
 
 class InputRow(NamedTuple):
@@ -28,14 +32,17 @@ class InputRow(NamedTuple):
     subject: bytes | None
     error: InvalidRequestError | None
     is_listed: bool
+    id_columns: tuple[str, ...]
 
     @classmethod
-    def of(cls, item: Item, column_order: Sequence[str], *, is_listed: bool) -> "InputRow":
+    def of(
+        cls, item: Item, check: InputCheck, column_order: Sequence[str], *, is_listed: bool
+    ) -> "InputRow":
         """Build an item's row. `is_listed` says that it comes from a listing of Sessions."""
         _check_revision(item)
         subject = session_id = error = None
         try:
-            subject = content = subject_of(item, column_order)
+            subject = content = check.subject_of(item, column_order)
             session_id, item_id = item.session_id, id_of(item, content)
         except InvalidRequestError as broken:
             error, content = broken, ascii((item.state, item.session_id)).encode()
@@ -44,12 +51,13 @@ class InputRow(NamedTuple):
             id=item_id,
             revision=item.revision,
             session_id=session_id,
-            columns=json.dumps(dict(item.columns), default=str),
+            columns=stored_columns(item),
             origin=item.origin,
             fingerprint=digest([item_id, item.revision], content),
             subject=subject,
             error=error,
             is_listed=is_listed,
+            id_columns=item._id_columns,
         )
 
 
@@ -63,6 +71,11 @@ def _check_revision(item: Item) -> None:
         raise invalid(
             "revision", f"must be text, not {revision!r}. Leave it out if an item has none"
         )
+
+
+def _cells(subject: bytes | None, columns: str) -> dict[str, Any]:
+    state: dict[str, Any] = json.loads(b"{%b}" % (subject or b"")).get("state", {})
+    return state | dict(json.loads(columns))
 
 
 class _Listed(NamedTuple):
@@ -106,16 +119,30 @@ class Roster:
             elif old.number != number or json.loads(old.columns) != json.loads(row.columns):
                 raise InputError(
                     f"{row.origin or 'The input'}: the id {row.id!r} came earlier with other "
-                    "content. Give each row an id of its own."
+                    f"content. {self._how_to_tell_apart(row, old)}."
                 )
         return repeated
 
-    def settle_column_order(self, wanted: Sequence[str]) -> list[str]:
-        """The order of a state's fields. Only a job with no items takes the `wanted` one."""
-        if not self._last_old_item:
-            self._db.execute("UPDATE job SET column_order = ?", (json.dumps(wanted),))
-        (order,) = self._db.execute("SELECT column_order FROM job").fetchone()
-        return list(json.loads(order))
+    def _how_to_tell_apart(self, row: InputRow, old: _Listed) -> str:
+        """Offer a column with a short value, such as a run's number, in which two rows differ."""
+        query = "SELECT subject FROM subjects WHERE item = ?"
+        (old_subject,) = self._db.execute(query, (old.number,)).fetchone() or (None,)
+        before, after = _cells(old_subject, old.columns), _cells(row.subject, row.columns)
+        names = [
+            name
+            for name, cell in after.items()
+            if cell != before.get(name) and _SHORT_WORD.fullmatch(str(cell))
+        ]
+        if not names or not row.id_columns:
+            return "Give each row an id of its own"
+        best = max(names, key=lambda name: str(after[name]).isdecimal())
+        return f"If {best} tells them apart, pass {option('id_column', [*row.id_columns, best])}"
+
+    def has_sent_field(self, name: str) -> bool:
+        """Whether an item of an earlier run has a field of this name in its state."""
+        query = "SELECT 1 FROM subjects WHERE item <= ? AND instr(subject, ?)"
+        field = f"{json.dumps(name, ensure_ascii=False)}:".encode(errors="replace")
+        return self._db.execute(query, (self._last_old_item, field)).fetchone() is not None
 
     def drop_earlier(self) -> None:
         """Make this run's rows the whole input."""

@@ -210,6 +210,15 @@ class Snapshot:
         )
         return added
 
+    def first_added_at(self) -> float:
+        """The earliest of those times, or else when the file was last written."""
+        return float(self._value("SELECT min(added_at) FROM items") or self.path.stat().st_mtime)
+
+    def has_id(self, item_id: str) -> bool:
+        """Whether the job holds anything about an id, if only that it was busy."""
+        is_busy = self._value("SELECT count(*) FROM busy WHERE id = ?", item_id)
+        return bool(is_busy or self.versions_of(item_id))
+
     def revision_of(self, version: Version) -> str:
         return str(self._value("SELECT revision FROM items WHERE number = ?", version.number))
 

@@ -3,14 +3,15 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from ..._calls.hooks import log
 from ..._wire.requests import PreparedQuestions
-from .._errors import JobError
+from .._errors import JobError, option
 from .._tries import JobItem
 from .database import connect, format_of, locked
 from .roster import Roster
@@ -50,15 +51,18 @@ class Store:
     Attributes:
         salt: The job's own text, from which its keys follow.
         first_format: The format that the job began in.
+        state_columns: The columns of a file that it sends, if it has read one.
         roster: Where the input goes.
     """
 
     salt: str
     first_format: int
+    state_columns: list[str] | None
     roster: Roster
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, is_dry_run: bool) -> None:
         self.path = path
+        self._is_dry_run = is_dry_run
         self._resources = ExitStack()
         self._is_provisional = False
         self._rubrics: dict[int | None, PreparedQuestions] = {}  # None is the latest.
@@ -66,11 +70,14 @@ class Store:
 
     def open(self, questions: PreparedQuestions, base_url: str, run_id: str | None) -> None:
         """Open the job, or create it. Refuse another service, or a changed question."""
-        self._resources.enter_context(locked(self.path))
-        self._is_provisional = not self.path.exists()
+        path = self.path
+        if self._is_dry_run and path.parent.is_dir() and not path.exists():
+            path = Path(self._resources.enter_context(TemporaryDirectory()), path.name)
+        self._resources.enter_context(locked(path))
+        self._is_provisional = not path.exists() and path == self.path
         self._resources.callback(self._drop_if_provisional)
-        db = self._db = self._resources.enter_context(closing(connect(self.path, "rwc")))
-        version = format_of(db, self.path)
+        db = self._db = self._resources.enter_context(closing(connect(path, "rwc")))
+        version = format_of(db, path)
         db.executescript(f"PRAGMA journal_mode = WAL; {_WAIT_FOR_THE_DISK}; BEGIN IMMEDIATE")
         migrate(db, version)
         if not version:
@@ -80,6 +87,9 @@ class Store:
                 (run_id or os.urandom(16).hex(), base_url, questions.encoded, FORMAT_VERSION),
             )
         self.salt, self.first_format = db.execute("SELECT salt, first_format FROM job").fetchone()
+        if run_id not in (None, self.salt):
+            raise self._made_with(f"no run id, or another one than {run_id!r}")
+        self.state_columns = json.loads(self._value("SELECT state_columns FROM job") or "null")
         self._bind_to(base_url)
         # After a crash, anything that was due may have been in flight.
         db.execute(
@@ -99,7 +109,7 @@ class Store:
 
     def set_input_file(self, path: Path | None, columns: list[str] | None) -> None:
         """Note the input file and its state columns. Refuse other columns than before."""
-        old_columns = json.loads(self._value("SELECT state_columns FROM job") or "null")
+        old_columns = self.state_columns
         if columns is not None:
             if old_columns is not None and _as_in_0_2(old_columns) != _as_in_0_2(columns):
                 raise self._made_with(f"other state columns: {old_columns}, not {columns}")
@@ -108,6 +118,17 @@ class Store:
             with suppress(ValueError):  # It is on another drive, or its name is not text.
                 relative = os.path.relpath(path.resolve(), self.path.resolve().parent)
                 self._db.execute("UPDATE job SET input_path = ?", (relative,))
+
+    def settle_column_order(self, wanted: Sequence[str]) -> list[str]:
+        """Return the order of a state's fields. A job with items refuses another than its own."""
+        if not self._value("SELECT EXISTS (SELECT * FROM subjects)"):
+            self._db.execute("UPDATE job SET column_order = ?", (json.dumps(wanted),))
+        order: list[str] = json.loads(self._value("SELECT column_order FROM job"))
+        own = order or sorted(wanted)
+        # The formats before 3 had no order to set, so their commands name the columns in any.
+        if wanted and list(wanted) != own and self.first_format >= 3:
+            raise self._made_with(f"another order of columns: {option('state_columns', own)}")
+        return order
 
     def set_copies(self, count: int) -> None:
         """Note how many rows of the input only repeat an earlier one."""

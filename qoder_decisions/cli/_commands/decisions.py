@@ -1,10 +1,10 @@
 """The `ask`, `get` and `list` commands."""
 
+import asyncio
 import json
 import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, BinaryIO
 
 import click
@@ -19,7 +19,7 @@ from ..._rubric import Questions, Rubric
 from ..._wire.encoding import strip_control as stripped
 from ..._wire.encoding import unique_keys
 from ...bulk._columns import as_text
-from .._connect import run_with, with_client
+from .._connect import with_client
 from .._help import GroupedCommand
 from .._output import FILE, console, is_output_closed, print_json, print_line
 
@@ -67,6 +67,8 @@ def ask(
         raise click.UsageError("Give --choice once for each answer, and at least twice.")
     if [text, state, state_file, session].count(None) != 3:
         raise click.UsageError("Give one of --text, --state, --state-file and --session.")
+    if session and strip_control:
+        raise click.UsageError("--strip-control applies to a state, and not to --session.")
     subject = None
     if text is not None:
         subject = {"text": text}
@@ -76,11 +78,8 @@ def ask(
         subject = _parsed(state_file.read())
     if strip_control:
         subject = stripped(subject)
-    decision = run_with(
-        client,
-        lambda: client.create(
-            questions=questions, state=subject, session_id=session, idempotency_key=key
-        ),
+    decision = asyncio.run(
+        client.create(questions=questions, state=subject, session_id=session, idempotency_key=key),
     )
     _show(decision, as_json)
 
@@ -93,7 +92,7 @@ def ask(
 def get(client: AsyncClient, decision_id: str, wait: bool, as_json: bool) -> None:
     """Show one Decision."""
     verb = client.wait if wait else client.retrieve
-    _show(run_with(client, lambda: verb(decision_id)), as_json)
+    _show(asyncio.run(verb(decision_id)), as_json)
 
 
 @click.command("list", cls=GroupedCommand)
@@ -122,7 +121,7 @@ def list_decisions(
         source = click.get_current_context().get_parameter_source("limit")
         most = math.inf if source is ParameterSource.DEFAULT else limit
         with suppress(KeyboardInterrupt):
-            run_with(client, partial(_follow, client.follow(after, session), most, as_json))
+            asyncio.run(_follow(client.follow(after, session), most, as_json))
         return
     decisions: list[Decision] = []
 
@@ -133,7 +132,7 @@ def list_decisions(
             else:
                 decisions.append(decision)
 
-    run_with(client, collect)
+    asyncio.run(collect())
     if not as_json:
         _table(("Decision", "Created", "Status", "Answers"), list(map(_row, decisions)), decisions)
 

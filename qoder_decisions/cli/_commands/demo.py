@@ -15,7 +15,7 @@ from ..._report.layout import lay_out
 from ..._report.with_state import with_state
 from ..._report.words import EMULATED
 from ..._rubric import Rubric
-from ...bulk._review.evidence import read_evidence
+from ...bulk._evidence import read_evidence
 from ...bulk._selection.selection import Selection, newest
 from ...bulk._store.snapshot import snapshot
 from ...testing import Emulator

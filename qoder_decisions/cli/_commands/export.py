@@ -5,18 +5,22 @@ from pathlib import Path
 
 import click
 
+from ..._client import AsyncClient
 from ...bulk._selection.span import Span
+from .._connect import with_optional_client
 from .._export_progress import export_with_progress
+from .._help import GroupedCommand
 from .._output import FILE, print_line
 from .._selection_options import with_selection
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("job", type=FILE)
 @click.option("--out", type=FILE, required=True, help="A .csv, .jsonl, .xlsx or .parquet file.")
 @click.option("--earlier", is_flag=True, help="Include items that the input no longer has.")
-@click.option("--with-state", is_flag=True, help="Add the columns that were judged.")
+@click.option("--with-state", is_flag=True, help="Add the columns or messages that were judged.")
 @with_selection
+@with_optional_client
 def export(
     job: Path,
     out: Path,
@@ -25,10 +29,17 @@ def export(
     where: tuple[str, ...],
     since: datetime | None,
     until: datetime | None,
+    client: AsyncClient | None,
 ) -> None:
     """Write a job's results to a file. The job may be unfinished, or running."""
     rows = export_with_progress(
-        job, out, where, Span.of(since, until), earlier=earlier, with_state=with_state
+        job,
+        out,
+        where,
+        Span.of(since, until),
+        earlier=earlier,
+        with_state=with_state,
+        client=client,
     )
     if rows["failed"]:
         print_line(f"{rows['failed']:,} failed, with the reason in each row.")

@@ -7,8 +7,7 @@ import click
 
 from ... import bulk
 from ..._report.words import count
-from ...bulk._store.snapshot import snapshot
-from .._output import FILE, print_line, print_warning
+from .._output import FILE, print_line
 from .._selection_options import with_selection
 
 
@@ -25,9 +24,7 @@ def forget(job: Path, ids: tuple[str, ...], dry_run: bool, **selection: Any) -> 
     """
     if not ids and not any(selection.values()):
         raise click.UsageError("Say what to remove, with ids, --where, --since or --until.")
-    with snapshot(job) as view:
-        unknown = [item_id for item_id in ids if not view.versions_of(item_id)]
-    removed = bulk.forget(job, ids, dry_run=dry_run, **selection)
+    removed = bulk.forget(job, ids or None, dry_run=dry_run, **selection)
     items = count(removed, "item")
     if dry_run:
         print_line(f"Dry run: {items} would be removed. Nothing was changed.", "bold")
@@ -35,17 +32,3 @@ def forget(job: Path, ids: tuple[str, ...], dry_run: bool, **selection: Any) -> 
         print_line(f"Removed {items} from {job}.", "bold")
         print_line("Input files, exports, sheets and the service's records are as they were.")
         print_line("A later run takes an item in again if its input or listing still has it.")
-    if unknown:
-        print_warning(f"Warning: the job has no item with these ids: {', '.join(unknown)}.")
-    elif selection["where"] and not removed:
-        print_warning("Warning: no item matches. Check the values in --where.")
-    if selection["since"] or selection["until"]:
-        _warn_of_undated(job)
-
-
-def _warn_of_undated(job: Path) -> None:
-    with snapshot(job) as view:
-        undated = sum(not (one.time or view.added_at(one)) for one in view.every_version())
-    if undated:
-        items = count(undated, "item")
-        print_warning(f"Warning: kept, as an earlier release stored no time for them: {items}.")

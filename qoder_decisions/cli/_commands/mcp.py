@@ -1,12 +1,13 @@
 """The `mcp` command."""
 
+import asyncio
 from pathlib import Path
 
 import click
 
 from ..._client import AsyncClient
 from ..._rubric import Rubric
-from .._connect import run_with, with_client
+from .._connect import with_client
 from .._help import GroupedCommand
 from .._output import FILE
 
@@ -26,4 +27,4 @@ def mcp(client: AsyncClient, rubric_file: Path | None) -> None:
     rubric = None
     if rubric_file is not None:
         rubric = Rubric.from_file(rubric_file)
-    run_with(client, create_server(client, rubric=rubric).run_stdio_async)
+    asyncio.run(create_server(client, rubric=rubric).run_stdio_async())

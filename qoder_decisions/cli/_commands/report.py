@@ -19,7 +19,16 @@ from ...bulk._selection.span import Span
 from ...bulk._store.snapshot import snapshot
 from .._connect import with_optional_client
 from .._help import GroupedCommand
-from .._output import FILE, Exit, command_line, console, print_error, print_json, print_line
+from .._output import (
+    FILE,
+    Exit,
+    command_line,
+    console,
+    print_error,
+    print_json,
+    print_line,
+    print_verbatim,
+)
 from .._print_report import print_report
 from .._selection_options import with_selection
 from .._signals import exit_on_stop_signals
@@ -78,10 +87,8 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
 )
 @click.option(
     "--encoding",
-    default="utf-8",
     metavar="NAME",
-    show_default=True,
-    help="The encoding of a CSV sheet.",
+    help="The encoding of a CSV sheet.  [default: utf-8]",
 )
 @click.option(
     "--label",
@@ -136,8 +143,8 @@ def report(
     """Summarize a job, finished or not. It needs a token only to show the messages of Sessions."""
     if in_json and in_markdown:
         raise click.UsageError("Give --json or --markdown, not both.")
-    if per_group and not options["by"]:
-        raise click.UsageError("--per-group needs --by.")
+    if per_group and not (options["by"] and rules):
+        raise click.UsageError("--per-group needs --by and --require.")
     if with_state and not html:
         raise click.UsageError(
             "--with-state goes with --html. In a terminal, use the show command."
@@ -165,7 +172,7 @@ def report(
     if in_json:
         print_json(as_json(summary, checks))
     elif in_markdown:
-        click.echo(markdown(laid_out, console().encoding))
+        print_verbatim(markdown(laid_out, console().encoding))
     else:
         top_source = click.get_current_context().get_parameter_source("top")
         print_report(laid_out, is_brief=top_source is ParameterSource.DEFAULT)

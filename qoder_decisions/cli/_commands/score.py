@@ -1,5 +1,6 @@
 """The `score` command."""
 
+import asyncio
 import json
 from datetime import UTC, datetime
 from functools import partial
@@ -20,14 +21,14 @@ from ...bulk._run.pool import CONCURRENCY
 from ...bulk._run.spans import first_gap
 from ...bulk._safe_write import check_output_path
 from ...bulk._selection.span import Span
-from .._connect import run_with, with_client
+from .._connect import with_client
 from .._export_progress import export_with_progress
 from .._help import GroupedCommand
 from .._input_options import INPUT, INPUT_OPTION_NAMES, open_input, split_names, with_input_options
 from .._job_summary import print_left_out, print_summary
 from .._output import FILE, Exit, print_json, print_line, print_warning
 from .._progress import watch
-from .._times import has_capital_m, parse_duration, parse_moment
+from .._times import parse_duration, parse_moment
 
 _SESSION_OPTION_NAMES = ("since", "identity", "template", "catch_up")
 
@@ -37,14 +38,6 @@ def _seconds(text: str) -> float:
     if text.replace(".", "", 1).isdecimal():
         return float(text)
     return parse_duration(text).total_seconds()
-
-
-def _since(text: str) -> datetime:
-    """A moment. Release 0.1 read 3M as three minutes here, so that is not refused."""
-    if has_capital_m(text):
-        print_warning(f"Warning: --since {text} is read as minutes. For months, write days: 90d.")
-        text = text.lower()
-    return parse_moment(text)
 
 
 @click.command(
@@ -63,7 +56,9 @@ def _since(text: str) -> datetime:
 @click.option("--out", type=FILE, help="At the end, export to a .csv, .jsonl, .xlsx or .parquet.")
 @click.option("--with-state", is_flag=True, help="Put the judged columns into --out too.")
 @click.option("--sessions", is_flag=True, help="Score the service's Sessions, not a file.")
-@click.option("--since", type=_since, metavar="WHEN", help="Updated since: 24h, 7d or a date.")
+@click.option(
+    "--since", type=parse_moment, metavar="WHEN", help="Updated since: 24h, 7d or a date."
+)
 @click.option("--catch-up", is_flag=True, help="Also list the time that earlier runs have missed.")
 @click.option("--identity", multiple=True, metavar="ID", help="Only this identity's; repeatable.")
 @click.option("--template", metavar="ID", help="Only this template's Sessions.")
@@ -82,7 +77,7 @@ def _since(text: str) -> datetime:
     "--run-id",
     metavar="ID",
     help="Make a new job with this ID. If its file is lost, a job made with the same ID does "
-    "not pay again. A job that was made without this ID ignores it.",
+    "not pay again.",
 )
 @click.option(
     "--patience",
@@ -132,20 +127,22 @@ def score(
     items: Sources
     if source:
         _refuse(listing, "--sessions")
-        items = open_input(source, reading, job=job, rubric=questions)
+        items = open_input(source, reading, job=job)
     else:
         _refuse(reading, "an INPUT file")
         items = _list_sessions(client, job, **listing)
 
     run = partial(bulk.run_job, client, items, questions=questions, job=job, **options)
-    status = run_with(client, partial(watch, run, options["patience"]))
+    status = asyncio.run(watch(run, options["patience"]))
     if sessions and not (status.completed or status.failed or status.pending or status.busy):
         print_line("No Session matches. --identity and --template take ids, not names.", "yellow")
     if options["dry_run"]:
         return _preview(status)
     try:
         if out:
-            export_with_progress(job, out, (), Span(), earlier=False, with_state=with_state)
+            export_with_progress(
+                job, out, (), Span(), earlier=False, with_state=with_state, client=client
+            )
     finally:
         code = print_summary(
             status,
@@ -181,8 +178,8 @@ def _list_sessions(
         raise click.UsageError("--sessions needs --since, such as --since 24h.")
     list_sessions = partial(
         client.list_sessions,
-        identity_ids=split_names(identity) or None,
-        template_id=template or None,
+        identity_ids=split_names(identity, "--identity"),
+        template_id=template,
     )
     gap = first_gap(job, list_sessions(updated_since=since))
     if gap and catch_up:

@@ -9,8 +9,8 @@ import click
 from ..._client import AsyncClient
 from ..._errors import invalid
 from ..._report.words import EMULATED
+from ...bulk._evidence import NEEDS_TOKEN, read_evidence
 from ...bulk._export.json_lines import as_fields
-from ...bulk._review.evidence import NEEDS_TOKEN, read_evidence
 from ...bulk._selection.selection import Selection, newest
 from ...bulk._selection.span import Span
 from ...bulk._store.snapshot import Snapshot, Version, snapshot

@@ -110,15 +110,6 @@ async def test_max_evaluations_counts_a_422_that_names_no_record(wire, run):
     assert (counts(status), wire.service.evaluations) == ((2, 3, 15), 5)
 
 
-@virtual
-async def test_a_run_id_that_the_job_was_made_without_is_warned_of(run, caplog):
-    for run_id in "a", "a", None:
-        await run(items(1), run_id=run_id)
-    assert "no effect" not in caplog.text
-    await run(items(1), run_id="b")
-    assert "no effect" in caplog.text
-
-
 CLOCKS = {
     "stepping back": lambda: -60 * (now() // 2),
     "other servers": lambda: Random(now()).choice([-60, 0, 0.5]),
