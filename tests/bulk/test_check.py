@@ -184,12 +184,12 @@ def test_rows_deeper_in_a_json_file(rows):
     inner = [{"text": "a"}, {"text": "b"}]
     file = {"v": 1, "results": {"prompts": [{"n": 1}], "rows": inner}}
     with pytest.raises(InputError, match=r"--sheet results\.rows"):
-        rows(file, name="in.json")
+        list(rows(file, name="in.json"))
     assert [item.state for item in rows(file, name="in.json", sheet="results.rows")] == inner
     file = {"runs": [{"rows": []}, {"rows": inner}]}
     assert [item.state for item in rows(file, name="in.json", sheet="runs[-1].rows")] == inner
     with pytest.raises(InputError, match="no array of objects"):
-        rows(file, name="in.json", sheet="runs.0.other")
+        list(rows(file, name="in.json", sheet="runs.0.other"))
 
 
 def test_a_path_may_have_brackets_and_lead_into_json_text(rows):

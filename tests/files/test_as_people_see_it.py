@@ -123,9 +123,9 @@ def test_a_chart_sheet_does_not_hide_a_formula_with_no_value(path):
 
 def test_a_sheet_is_measured_whatever_its_part_is_named(path):
     with ZipFile(save(path, [["a"]])) as book:
-        links = book.read(name := "xl/_rels/workbook.xml.rels").replace(b"sheet1.xml", b"s.dat")
+        links = book.read(name := "xl/_rels/workbook.xml.rels").decode()
     far = sheet_of('<row r="900000"><c r="XFD900000"><v>1</v></c></row>')
-    replace_parts(path, {name: links})
+    replace_parts(path, {name: links.replace("sheet1.xml", "s.dat")})
     with ZipFile(path, "a") as book:
         book.writestr("xl/worksheets/s.dat", far)
     with pytest.raises(InputError, match="5,000,000 cells"):
