@@ -17,6 +17,7 @@ DEFAULT = {
     "pacing": pacing.run,
     "random": services.run_random,
     "services": services.run,
+    "queues": services.run_queues,
     "scale": scale.run,
     "reading": reading.run,
     "report": report.run,

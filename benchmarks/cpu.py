@@ -34,8 +34,8 @@ def run() -> list[Figure]:
         return Figure(f"vendor ÷ {ours}", samples, "×", bound, at_least=True)
 
     return [
-        against("create, dicts", "create, plain aiohttp", 1.15),
-        against("create, typed", "create, plain aiohttp", 1.15),
+        against("create, dicts", "create, plain aiohttp", 1.1),
+        against("create, typed", "create, plain aiohttp", 1.1),
         vendor_against("create, vendor", "create, dicts", 12),
         vendor_against("create, vendor", "create, typed", 12),
         against("listed record", "listed record, plain aiohttp", 1),

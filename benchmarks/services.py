@@ -4,6 +4,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from random import Random
 
+from tests.queues import into_a_queue, into_a_slow_service, summary
 from tests.random_jobs import share_used_by_job
 from tests.random_services import BOUNDS, NAMED, distribution, figures_of_seed, figures_on
 from tests.scenarios import LIMITS, SITUATIONS, TROUBLES, run_calls_in, run_job_on
@@ -12,6 +13,7 @@ from .common import Figure
 
 SEEDS = range(1, 5)  # The tests use seed 0.
 SERVICE_SEEDS, JOB_SEEDS = range(40_000, 40_400), range(40_000, 40_048)  # Never used for tuning.
+QUEUE_SEEDS = range(50_000, 50_100)
 
 
 def run_random() -> list[Figure]:
@@ -30,6 +32,22 @@ def run_random() -> list[Figure]:
         figures.append(Figure(f"{name}: used", used, "%", least_used, at_least=True))
         figures.append(Figure(f"{name}: refused", refused, "%", most_refused))
     return figures
+
+
+def run_queues() -> list[Figure]:
+    """Plain calls into services that queue, and into ones that are only slow."""
+    with ProcessPoolExecutor() as pool:
+        queues = list(pool.map(into_a_queue, QUEUE_SEEDS))
+        slow = [one.answered for one in pool.map(into_a_slow_service, QUEUE_SEEDS)]
+    answered, least, unseen, most = summary(queues)
+    return [
+        Figure("Answered, of what fits: median", [answered], "%", 90, at_least=True),
+        Figure("The same: least", [least], "%", 30, at_least=True),
+        Figure("Paid for and never seen: median", [unseen], "%", 5),
+        Figure("The same: most", [most], "%", 20),
+        Figure("Only slow: answered, of what could be", slow, "%", 100, at_least=True),
+        Figure("Only slow: services that lost a call", [sum(one < 100 for one in slow)], ""),
+    ]
 
 
 def run() -> list[Figure]:

@@ -26,7 +26,7 @@ from ._errors import (
 )
 from ._http.auth import ServiceAccount, TokenProvider
 from ._questions import Choice, Level, Question, choice, score, yes_no
-from ._records import Answer, Context, Decision, Failure, Message, Page, Session, Template
+from ._records import Answer, Context, Decision, Failure, Message, Page, Session, Template, Turn
 from ._retry import RetryPolicy
 from ._rubric import Rubric
 from ._version import __version__
@@ -70,6 +70,7 @@ __all__ = [
     "TemporaryError",
     "TokenProvider",
     "TransportError",
+    "Turn",
     "UnexpectedReplyError",
     "__version__",
     "choice",

@@ -28,7 +28,7 @@ class BlockingPaginator(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         for page in self.pages():
-            yield from page.data
+            yield from self._paginator._in_walking_order(page)
 
     def pages(self) -> Iterator[Page[T]]:
         """Yield each page."""
@@ -132,6 +132,8 @@ class Client:
     follow = _stream(AsyncClient.follow)
     list_sessions = _listing(AsyncClient.list_sessions)
     list_messages = _listing(AsyncClient.list_messages)
+    retrieve_session = _blocking(AsyncClient.retrieve_session)
+    wait_for_turn = _blocking(AsyncClient.wait_for_turn)
 
     @property
     def base_url(self) -> str:
@@ -141,7 +143,7 @@ class Client:
     def close(self) -> None:
         """Close the connections and end the thread. Closing twice is fine."""
         if self._async._is_owner:
-            self._portal.call(self._async._settings.transport.aclose)
+            self._portal.call(self._async._api.settings.transport.aclose)
             self._portal.stop()
 
     def __enter__(self) -> Self:

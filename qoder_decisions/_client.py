@@ -4,30 +4,30 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping
 from copy import copy
-from functools import partial
 from typing import Any, Self, TypeVar, Unpack
-from urllib.parse import quote
 from uuid import UUID
 
 from aiohttp import ClientSession
 from attrs import evolve
 
-from ._calls.call import Call, Settings
-from ._calls.facts import NEW_KEY, NOTHING_KNOWN, Order
+from ._calls import turns
+from ._calls.api import Api
+from ._calls.budget import EvaluationBudget
+from ._calls.call import Settings
+from ._calls.create import create
+from ._calls.create_types import NEW_KEY, NOTHING_KNOWN, CreateRequest
 from ._calls.follow import Follower
 from ._calls.hooks import Attempt, Finish, report_finish
-from ._calls.ledger import Ledger
-from ._calls.operation import create
+from ._calls.limiter import PLAIN
 from ._calls.options import checked_headers, checked_hook, checked_policy
-from ._calls.paging import Listing, Paginator
+from ._calls.paging import Paginator
 from ._calls.recent_keys import RecentKeys
-from ._calls.turns import PlainTurns
 from ._errors import ConfigurationError, DecisionsError, invalid, misconfigured
 from ._http.auth import Credential, TokenProvider, token_from_environment
 from ._http.endpoints import Region, base_url_for
 from ._http.transport import HttpTransport, Transport, default_max_connections
 from ._portal import Portal
-from ._records import Decision, Message, Page, Session
+from ._records import Decision, Message, Session, Turn
 from ._retry import RetryPolicy
 from ._rubric import Questions, Rubric, prepare_questions
 from ._throttle.send_queue import SendQueues
@@ -39,12 +39,11 @@ from ._wire.limits import (
     checked_id,
     checked_key,
     checked_seconds,
+    checked_timeout,
 )
-from ._wire.replies import read_decisions, retrieve_request
-from ._wire.requests import encode_subject
-from ._wire.session_filters import SESSIONS_PATH, SessionBookmark, SessionFilters, SessionQuery
+from ._wire.requests import encode_payload
+from ._wire.session_filters import SessionFilters
 
-T = TypeVar("T")
 RubricT = TypeVar("RubricT", bound=Rubric)
 
 TIMEOUT = 120.0
@@ -102,7 +101,7 @@ class AsyncClient:
         transport.has_tenants = credential.may_have_tenants
         self._is_owner = True
         self._portal = Portal()
-        self._settings = Settings(
+        settings = Settings(
             transport=transport,
             credential=credential,
             headers={"User-Agent": f"qoder-decisions/{__version__}"} | checked_headers(headers),
@@ -113,11 +112,12 @@ class AsyncClient:
             queues=SendQueues(transport.max_connections),
             recent_keys=RecentKeys(),
         )
+        self._api = Api(settings)
 
     @property
     def base_url(self) -> str:
         """The service that this client talks to."""
-        return self._settings.transport.base_url
+        return self._api.settings.transport.base_url
 
     def with_options(
         self,
@@ -141,7 +141,7 @@ class AsyncClient:
             on_attempt: In place of the original's hook.
             on_finish: In place of the original's hook, so that it can know its tenant.
         """
-        settings = self._settings
+        settings = self._api.settings
         changes: dict[str, Any] = {"headers": {**settings.headers, **checked_headers(headers)}}
         if token is None:
             raise ConfigurationError(
@@ -152,7 +152,7 @@ class AsyncClient:
             changes["credential"] = Credential(token, self.base_url)
             settings.transport.has_tenants = True
         if timeout is not None:
-            changes["timeout"] = checked_seconds(timeout, "timeout")
+            changes["timeout"] = checked_timeout(timeout)
         if retry is not None:
             changes["retry"] = checked_policy(retry)
         for name, hook in ("on_attempt", on_attempt), ("on_finish", on_finish):
@@ -160,7 +160,7 @@ class AsyncClient:
                 changes[name] = checked_hook(hook, name)
         view = copy(self)
         view._is_owner = False
-        view._settings = evolve(settings, **changes)
+        view._api = Api(evolve(settings, **changes))
         return view
 
     async def create(
@@ -168,53 +168,65 @@ class AsyncClient:
         *,
         questions: Questions,
         state: object = None,
-        session_id: str | None = None,
+        session_id: str | Session | None = None,
+        turn: Turn | None = None,
         idempotency_key: str | UUID | None = None,
         timeout: float | None = None,
         validate: bool = True,
     ) -> Decision:
-        """Judge a state or a Session, and return the completed Decision.
+        """Judge a state, a Session or a turn, and return the completed Decision.
 
         Args:
             questions: A list of questions or of the service's dicts, or a Rubric class.
             state: What to judge: a mapping, or a dataclass, attrs or pydantic value.
-            session_id: The Session to judge, in place of a state.
+            session_id: The Session to judge as it is now, in place of a state.
+            turn: A finished turn to judge, from `wait_for_turn`. It needs no key, and is
+                paid for once.
             idempotency_key: Calls with the same key and input get the same Decision, in
                 any process. Without one, a random key is made, and any error carries it.
             timeout: The deadline in seconds, in place of the client's.
             validate: With False, the input rules are left to the service.
 
         Raises:
-            InvalidRequestError: The input breaks a rule.
+            InvalidRequestError: The input breaks a rule, or the turn is unfinished or past.
             TemporaryError: No answer came in time. Repeat the call with the error's key.
             DecisionsError: Any other reason. Its class says what to do.
         """
-        settings = self._settings
+        settings = self._api.settings
         try:
             prepared = prepare_questions(questions, validate=validate)
-            subject = encode_subject(state, session_id, validate=validate)
-            body = prepared.body(subject, validate=validate)
+            if turn is not None:
+                session_id = _session_of_turn(turn, state, session_id, idempotency_key)
+            elif isinstance(session_id, Session):
+                session_id = session_id.id
+            payload = encode_payload(state, session_id, validate=validate)
+            body = prepared.body(payload, validate=validate)
             if timeout is not None:
-                checked_seconds(timeout, "timeout")
-            if idempotency_key is None:
-                key, earlier = os.urandom(16).hex(), NEW_KEY
+                checked_timeout(timeout)
+            if turn is not None:
+                key, prior = turns.key_for(turn, body), NOTHING_KNOWN
+            elif idempotency_key is None:
+                key, prior = os.urandom(16).hex(), NEW_KEY
             else:
-                key, earlier = checked_key(idempotency_key), NOTHING_KNOWN
+                key, prior = checked_key(idempotency_key), NOTHING_KNOWN
         except Exception as error:
             report_finish(settings.on_finish, error)
             raise
-        order, turns = Order(prepared, body, key, timeout), PlainTurns(settings)
-        ending = await create(settings, order, turns=turns, ledger=Ledger(), earlier=earlier)
-        if isinstance(ending.result, DecisionsError):
-            raise ending.result
-        return ending.result
+        request = CreateRequest(prepared, body, key, timeout)
+        if turn is not None:
+            return await turns.judge(self._api.with_timeout(timeout), turn, request)
+        ended = await create(settings, request, PLAIN, EvaluationBudget(), prior)
+        if isinstance(ended.result, DecisionsError):
+            raise ended.result
+        return ended.result
 
     async def decide(
         self,
         rubric: type[RubricT],
         *,
         state: object = None,
-        session_id: str | None = None,
+        session_id: str | Session | None = None,
+        turn: Turn | None = None,
         idempotency_key: str | UUID | None = None,
         timeout: float | None = None,
         validate: bool = True,
@@ -224,7 +236,9 @@ class AsyncClient:
         Args:
             rubric: A Rubric class.
             state: What to judge.
-            session_id: The Session to judge, in place of a state.
+            session_id: The Session to judge as it is now, in place of a state.
+            turn: A finished turn to judge, from `wait_for_turn`. It needs no key, and is
+                paid for once.
             idempotency_key: Calls with the same key and input get the same Decision.
             timeout: The deadline in seconds, in place of the client's.
             validate: With False, the input rules are left to the service.
@@ -235,6 +249,7 @@ class AsyncClient:
             questions=rubric,
             state=state,
             session_id=session_id,
+            turn=turn,
             idempotency_key=idempotency_key,
             timeout=timeout,
             validate=validate,
@@ -248,10 +263,7 @@ class AsyncClient:
             decision_id: The record's id.
             timeout: The deadline in seconds, in place of the client's.
         """
-        request, parse = retrieve_request(checked_id(decision_id, "decision_id"))
-        call = Call(self._settings, timeout)
-        call.decision_id = decision_id
-        return await call.fetch(request, parse)
+        return await self._api.with_timeout(timeout).retrieve(decision_id)
 
     async def wait(self, decision_id: str, *, timeout: float | None = None) -> Decision:
         """Poll a record until it ends. Return it completed, or raise its failure.
@@ -260,7 +272,41 @@ class AsyncClient:
             decision_id: The record's id.
             timeout: The deadline in seconds, in place of the client's.
         """
-        return await Call(self._settings, timeout).poll(checked_id(decision_id, "decision_id"))
+        return await self._api.with_timeout(timeout).wait(decision_id)
+
+    async def retrieve_session(self, id: str, *, timeout: float | None = None) -> Session:
+        """Return one Session, without its secrets.
+
+        Args:
+            id: The Session's id.
+            timeout: The deadline in seconds, in place of the client's.
+        """
+        return await self._api.with_timeout(timeout).retrieve_session(id)
+
+    async def wait_for_turn(
+        self,
+        session: str | Session,
+        *,
+        after: Turn | str | None = None,
+        timeout: float | None = None,
+    ) -> Turn:
+        """Wait until a Session's agent stops, and return that turn. It costs no evaluation.
+
+        Args:
+            session: The Session, or its id.
+            after: Wait for a stop that follows this: the id of the message that you have just
+                sent, or an earlier turn.
+            timeout: The deadline in seconds, in place of the client's.
+
+        Raises:
+            DeadlineExceededError: The agent is still at work.
+        """
+        session_id = session.id if isinstance(session, Session) else session
+        if isinstance(after, Turn) and after.session_id != session_id:
+            raise invalid("after", f"is a turn of another Session, {after.session_id}")
+        if after is not None and not isinstance(after, Turn):
+            checked_id(after, "after")
+        return await turns.wait_for_turn(self._api.with_timeout(timeout), session_id, after)
 
     def list(
         self,
@@ -272,18 +318,18 @@ class AsyncClient:
         max_items: int | None = None,
         timeout: float | None = None,
     ) -> Paginator[Decision]:
-        """List Decisions, newest first.
+        """List Decisions, newest first. Iterate over the result, or await its first page.
 
         Args:
             session_id: Only this Session's.
             after_id: Start with the record that is just older than this one.
-            before_id: Walk toward newer pages from this record. Each page is newest first.
+            before_id: Walk toward newer records from this one, so the oldest comes first.
             page_size: How many records one request asks for, from 1 to 100.
             max_items: Stop after this many records.
             timeout: The deadline for each page, in seconds.
         """
         listing = evolve(
-            self._decisions(session_id),
+            self._api.decisions(session_id),
             after_id=after_id,
             before_id=before_id,
             page_size=page_size,
@@ -293,7 +339,11 @@ class AsyncClient:
         return Paginator(listing)
 
     def follow(
-        self, since_id: str | None = None, session_id: str | None = None
+        self,
+        since_id: str | None = None,
+        session_id: str | None = None,
+        *,
+        from_start: bool = False,
     ) -> AsyncGenerator[Decision, None]:
         """Yield new Decisions for ever: each once, when it has ended, in the order of creation.
 
@@ -304,6 +354,7 @@ class AsyncClient:
             since_id: Start after this record. By default, start after the newest one
                 that exists when the iteration begins.
             session_id: Only this Session's.
+            from_start: With no `since_id`, start with the oldest record.
 
         Raises:
             NotFoundError: The record to go on from has expired, so others may have been missed.
@@ -311,7 +362,7 @@ class AsyncClient:
         """
         if since_id is not None:
             checked_id(since_id, "since_id")
-        return Follower(self._decisions(session_id), since_id).follow()
+        return Follower(self._api.decisions(session_id), since_id, from_start).follow()
 
     def list_sessions(
         self,
@@ -327,7 +378,7 @@ class AsyncClient:
 
         Args:
             after_id: Start with the Session that follows this one.
-            before_id: Walk toward earlier pages from this Session.
+            before_id: Walk backwards from this Session.
             page_size: How many Sessions one request asks for, from 1 to 100.
             max_items: Stop after this many Sessions.
             timeout: The deadline for each page, in seconds.
@@ -336,19 +387,13 @@ class AsyncClient:
                 with `after`, `since`, `before` or `until`. Times need a zone. `since` and
                 `until` include the moment itself.
         """
-        query = SessionQuery(filters)
-        listing = Listing(
-            settings=self._settings,
-            path=SESSIONS_PATH,
-            filters=query.parameters,
-            parse=query.read,
+        listing = evolve(
+            self._api.sessions(filters),
             after_id=after_id,
             before_id=before_id,
             page_size=page_size,
             max_items=max_items,
             timeout=timeout,
-            bookmark=partial(SessionBookmark, is_ascending=filters.get("order") == "asc"),
-            is_filtered=bool(filters),
         )
         return Paginator(listing)
 
@@ -370,47 +415,25 @@ class AsyncClient:
             max_items: Stop after this many messages.
             timeout: The deadline for each page, in seconds.
         """
-        return self._events(session_id, read_messages, page_size, max_items, timeout)
-
-    def _events(
-        self,
-        session_id: str,
-        parse: Callable[[Any], Page[T]],
-        page_size: int = MAX_PAGE_SIZE,
-        max_items: int | None = None,
-        timeout: float | None = None,
-    ) -> Paginator[T]:
-        path = f"/sessions/{quote(checked_id(session_id, 'session_id'), safe='')}/events"
-        listing = Listing(
-            settings=self._settings,
-            path=path,
-            filters=EVENT_QUERY,
-            parse=parse,
+        return self._api.events(
+            session_id,
+            EVENT_QUERY,
+            read_messages,
             page_size=page_size,
             max_items=max_items,
             timeout=timeout,
-            is_filtered=True,
-        )
-        return Paginator(listing)
-
-    def _decisions(self, session_id: str | None) -> Listing[Decision]:
-        filters = {}
-        if session_id is not None:
-            filters["session_id"] = checked_id(session_id, "session_id")
-        return Listing(
-            settings=self._settings, path="/decisions", filters=filters, parse=read_decisions
         )
 
     async def aclose(self) -> None:
         """Close the connections. Closing twice is fine."""
         if self._is_owner:
-            await self._settings.transport.aclose()
+            await self._api.settings.transport.aclose()
             if self._portal.is_running():
                 await asyncio.to_thread(self._portal.stop)
 
     async def __aenter__(self) -> Self:
         if self._is_owner:
-            self._settings.transport.closed = False
+            self._api.settings.transport.closed = False
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
@@ -418,3 +441,11 @@ class AsyncClient:
 
     def __repr__(self) -> str:
         return f"AsyncClient(base_url={self.base_url!r})"
+
+
+def _session_of_turn(turn: Turn, *others: object) -> str:
+    if not isinstance(turn, Turn):
+        raise invalid("turn", "must be what wait_for_turn() returned")
+    if any(other is not None for other in others):
+        raise invalid("turn", "takes the place of state, session_id and idempotency_key")
+    return turn.session_id

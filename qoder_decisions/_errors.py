@@ -166,7 +166,11 @@ STATUS_OF_CODE = {
 _TRY_LATER = ServiceError, "Try again later, with the same idempotency key if there is one."
 _FIX_INPUT = InvalidRequestError, "Fix the request before sending it again."
 _BY_CODE: dict[str | None, tuple[type[DecisionsError], str]] = {
-    "idempotency_key_reused": (KeyReusedError, "Send the original request, or use a new key."),
+    "idempotency_key_reused": (
+        KeyReusedError,
+        "Send the original request, or use a new key. The order of a state's keys counts too, "
+        "and a queue or a cache may have sorted them.",
+    ),
     "decision_context_too_large": (ContextTooLargeError, "Shorten the state or the questions."),
     "decision_context_unavailable": (
         ContextUnavailableError,
@@ -191,14 +195,15 @@ _BY_STATUS: dict[int, tuple[type[DecisionsError], str]] = {
 
 
 def service_error(
-    status: int | None, code: str | None, message: str, **details: Any
+    status: int | None, code: str | None, message: str, advice: str = "", **details: Any
 ) -> DecisionsError:
-    """Build the error for something the service reported, with advice on what to do."""
+    """Build the error for something the service reported, with this or the usual advice."""
     if status is None or status >= 499:
         kind: tuple[type[DecisionsError], str] = _TRY_LATER
     else:
         kind = _BY_STATUS.get(status) or _BY_CODE.get(code, _FIX_INPUT)
-    cls, advice = kind
+    cls, usual_advice = kind
+    advice = advice or usual_advice
     return cls(f"{message.rstrip('. ')}. {advice}", code=code, status_code=status, **details)
 
 

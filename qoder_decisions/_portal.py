@@ -14,7 +14,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from ._threads import Bell, start_thread
+from ._threads import ThreadEvent, start_thread
 
 T = TypeVar("T")
 
@@ -97,7 +97,7 @@ class _Caller:
         self.is_waiting = True
         self._function = function
         self._inbox: deque[Callable[[], object]] = deque()
-        self._bell = Bell()
+        self._wake_up = ThreadEvent()
         self._task: asyncio.Task[Any]
 
     def begin(self, tasks: set[asyncio.Task[Any]]) -> None:
@@ -110,7 +110,7 @@ class _Caller:
         def end(task: asyncio.Task[Any]) -> None:
             tasks.discard(task)
             self.is_waiting = False
-            self._bell.ring()
+            self._wake_up.set()
 
         self._task = asyncio.create_task(run())
         self._task.add_done_callback(end)
@@ -121,7 +121,7 @@ class _Caller:
 
     def post(self, function: Callable[[], object]) -> None:
         self._inbox.append(function)
-        self._bell.ring()
+        self._wake_up.set()
 
     def serve(self) -> None:
         """Run what is posted, until the task has ended."""
@@ -129,7 +129,7 @@ class _Caller:
             if self._inbox:
                 self._inbox.popleft()()
             else:
-                self._bell.wait()
+                self._wake_up.wait()
 
     def result(self) -> Any:
         return self._task.result()
@@ -144,7 +144,7 @@ class _Thread:
     def __init__(self) -> None:
         self.tasks: set[asyncio.Task[Any]] = set()
         self._should_stop = asyncio.Event()
-        started = Bell()
+        started = ThreadEvent()
         self._join = start_thread(lambda: asyncio.run(self._serve(started)))
         started.wait()
 
@@ -153,9 +153,9 @@ class _Thread:
         with suppress(RuntimeError):  # The garbage collector may stop it from inside.
             self._join()
 
-    async def _serve(self, started: Bell) -> None:
+    async def _serve(self, started: ThreadEvent) -> None:
         self.loop, self.ident = asyncio.get_running_loop(), threading.get_ident()
-        started.ring()
+        started.set()
         await self._should_stop.wait()
         if self.tasks:
             await asyncio.wait(self.tasks)

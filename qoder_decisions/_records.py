@@ -236,6 +236,25 @@ class Session:
 
 
 @frozen
+class Turn:
+    """Where a Session stood when its agent stopped.
+
+    Attributes:
+        session_id: The Session.
+        id: The id of its newest event that the judge reads, or None if there is nothing to judge.
+        stop_reason: Why the agent stopped, if the service says: "end_turn", "requires_action",
+            "terminated" or any other text.
+        is_finished: False while an approval is due. A turn that ended in an error has finished.
+    """
+
+    session_id: str
+    id: str | None
+    stop_reason: str | None
+    is_finished: bool
+    _stop_event_id: str | None = field(default=None, alias="_stop_event_id", repr=False)
+
+
+@frozen
 class Message:
     """One message of a Session.
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from attrs import evolve
 from attrs.exceptions import FrozenInstanceError
@@ -62,6 +62,20 @@ class Rubric:
             decision=decision,
         )
 
+    if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> object:
+            problem = f"{type(self).__name__} has no attribute {name!r}"
+            if name == "decision":
+                problem += ", since Pydantic keeps only its answers. Store decision.id beside it"
+            raise AttributeError(problem)
+
+    @property
+    def __answers__(self) -> Decision:
+        """The record that holds the answers, even if it was only made of them."""
+        record: Decision = vars(self).get("decision") or vars(self)["__loaded__"]
+        return record
+
     def __setattr__(self, name: str, value: object) -> None:
         raise FrozenInstanceError
 
@@ -69,15 +83,17 @@ class Rubric:
         return type(other) is type(self) and vars(other) == vars(self)
 
     def __hash__(self) -> int:
-        return hash(self.decision.id)
+        return hash(self.__answers__.id)
 
     def __repr__(self) -> str:
-        answers = "".join(f"{q.name}={self.decision[q]!r}, " for q in self.questions)
-        return f"{type(self).__name__}({answers}decision={self.decision.id!r})"
+        fields = [f"{q.name}={self.__answers__[q]!r}" for q in self.questions]
+        if "decision" in vars(self):
+            fields.append(f"decision={self.decision.id!r}")
+        return f"{type(self).__name__}({', '.join(fields)})"
 
     def to_dict(self) -> dict[str, Value]:
         """Return each answer as a plain value, under its question's name."""
-        return {str(q.name): self.decision[str(q.name)] for q in self.questions}
+        return {str(q.name): self.__answers__[str(q.name)] for q in self.questions}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, object]) -> Self:
@@ -107,7 +123,11 @@ class Rubric:
         from pydantic_core import core_schema as schema  # Only Pydantic calls this.
 
         def validate(value: Any) -> Rubric:
-            return value if isinstance(value, cls) else cls.from_dict(value)
+            if isinstance(value, cls):
+                return value
+            verdict = cls.from_dict(value)
+            vars(verdict)["__loaded__"] = vars(verdict).pop("decision")
+            return verdict
 
         fields = {
             str(question.name): schema.typed_dict_field(schema.literal_schema(question.values))

@@ -5,6 +5,7 @@ from datetime import datetime
 from types import NoneType
 from typing import Any
 
+import attrs
 from cattrs import Converter
 from cattrs.gen import make_dict_structure_fn, override
 
@@ -54,6 +55,16 @@ def record(cls: type, *, omit: tuple[str, ...] = (), **hooks: Hook) -> Hook:
     overrides: dict[str, Any] = {name: override(struct_hook=hook) for name, hook in hooks.items()}
     overrides |= {name: override(omit=True) for name in omit}
     return make_dict_structure_fn(cls, _converter, **overrides)
+
+
+def lenient_record(cls: type, **hooks: Hook) -> Hook:
+    """The same, where a field that may be None counts as missing if its shape has drifted."""
+    optional_leaves = {
+        field.name: lenient(_LEAVES[field.type])
+        for field in attrs.fields(cls)
+        if field.default is None and field.type in _LEAVES
+    }
+    return record(cls, omit=(), **(optional_leaves | hooks))
 
 
 def optional(hook: Hook) -> Hook:

@@ -13,18 +13,18 @@ from typing import Any
 _SLICE_SECONDS = 0.2  # On Windows, Ctrl-C gets through only between two waits.
 
 
-class Bell:
-    """The thread that makes it waits for it, and any other may ring it."""
+class ThreadEvent:
+    """The thread that makes it waits for it, and any other may set it."""
 
     def __init__(self) -> None:
-        self._rings: Any = threading.Semaphore(0)
-        self.ring: Callable[[], object] = self._rings.release
+        self._signals: Any = threading.Semaphore(0)
+        self.set: Callable[[], object] = self._signals.release
         if gevent := _patching_gevent():
-            self._rings = gevent.lock.Semaphore(0)
-            self.ring = partial(gevent.get_hub().loop.run_callback_threadsafe, self._rings.release)
+            self._signals = gevent.lock.Semaphore(0)
+            self.set = partial(gevent.get_hub().loop.run_callback_threadsafe, self._signals.release)
 
     def wait(self) -> None:
-        while not self._rings.acquire(timeout=_SLICE_SECONDS):
+        while not self._signals.acquire(timeout=_SLICE_SECONDS):
             pass
 
 

@@ -132,6 +132,6 @@ def mocked(monkeypatch):
 @pytest.fixture
 def unpaced(monkeypatch):
     """Skip the seconds in which a job feels its way up to speed, or back to it."""
-    monkeypatch.setattr("qoder_decisions._throttle.pace._FIRST_RATE", 2000.0)
-    monkeypatch.setattr("qoder_decisions._throttle.backlog._FIRST_LIMIT", 2000)
-    monkeypatch.setattr("qoder_decisions._throttle.pace._LEAST_RATE", 500.0)
+    monkeypatch.setattr("qoder_decisions._throttle.rate._FIRST_RATE", 2000.0)
+    monkeypatch.setattr("qoder_decisions._throttle.concurrency._FIRST_LIMIT", 2000)
+    monkeypatch.setattr("qoder_decisions._throttle.rate._LEAST_RATE", 500.0)

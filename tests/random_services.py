@@ -13,9 +13,9 @@ from random import Random
 from typing import NamedTuple
 
 from qoder_decisions import RetryPolicy
-from qoder_decisions._throttle.outage import Outage
+from qoder_decisions._throttle.breaker import CircuitBreaker
+from qoder_decisions._throttle.permit import Signal
 from qoder_decisions._throttle.throttle import Throttle
-from qoder_decisions._throttle.ticket import Signal
 
 from .scenarios import MEAN_LATENCY, SIGMA
 
@@ -164,27 +164,27 @@ class _Match:
     def play(self, end):
         for number in range(self.traits.clients):
             start = number / self.traits.clients / 2
-            self._at(start, Throttle(start, "token", Outage()))
+            self._at(start, Throttle(start, "token", CircuitBreaker()))
         while self.events[0][0] < end:
             now, _, throttle, reply = heapq.heappop(self.events)
             if reply:
-                ticket, signal, retry_after = reply
+                permit, signal, retry_after = reply
                 self.running -= signal is Signal.WORKING
                 self.counts[signal] += 1
-                throttle.learn(ticket, signal, now, retry_after, POLICY)
+                throttle.learn(permit, signal, now, retry_after, POLICY)
             self._send_all(throttle, now)
 
     def _send_all(self, throttle, now):
         while throttle.in_flight < CONCURRENCY:
-            turn = throttle.next_turn(POLICY, is_bulk=True)
-            if turn > now + 1e-9:
-                if turn < math.inf and not now < self.alarms.get(throttle, now) <= turn:
-                    self.alarms[throttle] = turn
-                    self._at(turn, throttle)
+            permit = throttle.next_permit_at(POLICY, is_bulk=True)
+            if permit > now + 1e-9:
+                if permit < math.inf and not now < self.alarms.get(throttle, now) <= permit:
+                    self.alarms[throttle] = permit
+                    self._at(permit, throttle)
                 return
             seconds, signal, retry_after = self._reply(now)
-            ticket = throttle.send(now, is_bulk=True)
-            self._at(now + ROUND_TRIP + seconds, throttle, (ticket, signal, retry_after))
+            permit = throttle.send(now, is_bulk=True)
+            self._at(now + ROUND_TRIP + seconds, throttle, (permit, signal, retry_after))
 
     def _reply(self, now):
         traits = self.traits

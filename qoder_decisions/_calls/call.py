@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from attrs import field, frozen
 
 from .._errors import (
+    NOT_SENT,
     ConfigurationError,
     DeadlineExceededError,
     DecisionsError,
@@ -22,7 +23,7 @@ from .._http.transport import Transport
 from .._records import Decision
 from .._retry import RetryPolicy, backoff, is_too_long, poll_gap
 from .._throttle.send_queue import SendQueues
-from .._wire.limits import checked_seconds
+from .._wire.limits import checked_timeout
 from .._wire.replies import Reply, failure_of, read, retrieve_request
 from .._wire.requests import Request
 from .hooks import Attempt, Finish, Next, call_hook, log, log_attempt
@@ -61,7 +62,7 @@ class Call:
         decision_id: The latest record that the call is about.
         deadline: When it must end, in the event loop's time.
         attempts: How many requests it has made.
-        is_bulk: Whether it has had a turn as an item of a job or a stream.
+        is_bulk: Whether it has had a permit as an item of a job or a stream.
         reply: The reply to the last of them, if one came.
     """
 
@@ -69,12 +70,11 @@ class Call:
         self,
         settings: Settings,
         timeout: float | None,
-        *,
         key: str | None = None,
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> None:
         self.settings = settings
-        self.timeout = settings.timeout if timeout is None else checked_seconds(timeout, "timeout")
+        self.timeout = settings.timeout if timeout is None else checked_timeout(timeout)
         self.clock = asyncio.get_running_loop().time
         self.began = self.clock()
         self.deadline = self.began + self.timeout
@@ -100,6 +100,11 @@ class Call:
     def remaining(self) -> float:
         return self.deadline - self.clock()
 
+    def had_no_time(self) -> DecisionsError:
+        """The error for a timeout such as `deadline - now` that had passed when the call began."""
+        message = f"Nothing was sent, since the timeout of {self.timeout:g} s had passed."
+        return self.final_error(DeadlineExceededError(message, code=NOT_SENT))
+
     async def within_deadline(self, wait: Awaitable[T]) -> T:
         """Await something, and raise `DeadlineExceededError` if the deadline comes first."""
         with suppress(TimeoutError):
@@ -119,6 +124,8 @@ class Call:
 
     async def fetch(self, request: Request, parse: Callable[[Any], T]) -> T:
         """Get something, through temporary faults."""
+        if self.timeout <= 0:
+            raise self.had_no_time()
         while isinstance(result := await self.attempt(request, parse), DecisionsError):
             if not kind_of(result).is_temporary:
                 raise self.final_error(result)
@@ -129,6 +136,8 @@ class Call:
     async def poll(self, decision_id: str) -> Decision:
         """Read one record until it ends."""
         self.decision_id = decision_id
+        if self.timeout <= 0:
+            raise self.had_no_time()
         while True:
             result = await self.attempt(*retrieve_request(decision_id))
             if isinstance(result, DecisionsError):

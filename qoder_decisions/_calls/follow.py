@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import deque
 from collections.abc import AsyncGenerator
 
 from attrs import evolve
@@ -9,6 +10,7 @@ from attrs import evolve
 from .._errors import DeadlineExceededError, NotFoundError, TemporaryError, kind_of
 from .._records import Decision
 from .._retry import poll_gap
+from .._wire.limits import MAX_PAGE_SIZE
 from .hooks import log
 from .paging import Listing, Paginator
 
@@ -18,14 +20,15 @@ _TIMEOUTS_UNTIL_STUCK = 5
 class Follower:
     """Polls a listing of Decisions from a cursor that only ever moves past ended records."""
 
-    def __init__(self, listing: Listing[Decision], since_id: str | None) -> None:
+    def __init__(self, listing: Listing[Decision], since_id: str | None, from_start: bool) -> None:
         self._listing = listing
         self._cursor = since_id
         self._expired: str | None = None
-        self._has_start = since_id is not None
+        self._has_start = from_start or since_id is not None
         self._waiting_for: tuple[str, float] | None = None  # A record, and since when.
         self._has_warned = False
-        self._is_up_to_date = False  # Whether a poll has reached the newest record.
+        # Whether no record can lie between the cursor and the oldest that is still there.
+        self._is_up_to_date = from_start and since_id is None
 
     async def follow(self) -> AsyncGenerator[Decision, None]:
         idle_polls = 0
@@ -40,13 +43,11 @@ class Follower:
                     raise
                 log.warning("Following Decisions goes on after an error: %s", error)
                 retry_after = error.retry_after or 0
-            except NotFoundError as error:
+            except NotFoundError:
                 if self._cursor and self._is_up_to_date:
                     # It has expired. Records expire in order, so all that are left are new.
                     self._expired, self._cursor = self._cursor, None
                     continue
-                if self._cursor:
-                    error.message += f" Following cannot go on from {self._cursor}."
                 raise
             else:
                 self._is_up_to_date = True
@@ -73,17 +74,16 @@ class Follower:
                 self._cursor = newest.id
             self._has_start = True
         elif self._cursor is None:  # There is no older record, so all are new.
-            newer = []
+            oldest: deque[Decision] = deque(maxlen=MAX_PAGE_SIZE)  # The next poll goes on.
             async for decision in Paginator(self._listing):
                 if decision.id == self._expired:  # The 404 was a passing one.
                     break
-                newer.append(decision)
-            for decision in reversed(newer):
+                oldest.append(decision)
+            for decision in reversed(oldest):
                 yield decision
         else:
-            async for page in Paginator(evolve(self._listing, before_id=self._cursor)).pages():
-                for decision in reversed(page.data):
-                    yield decision
+            async for decision in Paginator(evolve(self._listing, before_id=self._cursor)):
+                yield decision
 
     def _check_not_stuck(self) -> None:
         if self._waiting_for is None:

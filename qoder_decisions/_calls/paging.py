@@ -1,6 +1,7 @@
 """Cursor paging: lazy, and in either direction."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from contextlib import aclosing
 from typing import Any, Generic, Protocol, TypeVar
 from urllib.parse import urlencode
 
@@ -14,6 +15,11 @@ from .._wire.requests import MAX_REPLY_BYTES, Request
 from .call import Call, Settings
 
 T = TypeVar("T")
+
+_LOST_CURSOR = (
+    "The cursor {} is not in this listing: its record has expired or was archived, or it is "
+    "outside the filters or this token's scope. Start again with no cursor."
+)
 
 
 class Bookmark(Protocol[T]):
@@ -62,7 +68,9 @@ class Listing(Generic[T]):
 class Paginator(Generic[T]):
     """A listing. Iterate over it for records, or over `pages()` for pages.
 
-    Each iteration starts from the beginning, and holds nothing open between pages.
+    Awaiting it gives the first page. Each iteration starts from the beginning, and holds
+    nothing open between pages. Records come in the order of the walk, so the last one that
+    you handled is a safe cursor. A page keeps the service's order.
     """
 
     def __init__(self, listing: Listing[T]) -> None:
@@ -71,9 +79,19 @@ class Paginator(Generic[T]):
 
     async def __aiter__(self) -> AsyncGenerator[T, None]:
         async for page in self.pages():
-            for record in page.data:
+            for record in self._in_walking_order(page):
                 yield record
             del page  # As in `pages`.
+
+    def __await__(self) -> Generator[Any, None, Page[T]]:
+        return self._first_page().__await__()
+
+    async def _first_page(self) -> Page[T]:
+        async with aclosing(self.pages()) as pages:
+            return await anext(pages, Page((), has_more=False))
+
+    def _in_walking_order(self, page: Page[T]) -> tuple[T, ...]:
+        return page.data if self._is_forward else page.data[::-1]
 
     async def pages(self) -> AsyncGenerator[Page[T], None]:
         """Yield each page. Raises `UnexpectedReplyError` if the cursor stalls or circles."""
@@ -86,8 +104,10 @@ class Paginator(Generic[T]):
         while remaining != 0:
             try:
                 page = await self._fetch(filters, cursor, remaining)
-            except NotFoundError:
+            except NotFoundError as error:
                 if not (rest := bookmark and bookmark.filters_to_go_on()):
+                    if cursor:
+                        error.message = _LOST_CURSOR.format(cursor)
                     raise
                 filters, cursor, seen = {**filters, **rest}, None, set()
                 continue

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from .facts import Order
+from .create_types import CreateRequest
 
 _MOST_KEYS = 10_000
 # Once the service has forgotten a chain's first key, other callers start there again. So must we.
@@ -26,25 +26,27 @@ class RecentKeys:
         self._seen: OrderedDict[Hashable, None] = OrderedDict()
         self._uncounted: OrderedDict[Hashable, None] = OrderedDict()
 
-    def key_number(self, owner: Hashable, order: Order, now: float) -> int:
+    def key_number(self, owner: Hashable, request: CreateRequest, now: float) -> int:
         """The first retry key of a request that is not known to have failed."""
-        chain = self._chain(owner, order, now)
+        chain = self._chain(owner, request, now)
         return chain.key_number if chain else 0
 
-    def remember(self, owner: Hashable, order: Order, key_number: int, now: float) -> None:
+    def remember(
+        self, owner: Hashable, request: CreateRequest, key_number: int, now: float
+    ) -> None:
         """Note that every retry key before `key_number` has failed."""
-        chain = self._chain(owner, order, now) or _Chain(sha256(order.body).digest(), 0, now)
-        self._chains[owner, order.key] = chain._replace(
+        chain = self._chain(owner, request, now) or _Chain(sha256(request.body).digest(), 0, now)
+        self._chains[owner, request.key] = chain._replace(
             key_number=max(key_number, chain.key_number)
         )
-        self._chains.move_to_end((owner, order.key))
+        self._chains.move_to_end((owner, request.key))
         _trim(self._chains)
 
-    def _chain(self, owner: Hashable, order: Order, now: float) -> _Chain | None:
-        chain = self._chains.get((owner, order.key))
+    def _chain(self, owner: Hashable, request: CreateRequest, now: float) -> _Chain | None:
+        chain = self._chains.get((owner, request.key))
         if chain is None or now - chain.began > _KEY_LIFETIME:
             return None
-        return chain if chain.body_digest == sha256(order.body).digest() else None
+        return chain if chain.body_digest == sha256(request.body).digest() else None
 
     def is_first_sight(self, decision_id: str) -> bool:
         """Note a record, and say whether it is new to this client."""

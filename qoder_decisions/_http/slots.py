@@ -27,13 +27,13 @@ class Slots:
 
     async def take(self, tenant: int, deadline: float) -> bool:
         """Wait for a slot. Return False if none comes before the deadline."""
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(tenant, deque()).append(turn)
+        slot = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(tenant, deque()).append(slot)
         try:
             async with asyncio.timeout_at(deadline):
-                await turn
+                await slot
         except BaseException as error:
-            if not turn.cancel() and not turn.cancelled():  # The slot came in the same moment.
+            if not slot.cancel() and not slot.cancelled():  # The slot came in the same moment.
                 self.release(tenant)
             if isinstance(error, TimeoutError):
                 return False
@@ -52,9 +52,9 @@ class Slots:
     def _pass_on(self) -> None:
         """Give free slots to those who wait, first to the tenant that holds the fewest."""
         for waiter in sorted(self._waiting, key=self._held.__getitem__):
-            turns = self._waiting[waiter]
-            while turns and (turns[0].cancelled() or self.take_now(waiter)):
-                if not (turn := turns.popleft()).cancelled():
-                    turn.set_result(None)
-            if not turns:
+            waiters = self._waiting[waiter]
+            while waiters and (waiters[0].cancelled() or self.take_now(waiter)):
+                if not (slot := waiters.popleft()).cancelled():
+                    slot.set_result(None)
+            if not waiters:
                 del self._waiting[waiter]

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack, suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 import aiohttp
 from attrs import frozen
@@ -70,6 +70,7 @@ class _Pool:
     session: aiohttp.ClientSession
     slots: Slots
     timer: SharedTimer
+    options: dict[str, Any]  # For each request. Our own session has them as its defaults.
 
 
 _KeptPool = tuple[_Pool, AsyncGenerator[_Pool, None]]
@@ -112,33 +113,38 @@ class HttpTransport:
                 f"{self.max_connections})",
                 code=NOT_SENT,
             )
-        timeout = pool.timer.timeout_at(min(loop.time() + seconds, deadline))
+        task = asyncio.current_task(loop)
+        assert task
+        other_cancellations = task.cancelling()
+        pool.timer.watch(task, min(loop.time() + seconds, deadline))
+        failure: BaseException
         try:
-            async with timeout:
-                response = await pool.session.request(
-                    request.method,
-                    self.base_url + request.path,
-                    data=request.body and aiohttp.BytesPayload(request.body, content_type=_JSON),
-                    headers=headers,
-                    proxy=self._proxy,
-                    timeout=_TIMEOUT,
-                    allow_redirects=False,
-                    raise_for_status=False,
-                    auto_decompress=True,
-                )
-                return await _read_reply(response, request.max_reply_bytes)
+            response = await pool.session.request(
+                request.method,
+                self.base_url + request.path,
+                data=request.body and aiohttp.BytesPayload(request.body, content_type=_JSON),
+                headers=headers,
+                allow_redirects=False,
+                **pool.options,
+            )
+            return await _read_reply(response, request.max_reply_bytes)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            if timeout.expired():
-                return None
-            return self._explain(error, _describe(error, headers))
+            failure = self._explain(error, _describe(error, headers))
         except (RuntimeError, ValueError) as error:
-            return ConfigurationError(
+            failure = ConfigurationError(
                 f"The HTTP session cannot be used: {_describe(error, headers)}. It must be open, "
                 "belong to this event loop, and add no credentials of its own."
             )
+        except asyncio.CancelledError as cancelled:
+            failure = cancelled
         finally:
-            pool.timer.forget(timeout)
+            is_out_of_time = pool.timer.release(task)
             pool.slots.release(tenant)
+        if is_out_of_time and task.cancelling() <= other_cancellations:
+            return None
+        if isinstance(failure, DecisionsError):
+            return failure
+        raise failure
 
     async def aclose(self) -> None:
         self.closed = True
@@ -182,12 +188,21 @@ class HttpTransport:
         # one `asyncio.run` leaves nothing open and starts afresh in the next.
         async with AsyncExitStack() as stack:
             stack.callback(self._pools.pop, loop, None)
-            session = self._borrowed or await stack.enter_async_context(
-                aiohttp.ClientSession(
-                    connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+            options: dict[str, Any] = {
+                "proxy": self._proxy,
+                "timeout": _TIMEOUT,
+                "raise_for_status": False,
+                "auto_decompress": True,
+            }
+            session = self._borrowed
+            if session is None:
+                connector, no_cookies = aiohttp.TCPConnector(limit=0), aiohttp.DummyCookieJar()
+                session = aiohttp.ClientSession(
+                    connector=connector, cookie_jar=no_cookies, **options
                 )
-            )
-            yield _Pool(session, Slots(self.max_connections), SharedTimer(loop))
+                await stack.enter_async_context(session)
+                options = {}
+            yield _Pool(session, Slots(self.max_connections), SharedTimer(loop), options)
 
 
 def default_max_connections() -> int:
@@ -206,7 +221,8 @@ async def _read_reply(response: aiohttp.ClientResponse, max_bytes: int) -> Reply
     content, chunks, size = response.content, [], 0
     try:
         while not content.at_eof():
-            chunks.append(await content.readany())
+            # Most replies have arrived whole by now, and need no wait.
+            chunks.append(content.read_nowait() or await content.readany())
             size += len(chunks[-1])
             if size > max_bytes:
                 return TransportError(

@@ -2,7 +2,7 @@
 
 import math
 
-_GAIN = 0.6  # How far one trial moves the share.
+_GAIN = 0.6  # How far one round of probes moves the share.
 _SLACK = 10  # Times the root of the share: so many refusals above it can still be chance.
 
 
@@ -12,21 +12,21 @@ class Noise:
     To one client, other clients look like noise. So no more than `most` is ever ignored.
 
     Attributes:
-        share: The share of requests that were refused in recent trials.
-        in_trial: The refusals of the trial that is under way.
+        share: The share of requests that were refused in recent probes.
+        while_probing: The refusals of the probes that are under way.
     """
 
     def __init__(self, most: float) -> None:
         self.share = 0.0
-        self.in_trial = 0
+        self.while_probing = 0
         self._most = most
         self._unexplained = 0.0
 
-    def begin_trial(self) -> None:
-        self.in_trial, self._unexplained = 0, 0.0
+    def begwhile_probing(self) -> None:
+        self.while_probing, self._unexplained = 0, 0.0
 
-    def end_trial(self, requests: int) -> None:
-        self.share += _GAIN * (min(self.in_trial / requests, self._most) - self.share)
+    def end_probing(self, requests: int) -> None:
+        self.share += _GAIN * (min(self.while_probing / requests, self._most) - self.share)
 
     def count_request(self, most: float) -> None:
         """Each request explains a part of a refusal: twice the share, up to `most`."""

@@ -9,16 +9,16 @@ from weakref import WeakKeyDictionary
 from attrs import frozen
 
 from .._retry import RetryPolicy
-from .outage import Outage
+from .breaker import CircuitBreaker
+from .permit import Permit, Signal
 from .throttle import Throttle
-from .ticket import Signal, Ticket
 
 _FIRST_SWEEP = 64
 
 
 @frozen(eq=False)
 class _Waiter:
-    turn: "asyncio.Future[Ticket]"
+    permit: "asyncio.Future[Permit]"
     policy: RetryPolicy
 
 
@@ -50,53 +50,58 @@ class SendQueue:
 
     async def wait(
         self, policy: RetryPolicy, until: float | None, *, is_bulk: bool
-    ) -> Ticket | None:
-        """Wait for a turn. Return None if none comes by the time `until`."""
+    ) -> Permit | None:
+        """Wait for a permit. Return None if none comes by the time `until`."""
         waiter = _Waiter(self._loop.create_future(), policy)
         (self._bulk if is_bulk else self._plain).append(waiter)
-        self._give_turns()
+        self._give_permits()
         try:
             async with asyncio.timeout_at(until):
-                return await waiter.turn
+                return await waiter.permit
         except BaseException as error:
-            waiter.turn.cancel()
-            if not waiter.turn.cancelled():  # The turn came in the same moment.
-                self.learn(waiter.turn.result(), Signal.NOTHING, 0, policy)
-            self._give_turns()
+            waiter.permit.cancel()
+            if not waiter.permit.cancelled():  # The permit came in the same moment.
+                self.learn(waiter.permit.result(), Signal.NOTHING, 0, policy)
+            self._give_permits()
             if isinstance(error, TimeoutError):
                 return None
             raise
 
     def learn(
-        self, ticket: Ticket, signal: Signal, retry_after: float, policy: RetryPolicy
+        self,
+        permit: Permit,
+        signal: Signal,
+        retry_after: float,
+        policy: RetryPolicy,
+        timeout: float = math.inf,
     ) -> None:
-        """Give a ticket back, with what its request showed."""
-        self.throttle.learn(ticket, signal, self._loop.time(), retry_after, policy)
+        """Give a permit back, with what its request showed."""
+        self.throttle.learn(permit, signal, self._loop.time(), retry_after, policy, timeout)
         if self._plain or self._bulk:
-            self._give_turns()
+            self._give_permits()
 
-    def _give_turns(self) -> None:
+    def _give_permits(self) -> None:
         if self._timer:
             self._timer.cancel()
-        next_turn = self._serve(self._plain, is_bulk=False)
+        next_permit_at = self._serve(self._plain, is_bulk=False)
         if not self._plain:
-            next_turn = self._serve(self._bulk, is_bulk=True)
-        if next_turn < math.inf:
-            self._timer = self._loop.call_at(next_turn, self._give_turns)
+            next_permit_at = self._serve(self._bulk, is_bulk=True)
+        if next_permit_at < math.inf:
+            self._timer = self._loop.call_at(next_permit_at, self._give_permits)
 
     def _serve(self, waiters: deque[_Waiter], *, is_bulk: bool) -> float:
         """Let waiters go while the throttle allows it, and return when it next will."""
         while waiters:
-            if waiters[0].turn.cancelled():
+            if waiters[0].permit.cancelled():
                 waiters.popleft()
                 continue
             if is_bulk and self.throttle.in_flight >= self._max_connections:
                 break  # Here a bulk item's deadline does not run. In the transport it would.
             now = self._loop.time()
-            next_turn = self.throttle.next_turn(waiters[0].policy, is_bulk=is_bulk)
-            if next_turn > now + 1e-6:
-                return next_turn
-            waiters.popleft().turn.set_result(self.throttle.send(now, is_bulk=is_bulk))
+            next_permit_at = self.throttle.next_permit_at(waiters[0].policy, is_bulk=is_bulk)
+            if next_permit_at > now + 1e-6:
+                return next_permit_at
+            waiters.popleft().permit.set_result(self.throttle.send(now, is_bulk=is_bulk))
         return math.inf
 
 
@@ -106,7 +111,9 @@ class SendQueues:
     def __init__(self, max_connections: int) -> None:
         self._max_connections = max_connections
         self._queues: dict[Hashable, SendQueue] = {}
-        self._outages: WeakKeyDictionary[asyncio.AbstractEventLoop, Outage] = WeakKeyDictionary()
+        self._breakers: WeakKeyDictionary[asyncio.AbstractEventLoop, CircuitBreaker] = (
+            WeakKeyDictionary()
+        )
         self._sweep_at = _FIRST_SWEEP
 
     def __len__(self) -> int:
@@ -119,7 +126,9 @@ class SendQueues:
         if queue is None:
             if len(self._queues) >= self._sweep_at:
                 self._drop_idle()
-            throttle = Throttle(loop.time(), token, self._outages.setdefault(loop, Outage()))
+            throttle = Throttle(
+                loop.time(), token, self._breakers.setdefault(loop, CircuitBreaker())
+            )
             queue = self._queues[loop, token] = SendQueue(loop, throttle, self._max_connections)
         return queue
 

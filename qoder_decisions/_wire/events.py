@@ -1,6 +1,6 @@
 """A Session's events. Most kinds can hold secrets, so only the text of messages is kept."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import evolve
 
@@ -10,13 +10,62 @@ from .replies import read_page
 
 _ROLES = {"user.message": "user", "agent.message": "agent"}
 
+_JUDGED_TYPES = (*_ROLES, "session.error", "agent.artifact_delivered")
+_START_TYPES = ("session.status_running", "session.status_rescheduled")
+_END_TYPES = ("session.status_terminated", "session.deleted")
+_STOP_TYPES = ("session.status_idle", *_END_TYPES)
+
+TERMINATED = "terminated"
+
+# The service may ignore the filter on types.
 EVENT_QUERY = {
-    # These are the kinds that the judge reads. The service may ignore the filter.
-    "type": ",".join([*_ROLES, "session.error", "agent.artifact_delivered"]),
+    "type": ",".join(_JUDGED_TYPES),
     "include_tool_calls": "false",
     "include_thinking": "false",
     "order": "asc",
 }
+TURN_QUERY = EVENT_QUERY | {"type": ",".join([*_JUDGED_TYPES, _START_TYPES[0], *_STOP_TYPES])}
+
+
+class TurnEvent(NamedTuple):
+    """What an event says about a turn. None of its content is kept."""
+
+    id: str
+    type: str
+    stop_reason: str | None = None
+    is_retrying: bool = False
+
+    @property
+    def is_judged(self) -> bool:
+        return self.type in _JUDGED_TYPES
+
+    @property
+    def is_stop(self) -> bool:
+        return self.type in _STOP_TYPES
+
+    @property
+    def is_status(self) -> bool:
+        return self.is_stop or self.type in _START_TYPES
+
+    @property
+    def is_final_error(self) -> bool:
+        return self.type == "session.error" and not self.is_retrying
+
+
+def read_turn_events(data: Any) -> Page[TurnEvent]:
+    return read_page(data, _read_turn_event)
+
+
+def _read_turn_event(event: Any) -> TurnEvent:
+    event_id, kind = structure.text(event["id"], None), str(event.get("type"))
+    if kind in _END_TYPES:
+        return TurnEvent(event_id, kind, TERMINATED)
+    match event:
+        case {"stop_reason": str(reason) | {"type": str(reason)}}:
+            return TurnEvent(event_id, kind, reason)
+        case {"error": {"retry_status": {"type": "retrying"}}}:
+            return TurnEvent(event_id, kind, is_retrying=True)
+    return TurnEvent(event_id, kind)
 
 
 def read_events(data: Any) -> Page[Message | str]:

@@ -54,8 +54,8 @@ def checked_key(key: object) -> str:
     if isinstance(key, UUID):
         return str(key)
     if isinstance(key, str):
-        key = key.strip()
-    return checked_line(key, "idempotency_key", 256)
+        return checked_line(key.strip(), "idempotency_key", 256)
+    raise invalid("idempotency_key", f"must be text or a UUID, not {type(key).__name__}; use str()")
 
 
 def check_whole(
@@ -78,6 +78,13 @@ def checked_seconds(value: float, name: str) -> float:
     """Return a length of time, or raise `ConfigurationError`."""
     if not isinstance(value, int | float) or not 0 < value < math.inf:
         raise misconfigured(name, "must be a finite number of seconds above 0")
+    return value
+
+
+def checked_timeout(value: float) -> float:
+    """Return one call's timeout, which may have passed already, or raise `ConfigurationError`."""
+    if not isinstance(value, int | float) or not math.isfinite(value):
+        raise misconfigured("timeout", "must be a finite number of seconds")
     return value
 
 

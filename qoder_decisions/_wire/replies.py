@@ -63,7 +63,8 @@ def read(reply: Reply, parse: Callable[[Any], T], secret: str) -> T | DecisionsE
         return _error(reply, secret)
     try:
         data = orjson.loads(reply.body)
-        _scrub_failures(data, secret)
+        if type(data) is dict and (data.get("error") or "data" in data):
+            _scrub_failures(data, secret)
         return parse(data)
     except KeyError as error:
         problem = f"it lacks {error}"
@@ -79,12 +80,12 @@ def read(reply: Reply, parse: Callable[[Any], T], secret: str) -> T | DecisionsE
 
 def _scrub_failures(data: object, secret: str) -> None:
     """Take the token out of what a failed record says, alone or in a page."""
-    records = _as_object(data).get("data")
+    records = as_object(data).get("data")
     if not isinstance(records, list):
         records = [data]
     for record in records:
         if isinstance(record, dict) and record.get("error"):
-            error = _as_object(record["error"])
+            error = as_object(record["error"])
             for name, value in error.items():
                 if isinstance(value, str):
                     error[name] = _without_secret(value, secret)
@@ -100,12 +101,12 @@ def read_decisions(data: Any) -> Page[Decision]:
     return read_page(data, read_decision)
 
 
-def failure_of(decision: Decision) -> DecisionsError:
+def failure_of(decision: Decision, advice: str = "") -> DecisionsError:
     """Build the error that a failed record would have raised on its POST."""
     failure = decision.error or Failure()
     message = sanitize_for_error(failure.message or "The evaluation failed")
     status = STATUS_OF_CODE.get(failure.code or "")
-    return service_error(status, failure.code, message, decision_id=decision.id)
+    return service_error(status, failure.code, message, advice, decision_id=decision.id)
 
 
 def usable_id(value: object) -> str | None:
@@ -126,8 +127,8 @@ def _error(reply: Reply, secret: str) -> DecisionsError:
         body = orjson.loads(reply.body)
     except orjson.JSONDecodeError:
         body = None
-    outer = _as_object(body)
-    inner = _as_object(outer.get("error"))
+    outer = as_object(body)
+    inner = as_object(outer.get("error"))
 
     def text(*candidates: object) -> str | None:
         return next(
@@ -153,7 +154,7 @@ def _error(reply: Reply, secret: str) -> DecisionsError:
     )
 
 
-def _as_object(value: object) -> dict[str, Any]:
+def as_object(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 

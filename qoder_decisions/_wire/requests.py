@@ -67,9 +67,9 @@ class PreparedQuestions:
     def read(cls, encoded: bytes) -> "PreparedQuestions":
         return cls(encoded, tuple(map(read_question, json.loads(encoded))))
 
-    def body(self, subject: bytes, *, validate: bool = True) -> bytes:
+    def body(self, payload: bytes, *, validate: bool = True) -> bytes:
         """Join what is judged to the questions."""
-        body = b'{%b,"questions":%b}' % (subject, self.encoded)
+        body = b'{%b,"questions":%b}' % (payload, self.encoded)
         if validate:
             self.check_size(body)
         return body
@@ -86,6 +86,8 @@ class PreparedQuestions:
             return _unexpected(f"has {len(answers)} answers to {len(self.questions)} questions")
         for index, question in enumerate(self.questions):
             answer = answers[index]
+            if (answer.name, answer.value, answer.score) in question._usual_answers:
+                continue
             if answer.type != question.type or answer.name != question.name:
                 return _unexpected(f"has a {answer.type} named {answer.name!r} at {index}")
             if as_double(answer.result) not in question._positions and question.values:
@@ -93,7 +95,7 @@ class PreparedQuestions:
         return None
 
 
-def encode_subject(
+def encode_payload(
     state: object, session_id: str | None, *, validate: bool = True, sort_keys: bool = False
 ) -> bytes:
     """Encode what is judged, as the first member of the body."""

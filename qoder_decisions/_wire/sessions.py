@@ -1,64 +1,35 @@
 """Session records. Only the fields named here are kept, since the others hold secrets."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import _structure as structure
 from .._records import Page, Session, Template
-from .replies import read_page
+from .replies import as_object, read_page
 
-T = TypeVar("T")
+_session = structure.lenient_record(
+    Session,
+    template=structure.lenient(structure.optional(structure.lenient_record(Template))),
+    metadata=lambda value, _: as_object(value),
+)
 
 
 def read_sessions(data: Any) -> Page[Session]:
-    """Read a page of Sessions. A field of an unexpected shape counts as missing."""
     return read_page(data, read_session)
 
 
 def read_session(data: Any) -> Session:
-    return Session(
-        id=structure.text(data["id"], None),
-        status=_find(str, data, "status"),
-        identity_id=_find(str, data, "identity_id"),
-        template=_read_template(data.get("template")),
-        source_type=_find(str, data, "source_type"),
-        title=_find(str, data, "title"),
-        metadata=_find(dict, data, "metadata") or {},
-        created_at=_timestamp(data.get("created_at"), None),
-        updated_at=_timestamp(data.get("updated_at"), None),
-        archived_at=_timestamp(data.get("archived_at"), None),
-        model=_model_of(data, "config") or _model_of(data, "template"),
-        active_seconds=_find(int, data, "stats", "active_seconds"),
-        duration_seconds=_find(int, data, "stats", "duration_seconds"),
-        credits=_credits_of(data.get("usage")),
-    )
+    """Read one Session. A field of an unexpected shape counts as missing."""
+    stats, usage = as_object(data.get("stats")), as_object(data.get("usage"))
+    nested = {
+        "model": _model_in(data.get("config")) or _model_in(data.get("template")),
+        "active_seconds": stats.get("active_seconds"),
+        "duration_seconds": stats.get("duration_seconds"),
+        "credits": usage.get("total_credits", usage.get("credits")),
+    }
+    session: Session = _session(data | nested, None)
+    return session
 
 
-def _read_template(data: object) -> Template | None:
-    if not isinstance(data, dict):
-        return None
-    return Template(_find(str, data, "id"), _find(str, data, "name"), _find(int, data, "version"))
-
-
-def _model_of(data: object, part: str) -> str | None:
-    return _find(str, data, part, "model") or _find(str, data, part, "model", "id")
-
-
-def _credits_of(usage: object) -> float | None:
-    match usage:
-        case {"total_credits": int(credits) | float(credits)}:
-            return credits
-        case {"credits": int(credits) | float(credits)}:
-            return credits
-    return None
-
-
-def _find(wanted: type[T], data: object, *path: str) -> T | None:
-    """The value at a path, if there is one of exactly the wanted type."""
-    for name in path:
-        if not isinstance(data, dict):
-            return None
-        data = data.get(name)
-    return data if type(data) is wanted else None
-
-
-_timestamp = structure.lenient(structure.timestamp)
+def _model_in(part: object) -> object:
+    model = as_object(part).get("model")
+    return model.get("id") if isinstance(model, dict) else model

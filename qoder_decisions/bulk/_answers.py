@@ -46,7 +46,7 @@ def _are_distinct(names: dict[Value, str]) -> bool:
 
 
 class LabelReader:
-    """Turns the cells of one column of labels into a question's answers.
+    """Limiter the cells of one column of labels into a question's answers.
 
     A number can be one level's label and another level's score. It is read as the label.
     Call `check_numbers` after the last cell, as only the whole column shows if that was right.

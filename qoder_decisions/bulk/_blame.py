@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from attrs import define
 
-from .._calls.facts import Ending
+from .._calls.create_types import Cause, CreateResult
 from .._errors import DecisionsError, Kind, UnexpectedReplyError, code_of, kind_of
 from ._tries import JobItem
 
@@ -59,7 +59,7 @@ class FailedTry(NamedTuple):
     item: JobItem
     place: int
     error: DecisionsError
-    ending: Ending
+    ending: CreateResult
 
 
 class Verdict(NamedTuple):
@@ -113,7 +113,7 @@ class Blame:
         self._first_tries.pop(self.next_place - _KEPT_TRIES, None)
         self.next_place += 1
 
-    def end_try(self, item: JobItem, place: int, ending: Ending) -> None:
+    def end_try(self, item: JobItem, place: int, ending: CreateResult) -> None:
         """Note how a try ended. `item` is as it was before that try."""
         error, sent_at = ending.result, ending.sent_at
         has_failed = False
@@ -125,7 +125,7 @@ class Blame:
         elif kind_of(error) is Kind.BAD_INPUT:
             self._troubles.pop(item.number, None)
             sent_at = None
-        elif ending.gave_up or sent_at is None:
+        elif ending.cause is Cause.NOT_ALLOWED or sent_at is None:
             sent_at = None
         else:
             has_failed = True
@@ -175,7 +175,7 @@ class Blame:
         if chance == _COIN_TOSS or (chance == 1 and trouble.was_suspect):
             trouble.blind_tries += 1
         most_tries = _BLIND_EVALUATIONS if ending.has_failed_record else _BLIND_RESENDS
-        only_replays = ending.has_failed_record and ending.may_repeat_for_ever
+        only_replays = ending.has_failed_record and ending.is_stuck
         may_help = (is_temporary or chance < 1) and not only_replays
         return Verdict(item, try_again=may_help and trouble.blind_tries < most_tries)
 
@@ -221,7 +221,12 @@ def _is_services_fault(failure: FailedTry, read_error: DecisionsError | None) ->
     item, _, error, ending = failure
     kind = kind_of(error)
     is_wrong_url = kind is Kind.NOT_FOUND and item.session_id is None  # A state cannot be missing.
-    if is_wrong_url or ending.gave_up or ending.sent_at is None or not may_be_items_fault(error):
+    if (
+        is_wrong_url
+        or ending.cause is Cause.NOT_ALLOWED
+        or ending.sent_at is None
+        or not may_be_items_fault(error)
+    ):
         return True
     if read_error is None or ending.has_failed_record:  # Its record could be read.
         return False

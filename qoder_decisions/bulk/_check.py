@@ -14,7 +14,7 @@ from .._wire.requests import PreparedQuestions
 from ._columns import CUT_MARK, normalize_name
 from ._errors import InputError, option
 from ._items import Item, as_item
-from ._keys import subject_of
+from ._keys import payload_of
 
 _ANSWER_WORDS = ("label", "gold", "expected", "target", "reward", "scores")
 _NESTED_LEVELS = 3
@@ -41,7 +41,7 @@ class InputCheck:
         self._items = self._empty_items = 0
         self._first_problem = ""
 
-    def subject_of(self, item: Item, column_order: Sequence[str] = ()) -> bytes:
+    def payload_of(self, item: Item, column_order: Sequence[str] = ()) -> bytes:
         """Return what is sent for an item.
 
         Raises:
@@ -51,7 +51,7 @@ class InputCheck:
         self._items += 1
         if item._is_row and not item._column_order and isinstance(item.state, dict):
             self._refuse_right_answers(item.state, item.origin)
-        subject = subject_of(item, column_order)
+        subject = payload_of(item, column_order)
         if item.session_id is None:
             state = json.loads(subject.removeprefix(b'"state":'))
             if error := _nothing_to_judge(state, is_row=item._is_row):
@@ -70,7 +70,7 @@ class InputCheck:
         """Go through a whole input, for a caller that sends each item as it reads it."""
         for source in sources:
             try:
-                self.subject_of(as_item(source))
+                self.payload_of(as_item(source))
             except InvalidRequestError:
                 continue  # It fails alone, when its time comes.
         self.finish()

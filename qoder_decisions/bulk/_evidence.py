@@ -10,7 +10,7 @@ from .._blocking import Client, async_side, portal_for
 from .._client import AsyncClient
 from .._errors import ConfigurationError, NotFoundError
 from .._records import Context, Message
-from .._wire.events import read_events
+from .._wire.events import EVENT_QUERY, read_events
 from ._columns import as_text
 from ._store.snapshot import Snapshot, Version
 from ._tasks import task_group
@@ -109,7 +109,8 @@ async def _transcript(client: AsyncClient, session: _JudgedSession) -> str:
     context = await _context(client, session)
     messages: list[Message] = []
     found_first = found_last = False
-    async with aclosing(client._events(session.session_id, read_events).__aiter__()) as events:
+    listing = client._api.events(session.session_id, EVENT_QUERY, read_events)
+    async with aclosing(listing.__aiter__()) as events:
         async for event in events:
             event_id = event.id if isinstance(event, Message) else event
             if event_id == context.first_event_id:

@@ -12,18 +12,18 @@ from typing import Any
 import orjson
 
 from .._errors import invalid
-from .._wire.requests import encode_subject
+from .._wire.requests import encode_payload
 from ._items import Item
 
 
-def subject_of(item: Item, column_order: Sequence[str] = ()) -> bytes:
+def payload_of(item: Item, column_order: Sequence[str] = ()) -> bytes:
     """What is judged. A state's fields are sorted, but those of `column_order` come first."""
-    subject = encode_subject(item.state, item.session_id, sort_keys=True)
+    subject = encode_payload(item.state, item.session_id, sort_keys=True)
     if not column_order or not isinstance(item.state, Mapping):
         return subject
     state = json.loads(subject.removeprefix(b'"state":'))
     first = {name: state.pop(name) for name in column_order if name in state}
-    return encode_subject(first | state, None, validate=False)
+    return encode_payload(first | state, None, validate=False)
 
 
 def id_of(item: Item, subject: bytes) -> str:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import orjson
 from attrs import asdict
 
-from .._calls.facts import Ending
+from .._calls.create_types import Cause, CreateResult
 from .._errors import DecisionsError, Kind, NotFoundError, code_of, kind_of
 from .._records import Context, Decision
 from ._items import Status
@@ -80,25 +80,25 @@ def with_new_key(item: JobItem) -> JobItem:
     )
 
 
-def is_stuck(item: JobItem, ending: Ending) -> bool:
+def is_stuck(item: JobItem, ending: CreateResult) -> bool:
     """Whether a try has met the error of the try before it, which its key can only repeat."""
     error = ending.result
-    if not isinstance(error, DecisionsError) or ending.gave_up:
+    if not isinstance(error, DecisionsError) or ending.cause is Cause.NOT_ALLOWED:
         return False
-    if ending.was_refused:
+    if ending.cause is Cause.REFUSED:
         return item.was_refused
     is_the_same = code_of(error) == item.error_code
-    return is_the_same and ending.may_repeat_for_ever and not isinstance(error, NotFoundError)
+    return is_the_same and ending.is_stuck and not isinstance(error, NotFoundError)
 
 
-def after_try(item: JobItem, ending: Ending, now: float) -> JobItem:
+def after_try(item: JobItem, ending: CreateResult, now: float) -> JobItem:
     """The item after a try. Only an answer undoes a failure, and only a new key ends a doubt."""
     result = ending.result
     item = item._replace(
         key_number=max(item.key_number, ending.key_number),
         tried=item.tried + 1,
-        was_refused=ending.was_refused,
-        in_doubt=item.in_doubt or ending.may_have_completed,
+        was_refused=ending.cause is Cause.REFUSED,
+        in_doubt=item.in_doubt or ending.maybe_completed,
     )
     if isinstance(result, Decision):
         return item._replace(

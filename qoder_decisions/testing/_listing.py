@@ -61,21 +61,3 @@ def _passes(session: Json, query: dict[str, str]) -> bool:
         for name, (field, compare) in _BOUNDS.items()
         if name in query
     )
-
-
-def events_of(session_id: str, messages: list[str], query: dict[str, str]) -> list[Json]:
-    """A Session's events. The user and the agent take turns, and the agent uses a tool.
-
-    The filter on types is ignored, as the service may ignore it.
-    """
-    events: list[Json] = []
-    for number, text in enumerate(messages, 1):
-        author = "user" if number % 2 else "agent"
-        if author == "agent" and query.get("include_tool_calls") != "false":
-            secret = [{"type": "text", "text": "API_KEY=emulated-secret"}]
-            events.append({"id": f"evt_{number}t", "type": "agent.tool_result", "content": secret})
-        content = [{"type": "text", "text": text}]
-        events.append({"id": f"evt_{number}", "type": f"{author}.message", "content": content})
-    if query.get("order") == "desc":
-        events.reverse()
-    return [event | {"session_id": session_id} for event in events]

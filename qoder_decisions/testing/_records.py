@@ -15,6 +15,7 @@ class StoredRun:
     record: Json
     began: float
     failure: Fault | None = None
+    event_ids: list[str] = field(factory=list)  # What the judge reads of a Session.
 
 
 @define

@@ -37,6 +37,10 @@ class Emulator(Service):
         fault_for: A function of a create's body, which gives the fault that the request
             meets, or None. It makes chosen items fail, as bad rows do.
         seed: The seed of the random faults.
+        agent: Answers a message that is sent to a Session, after `latency`. It gets all the
+            messages so far, and returns its reply.
+        status_events: Whether the start and the end of a turn are listed as events.
+        obeys_event_filter: Whether a listing of events has only the types that are asked for.
         rate_limit: A limit in evaluations a second.
         burst: How many of those may come at once. By default one second's worth; 1 is no burst.
         per_minute: A limit in evaluations for each minute of the clock.

@@ -17,10 +17,11 @@ from .._http.endpoints import BASE_PATH
 from ._faults import ON_THE_WIRE, Fault, Faults, Route
 from ._judge import answer, script_name
 from ._limits import Limits
-from ._listing import events_of, page, select_sessions
+from ._listing import page, select_sessions
 from ._messages import Incoming, Json, Outgoing, Refusal, timestamp
 from ._records import Scope, StoredRun, new_id, outcome_of
 from ._rules import check_id, read_create, read_key, read_query, read_session_query
+from ._sessions import StoredSession, read_sent_event
 from ._settings import Settings
 
 _EXCHANGE_PATH = "/api/v1/serviceToken/exchange"
@@ -44,7 +45,7 @@ class Service(Settings):
         self._faults = Faults(self.seed)
         self._scopes: defaultdict[str, Scope] = defaultdict(Scope)
         self._tokens: dict[str, tuple[str, float]] = {}  # Each with its scope and expiry.
-        self._sessions: dict[str, tuple[Json, list[str]]] = {}
+        self._sessions: dict[str, StoredSession] = {}
         self._offset = 0.0
         self._limits: defaultdict[str, Limits] = defaultdict(lambda: Limits(self))
         self._unused_answers: set[str] = set()
@@ -131,8 +132,8 @@ class Service(Settings):
             metadata: Its metadata.
         """
         now = timestamp(updated_at.timestamp() if updated_at else self._now())
-        earlier, _ = self._sessions.get(session_id, ({"created_at": now}, []))
-        session = {
+        stored = self._sessions.setdefault(session_id, StoredSession({"created_at": now}))
+        stored.record = {
             "id": session_id,
             "type": "session",
             "identity_id": identity_id,
@@ -148,11 +149,86 @@ class Service(Settings):
             "title": title,
             "metadata": dict(metadata or {}),
             "config": {"environment_variables": {"API_KEY": "emulated-secret"}},
-            "created_at": earlier["created_at"],
+            "created_at": stored.record["created_at"],
             "updated_at": now,
             "archived_at": now if archived else None,
         }
-        self._sessions[session_id] = session, list(messages)
+        stored.set_messages(messages)
+
+    def start_turn(self, session_id: str, message: str | None = None) -> str:
+        """Set a Session's agent to work, and return the id of the user's event.
+
+        Args:
+            session_id: A Session that was added.
+            message: What the user says. With None, the user approves a tool instead.
+        """
+        stored = self._sessions[session_id]
+        if message is None:
+            event = stored.add_event("user.tool_confirmation")
+        else:
+            event = stored.add_message("user", message)
+        self._set_status(stored, "running")
+        return str(event["id"])
+
+    def end_turn(
+        self,
+        session_id: str,
+        reply: str | None = None,
+        *,
+        stop_reason: str = "end_turn",
+        error: str | None = None,
+    ) -> None:
+        """Stop a Session's agent.
+
+        Args:
+            session_id: A Session that was added.
+            reply: What the agent says first, if anything.
+            stop_reason: Why it stops. With "requires_action", it waits for an approval.
+            error: The message of an error that it meets first.
+        """
+        stored = self._sessions[session_id]
+        if reply is not None:
+            stored.add_message("agent", reply)
+        if error is not None:
+            stored.add_event("session.error", error={"type": "unknown_error", "message": error})
+        self._set_status(stored, "idle", stop_reason={"type": stop_reason})
+
+    def edit_session(
+        self,
+        session_id: str,
+        *,
+        title: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+    ) -> None:
+        """Change what the judge does not read. That moves the Session's `updated_at`.
+
+        Args:
+            session_id: A Session that was added.
+            title: Its new title.
+            metadata: Keys to add to its metadata, or to change.
+        """
+        stored = self._sessions[session_id]
+        stored.record["metadata"] |= metadata or {}
+        if title is not None:
+            stored.record["title"] = title
+        stored.record["updated_at"] = timestamp(self._now())
+        stored.add_event("session.updated")
+
+    def _set_status(self, stored: StoredSession, status: str, **fields: object) -> None:
+        stored.record |= {"status": status, "updated_at": timestamp(self._now())}
+        if self.status_events:
+            stored.add_event(f"session.status_{status}", **fields)
+
+    def _send_event(self, session_id: str, body: bytes) -> Json:
+        stored = self._sessions[session_id] = self._session(session_id)
+        event_id = self.start_turn(session_id, read_sent_event(body))
+        asyncio.get_running_loop().call_later(
+            self._draw_latency(), lambda: self.end_turn(session_id, self.agent(stored.messages))
+        )
+        return {"data": [event for event in stored.events if event["id"] == event_id]}
+
+    def _draw_latency(self) -> float:
+        return self.latency() if callable(self.latency) else self.latency
 
     async def _respond(self, request: Incoming) -> Outgoing:
         route = _route_of(request)
@@ -223,12 +299,19 @@ class Service(Settings):
                 return scope.runs[decision_id].record
             case "GET", ["sessions"]:
                 query = read_session_query(request)
-                return page(select_sessions((s for s, _ in self._sessions.values()), query), query)
+                return page(
+                    select_sessions((s.record for s in self._sessions.values()), query), query
+                )
+            case "GET", ["sessions", session_id]:
+                return self._session(session_id, may_be_archived=True).record
+            case "POST", ["sessions", session_id, "events"]:
+                return self._send_event(session_id, request.body)
             case "GET", ["sessions", session_id, "events"]:
                 query = read_query(
                     request, {"type", "order", "include_tool_calls", "include_thinking"}
                 )
-                return page(events_of(session_id, self._messages(session_id), query), query)
+                stored = self._session(session_id)
+                return stored.list_events(query, obeys_filter=self.obeys_event_filter)
         raise Refusal(404, "Not found.")
 
     async def _create(self, scope: Scope, limits: Limits, request: Incoming) -> Json:
@@ -236,8 +319,8 @@ class Service(Settings):
         digest = sha256(request.body).digest()
         if key in scope.keys:
             return outcome_of(scope.keys[key], digest)
-        session_id = body.get("session_id")
-        context = body.get("state") or {"messages": self._messages(session_id or "")}
+        session = self._session(body["session_id"]) if "session_id" in body else None
+        context = {"messages": session.messages} if session else body["state"]
         refusal = self._admit(limits)
         is_limited = refusal is not None and refusal.kind == "decision_rate_limited"
         if is_limited and self.refuse_with != 429:
@@ -246,6 +329,7 @@ class Service(Settings):
             await asyncio.sleep(self.refusal_latency)
             raise refusal.refusal()
         run = StoredRun(digest, self._new_record(body), self._now())
+        run.event_ids = session.judged_ids if session else []
         scope.runs[run.record["id"]] = run
         if key is not None:
             scope.keys[key] = run
@@ -289,7 +373,7 @@ class Service(Settings):
         failure = failure or self._chosen_fault(body, stored=True)
         if size > self.context_limit:
             failure = Fault("decision_context_too_large")
-        elif "session_id" in body and not context["messages"]:
+        elif "session_id" in body and not run.event_ids:
             failure = Fault("decision_context_unavailable")
         wait = limits.join_queue(self._now())
         if wait > self.queue_timeout:
@@ -301,8 +385,7 @@ class Service(Settings):
             self._end(run, failure or self._answer(run, body, context))
             done.set()
 
-        latency = self.latency() if callable(self.latency) else self.latency
-        timer = asyncio.get_running_loop().call_later(wait + latency, finish)
+        timer = asyncio.get_running_loop().call_later(wait + self._draw_latency(), finish)
         try:
             await done.wait()
         finally:
@@ -326,13 +409,12 @@ class Service(Settings):
             problem = f"The emulator's answers raised {type(error).__name__}: {error}."
             return Fault("decision_invalid_upstream_response", message=problem)
         if "session_id" in body:
-            count = len(context["messages"])
             run.record["context"] |= {
-                "anchor_event_id": f"evt_{count}",
-                "first_event_id": "evt_1",
-                "last_event_id": f"evt_{count}",
-                "included_segment_count": count,
-                "included_event_count": count,
+                "anchor_event_id": run.event_ids[-1],
+                "first_event_id": run.event_ids[0],
+                "last_event_id": run.event_ids[-1],
+                "included_segment_count": len(run.event_ids),
+                "included_event_count": len(run.event_ids),
             }
         self.completed.append(body)
         return None
@@ -362,17 +444,18 @@ class Service(Settings):
     def _list(self, scope: Scope, query: dict[str, str]) -> Json:
         records = [run.record for run in reversed(scope.runs.values())]
         if session_id := query.get("session_id"):
-            self._messages(session_id)
+            self._session(session_id)
             records = [record for record in records if record["session_id"] == session_id]
         return page(records, query)
 
-    def _messages(self, session_id: str) -> list[str]:
-        if session_id not in self._sessions and not self.strict_sessions:
-            return [session_id]
-        session, messages = self._sessions.get(session_id, (None, []))
-        if session is None or session["archived_at"]:
+    def _session(self, session_id: str, *, may_be_archived: bool = False) -> StoredSession:
+        stored = self._sessions.get(session_id)
+        if stored is None and not self.strict_sessions:
+            self.add_session(session_id, [session_id])
+            return self._sessions.pop(session_id)  # It is in no listing.
+        if stored is None or (stored.record["archived_at"] and not may_be_archived):
             raise Refusal(404, "The Session does not exist, or is archived.")
-        return messages
+        return stored
 
     def _exchange(self, key: str, body: bytes) -> Json:
         try:
@@ -412,4 +495,4 @@ class Service(Settings):
 def _route_of(request: Incoming) -> Route:
     if request.path == _EXCHANGE_PATH:
         return "exchange"
-    return "create" if request.method == "POST" else "read"
+    return "create" if request.path.endswith("/decisions") and request.method == "POST" else "read"

@@ -22,6 +22,10 @@ class Settings:
     fault_for: Callable[[Json], str | int | None] | None = None
     seed: int = 0
 
+    agent: Callable[[list[str]], str] = lambda messages: "Done."
+    status_events: bool = True
+    obeys_event_filter: bool = True
+
     rate_limit: float | None = None
     burst: int | None = None
     per_minute: int | None = None

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 import qoder_decisions as qd
-from qoder_decisions._calls.facts import Ending
+from qoder_decisions._calls.create_types import CreateResult
 from qoder_decisions._records import read_decision
 from qoder_decisions.bulk._blame import Blame, FailedTry
 from qoder_decisions.bulk._tries import JobItem
@@ -44,7 +44,7 @@ class Tries:
 
     def _end(self, item, place, result, evaluations):
         self.now += 1
-        ending = Ending(result, 0, evaluations, sent_at=self.now)
+        ending = CreateResult(result, 0, evaluations, sent_at=self.now)
         self.blame.end_try(item, place, ending)
         return FailedTry(item, place, result, ending)
 

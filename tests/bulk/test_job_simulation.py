@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from qoder_decisions._calls.ledger import Ledger
+from qoder_decisions._calls.budget import EvaluationBudget
 from qoder_decisions.bulk import _blame, _tries
 from qoder_decisions.bulk._run import rounds
 
@@ -28,7 +28,7 @@ def forget_doubt(monkeypatch):
 
 
 def take_every_record_for_a_replay(monkeypatch):
-    monkeypatch.setattr(Ledger, "existed_before", lambda *_: True)
+    monkeypatch.setattr(EvaluationBudget, "existed_before", lambda *_: True)
 
 
 def blame_items_for_outages(monkeypatch):

@@ -98,3 +98,15 @@ async def test_listings_read(client):
     times = [decision.created_at async for decision in client.list(max_items=300)]
     assert times == sorted(times, reverse=True)
     learned(f"Of {len(times)} records read, the oldest is from {min(times, default=None)}")
+
+
+async def test_a_sessions_events_tell_its_turn(client):
+    async for session in client.list_sessions(max_items=5):
+        assert (await client.retrieve_session(session.id)).id == session.id
+        if not session.at_rest:
+            continue
+        turn = await client.wait_for_turn(session, timeout=20)
+        learned(f"An idle Session's stop reason is {turn.stop_reason}; None means no status events")
+        async for decision in client.list(session_id=session.id, max_items=1):
+            is_same = decision.context and decision.context.anchor_event_id == turn.id
+            learned(f"Its newest Decision's anchor {'is' if is_same else 'is not'} its turn's id")

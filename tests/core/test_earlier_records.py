@@ -5,23 +5,23 @@ import asyncio
 import pytest
 
 import qoder_decisions as qd
-from qoder_decisions._calls.facts import Earlier, Order
-from qoder_decisions._calls.ledger import Ledger
-from qoder_decisions._calls.operation import create
-from qoder_decisions._calls.turns import PlainTurns
-from qoder_decisions._wire.requests import PreparedQuestions, encode_subject
+from qoder_decisions._calls.budget import EvaluationBudget
+from qoder_decisions._calls.create import create
+from qoder_decisions._calls.create_types import CreateRequest, PriorState
+from qoder_decisions._calls.limiter import PlainLimiter
+from qoder_decisions._wire.requests import PreparedQuestions, encode_payload
 
 from ..support import ASK
 from ..virtual import Wire, service_of, virtual
 
 
 async def create_after(wire, record):
-    settings = wire.client()._settings
+    settings = wire.client()._api.settings
     questions = PreparedQuestions.of(ASK["questions"])
-    order = Order(questions, questions.body(encode_subject(ASK["state"], None)), "k")
-    earlier = Earlier(record=record, may_have_completed=True)
+    order = CreateRequest(questions, questions.body(encode_payload(ASK["state"], None)), "k")
+    earlier = PriorState(record=record, maybe_completed=True)
     return await create(
-        settings, order, turns=PlainTurns(settings), ledger=Ledger(), earlier=earlier
+        settings, order, limiter=PlainLimiter(), budget=EvaluationBudget(), prior=earlier
     )
 
 

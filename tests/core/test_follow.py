@@ -75,7 +75,7 @@ async def test_an_expired_cursor_raises():
     client = Wire(service_of(record_lifetime=100)).client()
     decision = await client.create(**ASK)
     await asyncio.sleep(200)
-    with pytest.raises(qd.NotFoundError, match=f"cannot go on from {decision.id}"):
+    with pytest.raises(qd.NotFoundError, match=f"cursor {decision.id} is not"):
         await anext(client.follow(decision.id))
     with pytest.raises(qd.InvalidRequestError, match="since_id"):
         client.follow("a/b")

@@ -6,12 +6,12 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions._calls.facts import NOTHING_KNOWN, Earlier, Order
-from qoder_decisions._calls.ledger import Ledger
-from qoder_decisions._calls.operation import create
-from qoder_decisions._calls.turns import PlainTurns
+from qoder_decisions._calls.budget import EvaluationBudget
+from qoder_decisions._calls.create import create
+from qoder_decisions._calls.create_types import NOTHING_KNOWN, Cause, CreateRequest, PriorState
+from qoder_decisions._calls.limiter import PlainLimiter
 from qoder_decisions._retry import retry_key
-from qoder_decisions._wire.requests import PreparedQuestions, encode_subject
+from qoder_decisions._wire.requests import PreparedQuestions, encode_payload
 
 from ..support import ASK, DONE, TEAM, items
 from ..virtual import Wire, service_of, virtual
@@ -19,7 +19,7 @@ from ..virtual import Wire, service_of, virtual
 KEYED = ASK | {"idempotency_key": "k"}
 
 
-class NoTurns(PlainTurns):
+class NoPermits(PlainLimiter):
     def take_now(self, queue):
         return None
 
@@ -27,32 +27,40 @@ class NoTurns(PlainTurns):
         return None
 
 
-async def try_key(client, key, *, ledger=None, turns=PlainTurns, earlier=NOTHING_KNOWN):
+async def try_key(client, key, *, budget=None, limiter=PlainLimiter, prior=NOTHING_KNOWN):
     """One try, as a job makes it."""
-    settings, questions = client._settings, PreparedQuestions.of(ASK["questions"])
-    order = Order(questions, questions.body(encode_subject(ASK["state"], None)), key)
+    settings, questions = client._api.settings, PreparedQuestions.of(ASK["questions"])
+    order = CreateRequest(questions, questions.body(encode_payload(ASK["state"], None)), key)
     return await create(
-        settings, order, turns=turns(settings), ledger=ledger or Ledger(), earlier=earlier
+        settings,
+        order,
+        limiter=limiter(),
+        budget=budget or EvaluationBudget(),
+        prior=prior,
     )
 
 
 @virtual
-async def test_a_sent_key_keeps_its_place_under_the_cap_when_its_repeat_gets_no_turn():
-    wire, ledger = Wire(service_of()), Ledger(1)
+async def test_a_sent_key_keeps_its_place_under_the_cap_when_its_repeat_gets_no_permit():
+    wire, budget = Wire(service_of()), EvaluationBudget(1)
     client = wire.client(retry=qd.RetryPolicy(max_resends=0))
     wire.service.inject("lose_reply")
-    await try_key(client, "sent", ledger=ledger)
-    assert (await try_key(client, "sent", ledger=ledger, turns=NoTurns)).gave_up
-    assert (await try_key(client, "other", ledger=ledger)).gave_up
-    assert (await try_key(client, "sent", ledger=ledger)).result.status == "completed"
-    assert (wire.service.evaluations, ledger.evaluations) == (1, 1)
+    await try_key(client, "sent", budget=budget)
+    assert (
+        await try_key(client, "sent", budget=budget, limiter=NoPermits)
+    ).cause is Cause.NOT_ALLOWED
+    assert (await try_key(client, "other", budget=budget)).cause is Cause.NOT_ALLOWED
+    assert (await try_key(client, "sent", budget=budget)).result.status == "completed"
+    assert (wire.service.evaluations, budget.evaluations) == (1, 1)
 
 
 @virtual
-async def test_an_unsent_key_gives_up_its_place_under_the_cap_when_it_gets_no_turn():
-    client, ledger = Wire(service_of()).client(), Ledger(1)
-    assert (await try_key(client, "unsent", ledger=ledger, turns=NoTurns)).gave_up
-    assert (await try_key(client, "other", ledger=ledger)).result.status == "completed"
+async def test_an_unsent_key_gives_up_its_place_under_the_cap_when_it_gets_no_permit():
+    client, budget = Wire(service_of()).client(), EvaluationBudget(1)
+    assert (
+        await try_key(client, "unsent", budget=budget, limiter=NoPermits)
+    ).cause is Cause.NOT_ALLOWED
+    assert (await try_key(client, "other", budget=budget)).result.status == "completed"
 
 
 @pytest.mark.parametrize("refusal", [401, 402, 403])
@@ -63,7 +71,7 @@ async def test_a_refusal_neither_raises_a_doubt_nor_ends_one(refusal, was_lost):
     wire.service.inject("lose_reply", times=was_lost)
     wire.service.inject(refusal)
     ending = await try_key(wire.client(), "k")
-    assert (ending.result.status_code, ending.may_have_completed) == (refusal, was_lost)
+    assert (ending.result.status_code, ending.maybe_completed) == (refusal, was_lost)
 
 
 @virtual
@@ -71,8 +79,8 @@ async def test_a_rate_limit_after_a_lost_reply_leads_to_no_new_key():
     wire = Wire(service_of())
     wire.service.inject("lose_reply")
     wire.service.inject("decision_rate_limited", stored=False)
-    ending = await try_key(wire.client(), "k", earlier=Earlier(may_change_key=True))
-    assert not ending.needs_new_key
+    ending = await try_key(wire.client(), "k", prior=PriorState(may_change_key=True))
+    assert ending.cause is not Cause.NEEDS_NEW_KEY
     assert (wire.story, wire.service.evaluations) == ("POST lost, POST 429, POST 200", 1)
 
 
@@ -80,10 +88,10 @@ async def test_a_rate_limit_after_a_lost_reply_leads_to_no_new_key():
 async def test_an_earlier_record_whose_answers_do_not_fit_stays_in_doubt():
     wire = Wire(service_of())
     unfit = await wire.client().create(**ASK | {"questions": [TEAM]})
-    earlier = Earlier(record=unfit.id, may_have_completed=True)
-    ending = await try_key(wire.client(), "k", earlier=earlier)
+    earlier = PriorState(record=unfit.id, maybe_completed=True)
+    ending = await try_key(wire.client(), "k", prior=earlier)
     assert isinstance(ending.result, qd.UnexpectedReplyError)
-    assert (ending.may_have_completed, ending.sent_at) == (True, None)
+    assert (ending.maybe_completed, ending.sent_at) == (True, None)
 
 
 @pytest.mark.parametrize("own_failures", [1, 2])
@@ -123,15 +131,19 @@ async def test_a_limited_read_of_a_stored_429_holds_back_other_items_too(tmp_pat
 
 @virtual
 async def test_a_stored_429_is_not_read_without_a_turn():
-    class OneTurn(NoTurns):
+    class OneTurn(NoPermits):
         def take_now(self, queue):
-            return None if wire.log else PlainTurns.take_now(self, queue)
+            return None if wire.log else PlainLimiter.take_now(self, queue)
 
     wire = Wire(service_of())
     wire.service.inject("decision_rate_limited", retry_after=2)
-    ending = await try_key(wire.client(), "k", turns=OneTurn)
+    ending = await try_key(wire.client(), "k", limiter=OneTurn)
     assert isinstance(ending.result, qd.RateLimitError)
-    assert (wire.story, ending.gave_up, ending.key_number) == ("POST 429", True, 0)
+    assert (wire.story, (ending.cause is Cause.NOT_ALLOWED), ending.key_number) == (
+        "POST 429",
+        True,
+        0,
+    )
 
 
 @virtual

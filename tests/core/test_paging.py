@@ -33,9 +33,9 @@ async def test_by_item_and_by_page(client, ids):
 
 
 async def test_toward_newer_pages_nothing_near_the_cursor_is_skipped(client, ids):
-    assert await listed(client.list(before_id=ids[5], page_size=3)) == ids[2:5] + ids[:2]
+    assert await listed(client.list(before_id=ids[5], page_size=3)) == ids[4::-1]
     assert await listed(client.list(before_id=ids[6], page_size=3, max_items=4)) == [
-        *ids[3:6],
+        *ids[5:2:-1],
         ids[2],
     ]
 
@@ -114,7 +114,7 @@ def sessions(emulator):
         emulator.add_session(
             name, identity_id=f"idn_{name}", updated_at=when, archived=name == "d", **options
         )
-    return [session for session, _ in emulator._sessions.values()][::-1]
+    return [session.record for session in emulator._sessions.values()][::-1]
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qoder_decisions import RetryPolicy
-from qoder_decisions._throttle.outage import Outage
+from qoder_decisions._throttle.breaker import CircuitBreaker
+from qoder_decisions._throttle.permit import Signal
 from qoder_decisions._throttle.throttle import Throttle
-from qoder_decisions._throttle.ticket import Signal
 
 from ..random_jobs import share_used_by_job
 from ..random_services import BOUNDS, NAMED, distribution, figures_of_seed, figures_on
@@ -47,13 +47,13 @@ STEPS = st.tuples(
 
 @given(st.lists(STEPS, max_size=120))
 def test_no_order_of_events_makes_it_raise(steps):
-    throttle, policy, now, tickets = Throttle(0, "token", Outage()), RetryPolicy(), 0, []
+    throttle, policy, now, permits = Throttle(0, "token", CircuitBreaker()), RetryPolicy(), 0, []
     for seconds, event, retry_after, which in steps:
         now += seconds
         if isinstance(event, bool):
-            tickets += [throttle.send(now, is_bulk=event) for _ in range(which + 1)]
-        elif tickets:
-            throttle.learn(tickets.pop(which % len(tickets)), event, now, retry_after, policy)
-        if not tickets:  # With nothing in flight, there is always a next turn.
-            assert throttle.next_turn(policy, is_bulk=True) < now + 2e9
-    assert throttle.in_flight == len(tickets)
+            permits += [throttle.send(now, is_bulk=event) for _ in range(which + 1)]
+        elif permits:
+            throttle.learn(permits.pop(which % len(permits)), event, now, retry_after, policy)
+        if not permits:  # With nothing in flight, there is always a next permit.
+            assert throttle.next_permit_at(policy, is_bulk=True) < now + 2e9
+    assert throttle.in_flight == len(permits)

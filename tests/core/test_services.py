@@ -11,13 +11,6 @@ from ..support import ASK, DONE, STATE, page, until
 from ..virtual import Wire, service_of, virtual
 
 
-async def test_a_token_of_none_is_the_originals_with_a_warning(client, caplog):
-    client.with_options(timeout=3)
-    assert not caplog.text
-    await client.with_options(token={}.get("unknown tenant")).create(**ASK)
-    assert "the original client's account is used" in caplog.text
-
-
 async def test_closing_the_client_under_a_call_is_temporary(emulator):
     emulator.latency = 0.3
     async with emulator.client() as client:

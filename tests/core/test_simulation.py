@@ -3,8 +3,7 @@ import os
 import pytest
 
 from qoder_decisions import TransportError, _retry
-from qoder_decisions._calls import call, operation
-from qoder_decisions._retry import Age
+from qoder_decisions._calls import call, cost, create
 
 from ..simulation import check
 
@@ -17,11 +16,11 @@ def test_the_promise_holds_through_random_faults(first):
         check(seed)
 
 
-async def new_key_after_a_lost_reply(self, send=operation._Operation._send):
-    step, result = await send(self)
-    if isinstance(result, TransportError):
-        self._leave_key()
-    return step, result
+async def new_key_after_a_lost_reply(self, key, post=create._Create._post):
+    reply = await post(self, key)
+    if isinstance(reply, TransportError):
+        key.text = os.urandom(8).hex()
+    return reply
 
 
 def complaints(seeds):
@@ -44,24 +43,25 @@ def stuck_on_a_failed_link(key, link):
     return key
 
 
-def with_a_late_deadline(self, settings, timeout, start=call.Call.__init__, **options):
-    start(self, settings, timeout, **options)
+def with_a_late_deadline(self, settings, *arguments, start=call.Call.__init__):
+    start(self, settings, *arguments)
     self.deadline += 5
 
 
-def trusting_the_clock(kind, age, reevaluations, policy):
-    return _retry.after_failure(kind, Age.OLD if age is Age.LOOKS_OLD else age, 0, policy)
+def trusting_the_clock(self, *arguments, settle=cost.Cost.settle, **options):
+    origin = settle(self, *arguments, **options)
+    return cost.Origin.KNOWN_REPLAY if origin is cost.Origin.LIKELY_REPLAY else origin
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "promise"),
     [
-        (operation._Operation, "_send", new_key_after_a_lost_reply, "two Decisions completed"),
-        (operation, "retry_key", random_links, "two Decisions completed"),
-        (operation, "retry_key", stuck_on_a_failed_link, "did not complete"),
+        (create._Create, "_post", new_key_after_a_lost_reply, "two Decisions completed"),
+        (create, "retry_key", random_links, "two Decisions completed"),
+        (create, "retry_key", stuck_on_a_failed_link, "did not complete"),
         (call, "backoff", deaf_to_retry_after, "Retry-After was undercut"),
         (call.Call, "__init__", with_a_late_deadline, "outlived its deadline"),
-        (operation, "after_failure", trusting_the_clock, "too many evaluations"),
+        (cost.Cost, "settle", trusting_the_clock, "too many evaluations"),
     ],
 )
 def test_the_simulation_catches_a_broken_rule(monkeypatch, owner, name, broken, promise):

@@ -44,7 +44,7 @@ def test_plain_calls(name):
 
 
 def throttle_of(client):
-    settings = client._settings
+    settings = client._api.settings
     return settings.queues.of(settings.credential.identity_of("token")).throttle
 
 
@@ -132,7 +132,7 @@ async def test_the_throttles_of_idle_tokens_are_dropped():
     for number in range(300):
         await client.with_options(token=f"tenant-{number}").create(**ASK)
         await asyncio.sleep(10)
-    assert len(client._settings.queues) <= 64
+    assert len(client._api.settings.queues) <= 64
 
 
 @virtual

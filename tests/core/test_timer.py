@@ -1,48 +1,36 @@
 import asyncio
 
-import pytest
-
 from qoder_decisions._http.timer import SharedTimer
 
 from ..virtual import now, virtual
 
 
-async def work(timer, limit, seconds):
-    """Sleep under a time limit. Return when that ended, and whether the limit ended it."""
-    timeout = timer.timeout_at(limit)
+async def sleep_within(timer, seconds, limit):
+    """Return when the sleep ended, and whether its time was up."""
+    task = asyncio.current_task()
+    timer.watch(task, limit)
     try:
-        async with timeout:
-            await asyncio.sleep(seconds)
-    except TimeoutError:
-        return now(), "timed out"
-    finally:
-        timer.forget(timeout)
-    return now(), "done"
+        await asyncio.sleep(seconds)
+    except asyncio.CancelledError:
+        assert task.cancelling() == 1
+    is_late = timer.release(task)
+    assert task.cancelling() == 0
+    return round(now(), 6), is_late
 
 
 @virtual
-async def test_each_timeout_expires_at_its_own_time():
+async def test_each_task_is_cancelled_at_its_own_time_and_no_other():
     timer = SharedTimer(asyncio.get_running_loop())
-    ends = await asyncio.gather(*(work(timer, limit, 8) for limit in (5, 2, 9, 5, 7, -1)))
-    assert [time for time, _ in ends] == [5, 2, 8, 5, 7, 0]
-    assert [how for _, how in ends].count("done") == 1
+    cases = [(100, 30), (100, 5), (1, 2), (100, 5), (20, 25), (100, -1)]
+    ends = await asyncio.gather(*(sleep_within(timer, *case) for case in cases))
+    assert ends == [(30, True), (5, True), (1, False), (5, True), (20, False), (0, True)]
 
 
 @virtual
 async def test_a_limit_that_was_not_needed_ends_no_later_work():
     timer = SharedTimer(asyncio.get_running_loop())
-    assert await work(timer, 2, 1) == (1, "done")
-    assert await work(timer, 6, 9) == (6, "timed out")
-    assert await work(timer, 8, 1) == (7, "done")
+    assert await sleep_within(timer, 1, 2) == (1, False)
+    assert await sleep_within(timer, 9, 6) == (6, True)
+    assert await sleep_within(timer, 1, 8) == (7, False)
     await asyncio.sleep(5)
-    assert await work(timer, 20, 9) == (20, "timed out")
-
-
-@virtual
-async def test_a_cancelled_task_is_not_taken_for_a_timeout():
-    task = asyncio.create_task(work(SharedTimer(asyncio.get_running_loop()), 2, 9))
-    await asyncio.sleep(1)
-    task.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await task
-    await asyncio.sleep(5)
+    assert await sleep_within(timer, 9, 20) == (20, True)

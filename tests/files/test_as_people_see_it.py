@@ -127,7 +127,7 @@ def test_a_sheet_is_measured_whatever_its_part_is_named(path):
     far = sheet_of('<row r="900000"><c r="XFD900000"><v>1</v></c></row>')
     replace_parts(path, {name: links.replace("sheet1.xml", "s.dat")})
     with ZipFile(path, "a") as book:
-        book.writestr("xl/worksheets/s.dat", far)
+        book.writestr("xl/worksheets/s.dat", "".join(far))
     with pytest.raises(InputError, match="5,000,000 cells"):
         cells(path)
 

@@ -1,12 +1,9 @@
 """The programs in docs/examples, run against the emulator."""
 
-import asyncio
-import json
 import runpy
 
 import httpx
 import pytest
-import qca
 
 from qoder_decisions import AuthenticationError
 
@@ -74,26 +71,12 @@ async def test_the_ticket_router(service):
             }
 
 
-async def test_a_live_session_is_judged_once_a_turn_and_never_while_it_runs(emulator, client):
-    example, said, turns = runpy.run_path(str(EXAMPLES / "live_session.py")), [], set()
-
-    async def take_turn(text):
-        await asyncio.sleep(0.02)  # It still looks idle.
-        said.extend([text, "I am thinking."])
-        emulator.add_session("sess_1", said, status="running")
-        await asyncio.sleep(0.05)
-        said[-1] = "Finished." if len(said) == 6 else "Not yet."
-        emulator.add_session("sess_1", said)
-
-    def receive(request):
-        [event] = json.loads(request.content)["events"]
-        turns.add(asyncio.create_task(take_turn(event["content"][0]["text"])))
-        return httpx.Response(200, json={"data": []})
-
+def test_a_live_session_is_judged_once_a_turn(service, monkeypatch, capsys):
     judged = []
-    emulator.add_session("sess_1", [])
-    emulator.answers = lambda _, context: judged.append(context["messages"][-1]) or len(judged) == 3
-    http = httpx.AsyncClient(transport=httpx.MockTransport(receive))
-    async with qca.AsyncForward(pat="any", base_url=emulator.base_url, http_client=http) as agent:
-        assert await example["run_until_done"](agent, client, "sess_1", "Rename it.", pause=0.005)
-    assert judged == ["Not yet.", "Not yet.", "Finished."]
+    service.add_session("sess_1", [])
+    service.latency = 0.02
+    service.agent = lambda messages: "Finished." if len(messages) == 5 else "Not yet."
+    service.answers = lambda _, context: judged.append(context["messages"][-1]) or len(judged) == 3
+    monkeypatch.setattr("sys.argv", ["live_session.py", "sess_1", "Rename it."])
+    runpy.run_path(str(EXAMPLES / "live_session.py"), run_name="__main__")
+    assert (capsys.readouterr().out, judged) == ("Done.\n", ["Not yet.", "Not yet.", "Finished."])

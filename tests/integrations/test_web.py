@@ -67,3 +67,12 @@ async def test_a_providers_passing_fault_is_temporary(emulator, fault, raised):
 
 def test_the_vendors_url_object_is_a_base_url():
     assert qd.Client(base_url=httpx.URL(f"{NOWHERE}/")).base_url == NOWHERE
+
+
+def test_a_verdict_that_pydantic_has_loaded_invents_no_decision():
+    adapter = pydantic.TypeAdapter(Review)
+    loaded = adapter.validate_json('{"resolved": true, "completion": 1}')
+    assert adapter.dump_python(loaded) == {"resolved": True, "completion": 1}
+    assert repr(loaded) == "Review(resolved=True, completion=1)"
+    with pytest.raises(AttributeError, match="keeps only its answers"):
+        _ = loaded.decision

@@ -49,3 +49,14 @@ async def test_the_vendors_sessions_are_judged_as_sessions(emulator, vendor, cli
     assert b"secret" not in (tmp_path / "a.job").read_bytes()
     with pytest.raises(InvalidRequestError, match="give its id as session_id"):
         await client.create(questions=[DONE], state=session)
+
+
+async def test_it_retrieves_a_session_and_sends_it_a_message(emulator, vendor, client):
+    emulator.add_session("sess_1", [])
+    assert (await vendor.sessions.retrieve("sess_1")).status == "idle"
+    sent = await vendor.sessions.events.send(
+        "sess_1", events=[{"type": "user.message", "content": "Hi."}]
+    )
+    await client.wait_for_turn("sess_1", after=sent.data[0].id)
+    listed = await vendor.sessions.events.list("sess_1")
+    assert listed.data[-1].type == "session.status_idle"

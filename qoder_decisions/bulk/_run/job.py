@@ -8,8 +8,8 @@ from pathlib import Path
 from attrs import evolve
 
 from ..._blocking import Client, async_side
+from ..._calls.budget import EvaluationBudget
 from ..._calls.hooks import log
-from ..._calls.ledger import Ledger
 from ..._calls.paging import Paginator
 from ..._client import AsyncClient
 from ..._rubric import Questions, named_questions, prepare_questions
@@ -87,11 +87,16 @@ async def run_job(
     prepared = prepare_questions(questions)
     named_questions(prepared)
     _check_limits(limit, sample, max_evaluations, run_id)
-    settings = async_side(client)._settings
-    seconds = settings.timeout if patience is None else checked_seconds(patience, "patience")
+    api = async_side(client)._api
+    seconds = api.settings.timeout if patience is None else checked_seconds(patience, "patience")
     switch, pool = StopSwitch(), Pool(concurrency)
     sender = Sender(
-        settings, max_rate, Ledger(max_evaluations), Patience(seconds), switch, may_be_items_fault
+        api,
+        max_rate,
+        EvaluationBudget(max_evaluations),
+        Patience(seconds),
+        switch,
+        may_be_items_fault,
     )
     if keep_earlier is None:
         keep_earlier = isinstance(items, Paginator)
@@ -102,7 +107,7 @@ async def run_job(
     store, call = store_thread.store, store_thread.call
     try:
         await call(store.open, prepared, client.base_url, run_id)
-        loader = Loader(store_thread, async_side(client), prepared, seconds, progress)
+        loader = Loader(store_thread, api, prepared, seconds, progress)
         await loader.load(items, keep_earlier=keep_earlier)
         await call(store.roster.draw_sample, sample, store.salt, keep_earlier)
         progress = evolve(progress, **await call(store.counts))

@@ -57,4 +57,4 @@ class Line:
             self.add_repeat(item, not_before)
             return None
         thread = self._store_thread
-        return Due(self._turn, await thread.call(thread.store.subject_of, item.number), item)
+        return Due(self._turn, await thread.call(thread.store.payload_of, item.number), item)

@@ -1,14 +1,10 @@
 """Bringing a run's input into the job: from a file, a listing or any iterable."""
 
-import sys
 from collections.abc import AsyncGenerator
-from typing import Any
 
-from attrs import evolve
-
+from ..._calls.api import Api
 from ..._calls.hooks import Attempt
 from ..._calls.paging import Paginator
-from ..._client import AsyncClient
 from ..._errors import ServiceError
 from ..._wire.requests import PreparedQuestions
 from .._check import InputCheck
@@ -30,13 +26,14 @@ class Loader:
     def __init__(
         self,
         store_thread: BackgroundStore,
-        client: AsyncClient,
+        api: Api,
         questions: PreparedQuestions,
         patience: float,
         progress: Progress,
     ) -> None:
         self._call, self._store = store_thread.call, store_thread.store
-        self._client, self._patience, self._progress = client, patience, progress
+        self._api, self._patience = api.patient(patience, self._tell_of_wait), patience
+        self._progress = progress
         self._busy: dict[str, str | None] = {}  # Each Session's status, by its id.
         self._column_order: list[str] | None = None
         self._check = InputCheck(questions, self._store.roster.has_sent_field)
@@ -68,9 +65,9 @@ class Loader:
             await self._call(self._store.set_input_file, file._path, file._state_columns)
             return file
         if isinstance(items, Paginator):
-            if span := span_of(items._listing):
+            if span := span_of(items):
                 await self._call(self._store.add_span, *span)
-            return self._with_patience(items)
+            return Api.patient_listing(items, self._patience, self._tell_of_wait)
         return items
 
     async def _with_sessions(self, items: Sources, ids: set[str]) -> AsyncGenerator[object, None]:
@@ -84,7 +81,7 @@ class Loader:
                 ids.discard(session.id)
             yield source
         for session_id in sorted(ids):
-            async for session in self._with_patience(self._client.list_sessions(search=session_id)):
+            async for session in Paginator(self._api.sessions({"search": session_id})):
                 if session.id == session_id:
                     yield session
 
@@ -110,20 +107,11 @@ class Loader:
                 batch, size = [], 0
         self._progress.repeated += await self._call(add, batch)
 
-    def _with_patience(self, paginator: Paginator[Any]) -> Paginator[Any]:
-        """The same listing, which waits out an outage as the rest of the run does."""
-        settings, progress = paginator._listing.settings, self._progress
-
-        def on_attempt(attempt: Attempt) -> None:
-            progress.stop_waiting()
-            if attempt.next == "resend":
-                reply = attempt.status_code or "no reply"
-                progress.delayed_by = ServiceError(f"The listing of Sessions gets {reply}.")
-                progress.seconds_waited = attempt.elapsed
-                progress.report()
-            if settings.on_attempt:
-                settings.on_attempt(attempt)
-
-        retry = evolve(settings.retry, max_resends=sys.maxsize)
-        patient = evolve(settings, retry=retry, timeout=self._patience, on_attempt=on_attempt)
-        return Paginator(evolve(paginator._listing, settings=patient))
+    def _tell_of_wait(self, attempt: Attempt) -> None:
+        progress = self._progress
+        progress.stop_waiting()
+        if attempt.next == "resend":
+            reply = attempt.status_code or "no reply"
+            progress.delayed_by = ServiceError(f"The listing of Sessions gets {reply}.")
+            progress.seconds_waited = attempt.elapsed
+            progress.report()

@@ -3,10 +3,8 @@
 import asyncio
 import math
 
-from ..._calls.call import Call, Settings
-from ..._calls.replays import listing_request
+from ..._calls.api import Api
 from ..._errors import DecisionsError, MissingSessionError, NotFoundError, kind_of
-from ..._wire.replies import read_decisions
 
 _PROOF_GAP_SECONDS = 1.0  # One proof of the URL serves all the 404s of this time.
 _DISTRUST_SECONDS = 60.0  # A gateway's 404s come and go. After one, none is believed for so long.
@@ -23,8 +21,8 @@ class MissingSessions:
     A Session is missing if Decisions can be listed after its 404, but not its own.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, api: Api) -> None:
+        self._api = api
         self._clock = asyncio.get_running_loop().time
         self._lock = asyncio.Lock()
         self._proven_at = self._distrust_until = -math.inf
@@ -37,7 +35,7 @@ class MissingSessions:
                 return error
             problem = await self._prove_url(after=met_at)
             if problem is None:
-                problem = await self._error_of_listing(session_id=session_id)
+                problem = await self._api.try_listing(retry=True, session_id=session_id)
                 if isinstance(problem, NotFoundError):
                     missing = MissingSessionError(_MISSING)
                     vars(missing).update(vars(error), message=_MISSING)
@@ -52,15 +50,7 @@ class MissingSessions:
             return None
         await asyncio.sleep(max(self._proven_at + _PROOF_GAP_SECONDS - self._clock(), 0))
         began = self._clock()
-        problem = await self._error_of_listing()
+        problem = await self._api.try_listing(retry=True)
         if problem is None:
             self._proven_at = began
         return problem
-
-    async def _error_of_listing(self, **filters: str) -> DecisionsError | None:
-        request = listing_request(limit=1, **filters)
-        try:
-            await Call(self._settings, None).fetch(request, read_decisions)
-        except DecisionsError as error:
-            return error
-        return None

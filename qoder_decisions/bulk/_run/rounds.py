@@ -4,14 +4,12 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from functools import partial
 
 import anyio
 
-from ..._calls.call import Call
-from ..._calls.facts import Earlier, Ending, Order
-from ..._calls.replays import list_records, listing_request
+from ..._calls.cost import Listed
+from ..._calls.create_types import Cause, CreateRequest, CreateResult, PriorState
 from ..._errors import (
     DeadlineExceededError,
     DecisionsError,
@@ -22,7 +20,6 @@ from ..._errors import (
 )
 from ..._retry import is_too_long
 from ..._wire.limits import MAX_PAGE_SIZE
-from ..._wire.replies import read_decisions
 from .._blame import Blame, FailedTry, is_suspect
 from .._errors import JobError
 from .._keys import key_of
@@ -104,14 +101,12 @@ class Run:
     async def _list_earlier_records(self) -> None:
         """A record that is listed before the run is proven to be a replay."""
         if sent := await self._store_thread.call(self._store.count_due_and_sent):
-            call, pages = Call(self._sender.settings, None), sent // MAX_PAGE_SIZE + 2
-            with suppress(DeadlineExceededError):
-                is_whole = await list_records(call, self._sender.ledger, pages=pages)
-                self._knows_all_records = bool(is_whole)
-                call.report("return")
+            pages = sent // MAX_PAGE_SIZE + 2
+            listed = await self._sender.api.list_known_records(self._sender.budget, pages)
+            self._knows_all_records = listed is Listed.COMPLETE
 
     async def _run_rounds(self) -> None:
-        policy = self._sender.settings.retry
+        policy = self._sender.api.settings.retry
         pause = policy.initial_wait
         while True:
             self._has_sent = self._has_learnt = False
@@ -119,7 +114,7 @@ class Run:
             await self._judge(len(self._unjudged))
             now, repeat_at = self._sender.clock(), self._line.first_repeat_at
             has_more = self._line.repeats or await self._may_start_new_item()
-            is_held_by_cap = self._sender.ledger.is_used_up and not self._has_sent
+            is_held_by_cap = self._sender.budget.is_used_up and not self._has_sent
             if self._switch.is_stopped or not has_more or (is_held_by_cap and repeat_at <= now):
                 return
             if self._has_learnt:
@@ -142,15 +137,15 @@ class Run:
                 yield self._as_work(due, is_first=False)
 
     async def _may_start_new_item(self) -> bool:
-        ledger = self._sender.ledger
+        budget = self._sender.budget
         if self._blame.next_place == _TRIAL_ITEMS:
             with self._switch.until_stopped(), anyio.move_on_after(_TRIAL_SECONDS):
                 await self._trial_is_over.wait()
         await self._sender.wait_for_line()
-        await self._pool.wait_while(lambda: ledger.is_used_up)
+        await self._pool.wait_while(lambda: budget.is_used_up)
         if self._should_scatter:
             await self._line.scatter()
-        if self._switch.is_stopped or ledger.is_used_up:
+        if self._switch.is_stopped or budget.is_used_up:
             return False
         return await self._line.has_new()
 
@@ -169,11 +164,11 @@ class Run:
             if self._retry_failed and is_first and is_stuck(item, ending):
                 item = await self._change_key(item, with_new_key(item))
                 ending = await self._send(item, subject)
-            while ending.needs_new_key:
+            while ending.cause is Cause.NEEDS_NEW_KEY:
                 item = await self._change_key(item, with_new_key(item))
                 ending = await self._send(item, subject)
             self._blame.end_try(item, place, ending)
-            if ending.gave_up and ending.sent_at is None:
+            if ending.cause is Cause.NOT_ALLOWED and ending.sent_at is None:
                 self._line.add_repeat(item)
                 return
             updated = after_try(item, ending, time.time())
@@ -185,7 +180,7 @@ class Run:
             return
         self._unsent.discard(item.number)
         self._progress.count_try(item, updated, ending, is_first=is_first)
-        self._progress.evaluations = self._sender.ledger.evaluations
+        self._progress.evaluations = self._sender.budget.evaluations
         self._progress.report()
 
     async def _change_key(self, old: JobItem, new: JobItem) -> JobItem:
@@ -194,24 +189,26 @@ class Run:
             await self._store_thread.save(new)
         return new
 
-    async def _send(self, item: JobItem, subject: bytes) -> Ending:
+    async def _send(self, item: JobItem, subject: bytes) -> CreateResult:
         questions = self._store.questions_of(item)
         try:
             body = questions.body(subject)
         except InvalidRequestError as error:
-            return Ending(error, item.key_number)
+            return CreateResult(error, item.key_number, cause=Cause.STORED_ERROR)
         key = key_of(self._store.salt, item.key_id, item.revision, item.generation, body)
-        earlier = Earlier(
+        earlier = PriorState(
             key_number=item.key_number,
             has_no_unseen_record=item.is_new or self._knows_all_records,
             record=item.decision_id,
-            may_have_completed=item.in_doubt and not item.has_failed_record,
+            maybe_completed=item.in_doubt and not item.has_failed_record,
             is_suspect=self._blame.may_be_bad(item),
             may_change_key=not item.in_doubt,
         )
-        return await self._sender.send(Order(questions, body, key), earlier, item.session_id)
+        return await self._sender.send(
+            CreateRequest(questions, body, key), earlier, item.session_id
+        )
 
-    def _react_to(self, ending: Ending, before: JobItem, after: JobItem, place: int) -> None:
+    def _react_to(self, ending: CreateResult, before: JobItem, after: JobItem, place: int) -> None:
         """Note progress, or keep a failure to be judged. Stop if no item could do better."""
         error, self._has_sent = ending.result, True
         if not isinstance(error, DecisionsError) or kind_of(error) is Kind.BAD_INPUT:
@@ -257,7 +254,7 @@ class Run:
         failures = [self._unjudged.popleft() for _ in range(count)]
         read_error = None
         if not all(failure.ending.has_failed_record for failure in failures):
-            read_error = await self._try_a_read()
+            read_error = await self._sender.api.try_listing(retry=False)
         changed = []
         for failure in failures:
             item, try_again = self._blame.judge(failure, read_error)
@@ -274,13 +271,3 @@ class Run:
         if changed:
             await self._store_thread.call(self._store.save_items, changed)
             self._progress.report()
-
-    async def _try_a_read(self) -> DecisionsError | None:
-        """What a free read meets just now. It is not repeated."""
-        call = Call(self._sender.settings, None)
-        try:
-            result = await call.attempt(listing_request(limit=1), read_decisions)
-        except DeadlineExceededError as error:
-            return error
-        call.report("return")
-        return result if isinstance(result, DecisionsError) else None

@@ -7,9 +7,9 @@ import time
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from ..._calls.paging import Listing, Paginator
+from ..._calls.api import Api
+from ..._calls.paging import Paginator
 from ..._records import Session
-from ..._wire.session_filters import SESSIONS_PATH
 from .._errors import JobError
 from .._store.snapshot import snapshot
 
@@ -38,13 +38,13 @@ class Gap(NamedTuple):
     catch_up_from: datetime
 
 
-def span_of(listing: Listing[Any]) -> ListedSpan | None:
+def span_of(listing: Paginator[Any]) -> ListedSpan | None:
     """The span of a listing that begins now. None unless it is a whole one of Sessions."""
-    is_partial = listing.after_id or listing.before_id or listing.max_items is not None
-    if listing.path != SESSIONS_PATH or is_partial:
+    query = Api.session_query_of(listing)
+    if query is None:
         return None
     since, until, others = -math.inf, time.time(), {}
-    for name, value in listing.filters.items():
+    for name, value in query.items():
         if name.startswith("updated_at[gt"):
             since = max(since, datetime.fromisoformat(value).timestamp())
         elif name.startswith("updated_at[lt"):
@@ -56,7 +56,7 @@ def span_of(listing: Listing[Any]) -> ListedSpan | None:
 
 def first_gap(job: str | os.PathLike[str], sessions: Paginator[Session]) -> Gap | None:
     """The earliest gap that a job would still have after this listing."""
-    span = span_of(sessions._listing)
+    span = span_of(sessions)
     assert span
     try:
         with snapshot(job) as view:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from attrs import define, field, fields_dict, frozen
 
-from ..._calls.facts import Ending
+from ..._calls.create_types import CreateResult
 from ..._errors import DecisionsError, Kind, kind_of
 from .._items import Status
 from .._tries import JobItem
@@ -83,7 +83,9 @@ class Progress:
     seconds_waited: float = 0.0
     unknown_statuses: tuple[str, ...] = ()
 
-    def count_try(self, before: JobItem, after: JobItem, ending: Ending, *, is_first: bool) -> None:
+    def count_try(
+        self, before: JobItem, after: JobItem, ending: CreateResult, *, is_first: bool
+    ) -> None:
         """Count what one try has made of an item."""
         self.move(before.status, after.status)
         self.done += is_first

@@ -9,8 +9,8 @@ from functools import partial
 import anyio
 
 from ..._blocking import Client, async_side
-from ..._calls.facts import Earlier, Order
-from ..._calls.ledger import Ledger
+from ..._calls.budget import EvaluationBudget
+from ..._calls.create_types import Cause, CreateRequest, PriorState
 from ..._client import AsyncClient
 from ..._errors import InvalidRequestError
 from ..._records import Decision
@@ -56,16 +56,16 @@ async def stream(
             is sent, and any other iterable item by item.
     """
     prepared = prepare_questions(questions)
-    settings = async_side(client)._settings
-    pool, patience = Pool(concurrency), Patience(settings.timeout)
-    sender = Sender(settings, max_rate, Ledger(), patience, StopSwitch())
+    api = async_side(client)._api
+    pool, patience = Pool(concurrency), Patience(api.settings.timeout)
+    sender = Sender(api, max_rate, EvaluationBudget(), patience, StopSwitch())
     if run_id is not None:
         checked_line(run_id, "run_id", 256)
     if isinstance(items, InputFile | list | tuple):
         await asyncio.to_thread(InputCheck(prepared).check_all, items)
     check = InputCheck(prepared)
     salt = os.urandom(16).hex() if run_id is None else run_id
-    earlier = Earlier(has_no_unseen_record=run_id is None, may_change_key=run_id is None)
+    earlier = PriorState(has_no_unseen_record=run_id is None, may_change_key=run_id is None)
     writer, reader = anyio.create_memory_object_stream[Outcome | Exception]()
     under_way, last_ended = 0, sender.clock()
 
@@ -74,9 +74,9 @@ async def stream(
         if not under_way and sender.clock() - last_ended > _QUIET_SECONDS:
             patience.renew()
         under_way += 1
-        ending = await sender.send(Order(prepared, body, key), earlier, item.session_id)
-        while ending.needs_new_key:
-            order = Order(prepared, body, os.urandom(16).hex())
+        ending = await sender.send(CreateRequest(prepared, body, key), earlier, item.session_id)
+        while ending.cause is Cause.NEEDS_NEW_KEY:
+            order = CreateRequest(prepared, body, os.urandom(16).hex())
             ending = await sender.send(order, earlier, item.session_id)
         result = ending.result
         under_way, last_ended = under_way - 1, sender.clock()
@@ -92,7 +92,7 @@ async def stream(
         async for source in iterate(items):
             item = as_item(source)
             try:
-                subject = check.subject_of(item, item._column_order)
+                subject = check.payload_of(item, item._column_order)
                 body = prepared.body(subject)
                 key = key_of(salt, id_of(item, subject), item.revision, 0, body)
             except InvalidRequestError as error:

@@ -42,7 +42,7 @@ class InputRow(NamedTuple):
         _check_revision(item)
         subject = session_id = error = None
         try:
-            subject = content = check.subject_of(item, column_order)
+            subject = content = check.payload_of(item, column_order)
             session_id, item_id = item.session_id, id_of(item, content)
         except InvalidRequestError as broken:
             error, content = broken, ascii((item.state, item.session_id)).encode()

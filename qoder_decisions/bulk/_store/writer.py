@@ -217,7 +217,7 @@ class Store:
                     break
         return batch
 
-    def subject_of(self, number: int) -> bytes:
+    def payload_of(self, number: int) -> bytes:
         """What is judged of one item."""
         return bytes(self._value("SELECT subject FROM subjects WHERE item = ?", number))
 

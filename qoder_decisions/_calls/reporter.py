@@ -4,40 +4,42 @@ import math
 from http import HTTPStatus
 
 from .._errors import DecisionsError, Kind, kind_of
+from .._throttle.permit import Permit, Signal
 from .._throttle.send_queue import SendQueue
-from .._throttle.ticket import Signal, Ticket
 from .call import Call
 
 
-class Feedback:
-    """Holds a request's ticket until its meaning is known, which may take reading its record.
+class ThrottleReporter:
+    """Holds a request's permit until its meaning is known, which may take reading its record.
 
     An input that goes wrong again and again may itself be the cause. So only its first
     failure is told, and its refusals only until it has twice been refused among answers.
 
     Attributes:
-        ticket: That of the latest request, until it is given back.
+        permit: That of the latest request, until it is given back.
     """
 
-    def __init__(self, call: Call, queue: SendQueue, *, is_suspect: bool) -> None:
+    def __init__(self, call: Call, queue: SendQueue, is_suspect: bool) -> None:
         self._call, self._queue = call, queue
-        self.ticket: Ticket | None = None
+        self.permit: Permit | None = None
         self._has_failed = self._is_singled_out = is_suspect
         self._refused_at = math.inf
 
-    def tell(self, signal: Signal, retry_after: float = 0) -> None:
-        """Give the ticket back with what its request showed, unless that is done."""
-        if self.ticket:
-            ticket, self.ticket = self.ticket, None
-            self._queue.learn(ticket, signal, retry_after, self._call.settings.retry)
+    def report(self, signal: Signal, retry_after: float = 0) -> None:
+        """Give the permit back with what its request showed, unless that is done."""
+        if self.permit:
+            permit, self.permit = self.permit, None
+            self._queue.learn(
+                permit, signal, retry_after, self._call.settings.retry, self._call.timeout
+            )
 
-    def tell_error(self, error: DecisionsError, *, has_record: bool) -> None:
+    def report_error(self, error: DecisionsError, *, has_record: bool) -> None:
         """Tell of an error. While other requests are answered, a refusal uses up no resend."""
-        if self.ticket is None:
+        if self.permit is None:
             return
         now = self._call.clock()
         signal = _signal_of(error, has_record)
-        took_all_its_time = now - self.ticket.sent_at >= self._call.settings.retry.attempt_timeout
+        took_all_its_time = now - self.permit.sent_at >= self._call.settings.retry.attempt_timeout
         if signal is Signal.REFUSED and took_all_its_time:
             signal = Signal.SILENT
         is_news = not self._has_failed
@@ -49,20 +51,12 @@ class Feedback:
             self._refused_at = now
         elif signal is not Signal.NOTHING:
             self._has_failed = True
-        self.tell(signal if is_news else Signal.NOTHING, error.retry_after or 0)
+        self.report(signal if is_news else Signal.NOTHING, error.retry_after or 0)
 
-    def tell_answer(self) -> None:
-        is_slow = not self._call.is_bulk and self._took_half_its_time()
-        self.tell(Signal.SLOW if is_slow else Signal.WORKING)
-
-    def tell_timeout(self) -> None:
-        """Tell that the deadline has cut a request, unless it had too little time."""
-        if self._took_half_its_time():
-            self.tell(Signal.SILENT)
-
-    def _took_half_its_time(self) -> bool:
-        sent_at = self.ticket.sent_at if self.ticket else math.inf
-        return self._call.clock() - sent_at > self._call.timeout / 2
+    def report_timeout(self) -> None:
+        """Report that the deadline has cut a request, unless it had too little time."""
+        if self.permit and self._call.clock() - self.permit.sent_at > self._call.timeout / 2:
+            self.report(Signal.SILENT)
 
 
 def _signal_of(error: DecisionsError, has_record: bool) -> Signal:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 _MOST_RECORDS = 20_000  # To forget a record is safe: its replay then counts as paid.
 
 
-class Ledger:
+class EvaluationBudget:
     """What one run has paid, and may still have to pay. A plain call has its own.
 
     A key can cost one evaluation. It is open from before its POST until its cost is known.
@@ -37,7 +37,7 @@ class Ledger:
     def open(self, key: str) -> bool:
         """Hold a place for a key that is about to be sent. Return False if none is left."""
         if key not in self._opened_at:
-            if self.is_used_up:
+            if self._limit < math.inf and self.is_used_up:
                 return False
             self._opened_at[key] = self._records_seen
         return True
@@ -53,7 +53,7 @@ class Ledger:
         if not looks_like_replay:
             self.evaluations += 1
 
-    def see(self, record_ids: Iterable[str]) -> None:
+    def add_known(self, record_ids: Iterable[str]) -> None:
         """Note records that exist. A key that is opened from now on cannot start them."""
         for record_id in record_ids:
             self._records_seen += 1
@@ -61,7 +61,7 @@ class Ledger:
             if len(self._seen_at) > _MOST_RECORDS:
                 self._seen_at.popitem(last=False)
 
-    def existed_before(self, record_id: str | None, key: str) -> bool:
+    def is_known_replay(self, record_id: str | None, key: str) -> bool:
         """Whether it is proven that no POST of this key in this run has started the record."""
         if not self.is_open(key):
             return True

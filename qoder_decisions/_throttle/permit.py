@@ -8,7 +8,6 @@ class Signal(Enum):
     """What a request showed of the service."""
 
     WORKING = auto()  # It was answered.
-    SLOW = auto()  # It was answered, after most of the time that its caller had.
     LIMITED = auto()  # A 429.
     REFUSED = auto()  # A bare 503 or a reset. A gateway throttles with those, but so fails too.
     FAILED = auto()  # It was let in, and then failed.
@@ -17,7 +16,7 @@ class Signal(Enum):
     NOTHING = auto()  # An old failure was replayed, or the fault may be the input's.
 
 
-class Ticket(NamedTuple):
+class Permit(NamedTuple):
     """The permission to send one request.
 
     Attributes:

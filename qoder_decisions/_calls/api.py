@@ -1,0 +1,140 @@
+"""The service's routes, with one client's settings. The public clients and `bulk` call these."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from attrs import evolve, frozen
+
+from .._errors import DeadlineExceededError, DecisionsError
+from .._records import Decision, Page, Session
+from .._wire.limits import checked_id, checked_timeout
+from .._wire.replies import read_decisions, retrieve_request
+from .._wire.requests import Request
+from .._wire.session_filters import SESSIONS_PATH, SessionBookmark, SessionFilters, SessionQuery
+from .._wire.sessions import read_session
+from .budget import EvaluationBudget
+from .call import Call, Settings
+from .cost import Listed, list_records, listing_request
+from .create import create
+from .create_types import CreateRequest, CreateResult, PriorState
+from .hooks import Attempt
+from .limiter import Limiter
+from .paging import Listing, Paginator
+
+T = TypeVar("T")
+
+
+@frozen
+class Api:
+    """Each method is one call, with its own deadline. A listing has one for each page."""
+
+    settings: Settings
+
+    def with_timeout(self, timeout: float | None) -> "Api":
+        """Return the same with another deadline, if one is given."""
+        if timeout is None:
+            return self
+        return Api(evolve(self.settings, timeout=checked_timeout(timeout)))
+
+    def patient(self, seconds: float, on_attempt: Callable[[Attempt], object]) -> "Api":
+        """Return the same for reads that wait out an outage, and tell one more hook."""
+        own_hook = self.settings.on_attempt
+
+        def both_hooks(attempt: Attempt) -> None:
+            on_attempt(attempt)
+            if own_hook:
+                own_hook(attempt)
+
+        retry = evolve(self.settings.retry, max_resends=sys.maxsize)
+        return Api(evolve(self.settings, retry=retry, timeout=seconds, on_attempt=both_hooks))
+
+    @staticmethod
+    def patient_listing(
+        records: Paginator[T], seconds: float, on_attempt: Callable[[Attempt], object]
+    ) -> Paginator[T]:
+        """Return a user's listing, made `patient`. It keeps its own client's token."""
+        settings = Api(records._listing.settings).patient(seconds, on_attempt).settings
+        return Paginator(evolve(records._listing, settings=settings))
+
+    @staticmethod
+    def session_query_of(records: Paginator[Any]) -> Mapping[str, str] | None:
+        """Return the query of a whole listing of Sessions, or None for any other listing."""
+        listing = records._listing
+        is_partial = listing.after_id or listing.before_id or listing.max_items is not None
+        return None if listing.path != SESSIONS_PATH or is_partial else listing.filters
+
+    async def create(
+        self, request: CreateRequest, limiter: Limiter, budget: EvaluationBudget, prior: PriorState
+    ) -> CreateResult:
+        return await create(self.settings, request, limiter, budget, prior)
+
+    async def retrieve(self, decision_id: str) -> Decision:
+        call = Call(self.settings, None)
+        call.decision_id = checked_id(decision_id, "decision_id")
+        return await call.fetch(*retrieve_request(decision_id))
+
+    async def wait(self, decision_id: str) -> Decision:
+        return await Call(self.settings, None).poll(checked_id(decision_id, "decision_id"))
+
+    async def retrieve_session(self, session_id: str) -> Session:
+        request = Request("GET", _path_of(session_id))
+        return await Call(self.settings, None).fetch(request, read_session)
+
+    def decisions(self, session_id: str | None) -> Listing[Decision]:
+        filters = {}
+        if session_id is not None:
+            filters["session_id"] = checked_id(session_id, "session_id")
+        return Listing(
+            settings=self.settings, path="/decisions", filters=filters, parse=read_decisions
+        )
+
+    def sessions(self, filters: SessionFilters) -> Listing[Session]:
+        query = SessionQuery(filters)
+        return Listing(
+            settings=self.settings,
+            path=SESSIONS_PATH,
+            filters=query.parameters,
+            parse=query.read,
+            bookmark=partial(SessionBookmark, is_ascending=filters.get("order") == "asc"),
+            is_filtered=bool(filters),
+        )
+
+    def events(
+        self,
+        session_id: str,
+        query: Mapping[str, str],
+        parse: Callable[[Any], Page[T]],
+        **paging: Any,
+    ) -> Paginator[T]:
+        path = f"{_path_of(session_id)}/events"
+        listing = Listing(
+            settings=self.settings, path=path, filters=query, parse=parse, is_filtered=True
+        )
+        return Paginator(evolve(listing, **paging))
+
+    async def list_known_records(self, budget: EvaluationBudget, pages: int) -> Listed:
+        """Show a budget the newest records. A key that leads to one of them is then a replay."""
+        call = Call(self.settings, None)
+        try:
+            listed = await list_records(call, budget, pages=pages)
+        except DeadlineExceededError:
+            return Listed.UNAVAILABLE
+        call.report("return")
+        return listed
+
+    async def try_listing(self, *, retry: bool, **filters: str) -> DecisionsError | None:
+        """Read one record, which is free, and return the error that this meets, if any."""
+        call, request = Call(self.settings, None), listing_request(limit=1, **filters)
+        try:
+            result = await (call.fetch if retry else call.attempt)(request, read_decisions)
+        except DecisionsError as error:
+            return error
+        call.report("return")
+        return result if isinstance(result, DecisionsError) else None
+
+
+def _path_of(session_id: str) -> str:
+    return f"{SESSIONS_PATH}/{quote(checked_id(session_id, 'session_id'), safe='')}"
