@@ -13,7 +13,7 @@ RESOLVE := $(UV) pip compile -q pyproject.toml --all-extras --group dev --upgrad
 EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
 PYTEST := pytest --cov -q -n auto --maxprocesses 4 --dist worksteal
 CORE_TESTS := tests/core tests/bulk tests/files tests/cli
-RULES := */_retry.py,*/_tries.py,*/_blame.py,*/budget.py,*/cost.py,*/create.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
+RULES := */_retry.py,*/_tries.py,*/_failures.py,*/budget.py,*/cost.py,*/create.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
 .PHONY: demo test test-bare test-newest pins lint docs browser test-core test-windows simulate bench
 
@@ -81,6 +81,7 @@ test-windows: .venv/win/ready
 simulate: $(VENV)/demo/ready
 	$(VENV)/demo/bin/python -m tests.simulation 100000
 	$(VENV)/demo/bin/python -m tests.job_simulation 10000
+	$(VENV)/demo/bin/python -m tests.lives 2000
 	$(VENV)/demo/bin/python -m tests.nights 400
 
 bench: $(VENV)/dev/ready

@@ -34,7 +34,9 @@ nav:
       - migrating.md
       - assumptions.md
       - performance.md
-      - architecture.md
+  - Contributing:
+      - contributing/architecture.md
+      - contributing/jobs.md
   - Reference:
       - glossary.md
       - api.md

@@ -9,10 +9,14 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from qoder_decisions import Session
+from qoder_decisions._records import read_decision
 from qoder_decisions._rubric import prepare_questions
+from qoder_decisions.bulk._check import stored_columns
 from qoder_decisions.bulk._items import as_item
-from qoder_decisions.bulk._store.roster import InputRow
+from qoder_decisions.bulk._keys import content_hash, payload_of
+from qoder_decisions.bulk._store.membership import InputRow
 from qoder_decisions.bulk._store.writer import Store
+from qoder_decisions.bulk._tries import with_request
 
 from .common import DICTS, Figure, ratios
 from .scale import _measured
@@ -60,18 +64,30 @@ def _make_job(path: Path, url: str, now: float, days: int) -> None:
             moment = datetime.fromtimestamp(now - (age - random.random()) * DAY, UTC)
             first_night = age + 1 if number % 10 == age % 10 else age
             session = Session(f"sess_{number}_{first_night}", "idle", updated_at=moment)
-            rows.append(InputRow.of(as_item(session), (), is_listed=True))
-        with closing(Store(path)) as store:
+            rows.append(_row_of(session, f"evt_{age}"))
+        with closing(Store(path, is_dry_run=False)) as store:
             store.open(prepare_questions(DICTS), url, None)
-            store.roster.add(rows)
-            store.select_due(False, None)
+            store.membership.add(rows)
+            store.membership.merge(keep_earlier=True, sample=None)
+            store.requests.select_due(0, False, None)
             store.commit_input()
-            answered, turn = [], 0
-            while batch := store.due(turn):
-                turn = batch[-1].turn
+            answered, place = [], 0
+            while batch := store.requests.due(place):
+                place = batch[-1].place
                 for _, _, item in batch:
-                    answers = {"resolved": random.random() < 0.7, "completion": random.randrange(2)}
-                    fields = {"answers": json.dumps(answers), "decision_id": f"dec_{item.number}"}
-                    answered.append(item._replace(status="completed", judged_at=now, **fields))
+                    answers = {"1": random.random() < 0.7, "2": random.randrange(2)}
+                    decision = read_decision({"id": f"dec_{item.number}", "status": "pending"})
+                    done = with_request(item, ())._replace(answers=answers, decision=decision)
+                    answered.append(done._replace(judged_at=now))
             store.save_items(answered)
-            store.finish()
+
+
+def _row_of(session: Session, turn: str) -> InputRow:
+    item = as_item(session)
+    payload = payload_of(item)
+    content, columns = content_hash(turn, payload), stored_columns(item)
+    assert session.updated_at
+    listed_at = session.updated_at.timestamp()
+    return InputRow(
+        session.id, turn, session.id, columns, "", content, payload, None, (), listed_at
+    )

@@ -48,10 +48,10 @@ def emulator(pipe: Connection, *, assumed_latency: bool = False, **settings: Any
         settings["latency"] = lambda: draw.lognormvariate(0, math.log(3) / 1.645)
     with Emulator(**settings) as running:
         pipe.send(running.base_url)
-        while True:
+        for turns in itertools.count(1):
             changes = pipe.recv()
             for number in range(changes.pop("sessions", 0)):  # Each is new, or has changed.
-                running.add_session(f"sess_{number}")
+                running.add_session(f"sess_{number}", ["Hello."] * turns)
             for name, value in changes.items():
                 setattr(running, name, value)
             counts = {n: getattr(running, n) for n in ("creates", "evaluations", "refusals")}

@@ -4,6 +4,7 @@
 """
 
 import sys
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,6 +39,7 @@ HABITS = {
 
 async def _nights(random, job, habit, nights, size):
     verdicts = {}  # What the judge would say of each Session just now.
+    turns = Counter()
     wire = Wire(service_of(answers=lambda _, context: verdicts[context["messages"][0]]))
     client, yesterday, failures, past = wire.client(), [], 0, {}
     for night in range(nights + 7):
@@ -50,7 +52,8 @@ async def _nights(random, job, habit, nights, size):
             today.append(f"sess_{night}_{number}")
             verdicts[today[-1]] = random.random() < 0.7
         for name in today:
-            wire.service.add_session(name, [name])
+            turns[name] += 1
+            wire.service.add_session(name, [name] * turns[name])
         listing = [Session(name, "idle", updated_at=end - random.random() * DAY) for name in today]
         await bulk.run_job(client, listing, questions=[DONE], job=job, keep_earlier=True)
         yesterday = today

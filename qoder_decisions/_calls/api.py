@@ -1,7 +1,9 @@
 """The service's routes, with one client's settings. The public clients and `bulk` call these."""
 
+import asyncio
 import sys
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -10,6 +12,9 @@ from attrs import evolve, frozen
 
 from .._errors import DeadlineExceededError, DecisionsError
 from .._records import Decision, Page, Session
+from .._throttle.breaker import CircuitBreaker
+from .._throttle.send_queue import SendQueue
+from .._throttle.throttle import Throttle
 from .._wire.limits import checked_id, checked_timeout
 from .._wire.replies import read_decisions, retrieve_request
 from .._wire.requests import Request
@@ -39,6 +44,13 @@ class Api:
             return self
         return Api(evolve(self.settings, timeout=checked_timeout(timeout)))
 
+    def for_many_reads(self) -> "Api":
+        """Return the same with a throttle for its reads, whose limit is not that of creates."""
+        loop = asyncio.get_running_loop()
+        throttle = Throttle(loop.time(), "reads", CircuitBreaker())
+        queue = SendQueue(loop, throttle, self.settings.transport.max_connections)
+        return Api(evolve(self.settings, read_queue=queue))
+
     def patient(self, seconds: float, on_attempt: Callable[[Attempt], object]) -> "Api":
         """Return the same for reads that wait out an outage, and tell one more hook."""
         own_hook = self.settings.on_attempt
@@ -52,12 +64,23 @@ class Api:
         return Api(evolve(self.settings, retry=retry, timeout=seconds, on_attempt=both_hooks))
 
     @staticmethod
-    def patient_listing(
-        records: Paginator[T], seconds: float, on_attempt: Callable[[Attempt], object]
-    ) -> Paginator[T]:
-        """Return a user's listing, made `patient`. It keeps its own client's token."""
-        settings = Api(records._listing.settings).patient(seconds, on_attempt).settings
-        return Paginator(evolve(records._listing, settings=settings))
+    def of_listing(records: Paginator[Any]) -> "Api":
+        """Return the routes of the client that made a listing, which has its own token."""
+        return Api(records._listing.settings)
+
+    def listing_like(self, records: Paginator[T]) -> Paginator[T]:
+        """Return the same listing with these settings."""
+        return Paginator(evolve(records._listing, settings=self.settings))
+
+    def sessions_updated_in(
+        self, records: Paginator[Session], since: datetime, until: datetime
+    ) -> Paginator[Session]:
+        """Return a listing of Sessions with the same filters, for another range of time."""
+        filters = records._listing.session_filters or {}
+        kept: Any = {
+            name: value for name, value in filters.items() if not name.startswith("updated_")
+        }
+        return Paginator(self.sessions(kept | {"updated_since": since, "updated_until": until}))
 
     @staticmethod
     def session_query_of(records: Paginator[Any]) -> Mapping[str, str] | None:
@@ -100,6 +123,7 @@ class Api:
             parse=query.read,
             bookmark=partial(SessionBookmark, is_ascending=filters.get("order") == "asc"),
             is_filtered=bool(filters),
+            session_filters=filters,
         )
 
     def events(

@@ -22,7 +22,8 @@ from .._http.auth import Credential
 from .._http.transport import Transport
 from .._records import Decision
 from .._retry import RetryPolicy, backoff, is_too_long, poll_gap
-from .._throttle.send_queue import SendQueues
+from .._throttle.permit import Signal, signal_of
+from .._throttle.send_queue import SendQueue, SendQueues
 from .._wire.limits import checked_timeout
 from .._wire.replies import Reply, failure_of, read, retrieve_request
 from .._wire.requests import Request
@@ -52,6 +53,7 @@ class Settings:
     on_finish: Callable[[Finish], object] | None
     queues: SendQueues
     recent_keys: RecentKeys
+    read_queue: SendQueue | None = None  # Paces the many reads of a job or a stream.
 
 
 class Call:
@@ -126,12 +128,31 @@ class Call:
         """Get something, through temporary faults."""
         if self.timeout <= 0:
             raise self.had_no_time()
-        while isinstance(result := await self.attempt(request, parse), DecisionsError):
+        attempt = self._paced_attempt if self.settings.read_queue else self.attempt
+        while isinstance(result := await attempt(request, parse), DecisionsError):
             if not kind_of(result).is_temporary:
                 raise self.final_error(result)
             await self.wait_to_resend(result)
         self.report("return")
         return result
+
+    async def _paced_attempt(
+        self, request: Request, parse: Callable[[Any], T]
+    ) -> T | DecisionsError:
+        queue, policy = self.settings.read_queue, self.settings.retry
+        assert queue
+        permit = await queue.wait(policy, self.deadline, is_bulk=True)
+        if permit is None:
+            raise self.timed_out()
+        signal, retry_after = Signal.NOTHING, 0.0
+        try:
+            result = await self.attempt(request, parse)
+            signal = Signal.WORKING
+            if isinstance(result, DecisionsError) and kind_of(result).is_temporary:
+                signal, retry_after = signal_of(result, has_record=False), result.retry_after or 0
+            return result
+        finally:
+            queue.learn(permit, signal, retry_after, policy)
 
     async def poll(self, decision_id: str) -> Decision:
         """Read one record until it ends."""

@@ -39,6 +39,7 @@ class Listing(Generic[T]):
     Attributes:
         bookmark: Makes a `Bookmark`, where a record can leave the listing while it is the cursor.
         is_filtered: Whether `parse` drops records, so that a page is never made smaller.
+        session_filters: The arguments of a listing of Sessions.
     """
 
     settings: Settings = field(repr=False)
@@ -52,6 +53,7 @@ class Listing(Generic[T]):
     timeout: float | None = None
     bookmark: Callable[[], Bookmark[T]] | None = None
     is_filtered: bool = False
+    session_filters: Mapping[str, object] | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.after_id is not None and self.before_id is not None:

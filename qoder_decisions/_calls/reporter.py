@@ -1,10 +1,9 @@
 """What the requests of one create tell the throttle."""
 
 import math
-from http import HTTPStatus
 
-from .._errors import DecisionsError, Kind, kind_of
-from .._throttle.permit import Permit, Signal
+from .._errors import DecisionsError
+from .._throttle.permit import Permit, Signal, signal_of
 from .._throttle.send_queue import SendQueue
 from .call import Call
 
@@ -38,7 +37,7 @@ class ThrottleReporter:
         if self.permit is None:
             return
         now = self._call.clock()
-        signal = _signal_of(error, has_record)
+        signal = signal_of(error, has_record=has_record)
         took_all_its_time = now - self.permit.sent_at >= self._call.settings.retry.attempt_timeout
         if signal is Signal.REFUSED and took_all_its_time:
             signal = Signal.SILENT
@@ -57,16 +56,3 @@ class ThrottleReporter:
         """Report that the deadline has cut a request, unless it had too little time."""
         if self.permit and self._call.clock() - self.permit.sent_at > self._call.timeout / 2:
             self.report(Signal.SILENT)
-
-
-def _signal_of(error: DecisionsError, has_record: bool) -> Signal:
-    kind = kind_of(error)
-    if error.status_code == HTTPStatus.GATEWAY_TIMEOUT:
-        return Signal.LATE
-    if kind is Kind.RATE_LIMIT:
-        return Signal.LIMITED
-    if kind in (Kind.IN_PROGRESS, Kind.QUOTA, Kind.BAD_INPUT):
-        return Signal.NOTHING
-    if kind is Kind.FAULT or has_record:
-        return Signal.FAILED
-    return Signal.REFUSED

@@ -57,11 +57,11 @@ def _scope(summary: Summary) -> Iterator[str]:
         )
     if summary.copies:
         yield (
-            f"Left out, as copies of an earlier row: {count(summary.copies, 'row')}. "
+            f"Left out, as they repeat an earlier row's id: {count(summary.copies, 'row')}. "
             "To count each, give each an id of its own."
         )
     if window and window.undated:
-        yield f"Left out, as release 0.1 kept no time for them: {count(window.undated, 'item')}."
+        yield f"Left out, as the job has no time for them: {count(window.undated, 'item')}."
 
 
 def _selected(where: Sequence[str], since: datetime | None, until: datetime | None) -> str:
@@ -112,7 +112,7 @@ def _notes(question: QuestionSummary, summary: Summary, change: Change | None) -
     if question.not_asked:
         completed = summary.coverage.completed
         yield (
-            f"This question was added later. Its figures cover the "
+            f"This question was added or reworded later. Its figures cover the "
             f"{completed - question.not_asked:,} of {count(completed, 'item')} that were asked it."
         )
     if change and change.reworded:

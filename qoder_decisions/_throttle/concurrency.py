@@ -6,8 +6,9 @@ from statistics import fmean
 
 from .permit import Permit
 
-_FIRST_LIMIT = 16  # With 24, a third more evaluations time out in the slowest queues.
-_LARGEST_STEP = 4  # For each answer. With 2, a job needs a second longer to reach 200 a second.
+_FIRST_LIMIT = 12  # With more, a small limit is overshot, and slow queues time out.
+_FIRST_STEP, _LARGEST_STEP = 2, 4  # For each answer. It rises with the limit,
+_LIMIT_PER_STEP = 16  # by one for so many.
 _CUT_TO = 0.3  # Of the number in flight, after an evaluation has timed out in the queue.
 _RECENT_ANSWERS = 16
 _ROUNDS_FOR_A_STEP = 3  # After a cut, since each return to the queue is paid for.
@@ -59,7 +60,7 @@ class ConcurrencyLimiter:
             self._least_latency = min(self._least_latency, latency)
         # Up to a second more than the least is no sign of a queue.
         room = (min(self._least_latency, latency) + 1) / max(latency, 1 / 2)
-        step = min(room**2, _LARGEST_STEP)
+        step = min(room**2, max(_FIRST_STEP, self._limit / _LIMIT_PER_STEP), _LARGEST_STEP)
         if self.has_met_queue:
             step /= _ROUNDS_FOR_A_STEP * self._limit
         self._limit += step

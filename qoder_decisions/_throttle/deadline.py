@@ -44,7 +44,8 @@ class DeadlineLimiter:
         """Return the time to allow for a call behind so many others, or 0 if there is no queue."""
         return 0 if self.limit == math.inf else _MARGIN * in_flight / self._best_rate
 
-    def answered(self, permit: Permit, now: float, timeout: float) -> None:
+    def answered(self, permit: Permit, now: float, timeout: float, *, is_limited: bool) -> None:
+        """Learn from an answer. At a service that refuses what is too much, slow ones are luck."""
         latency = now - permit.sent_at + _TICK
         weight = _SMOOTHING if self._latency else 1
         self._place += weight * (permit.in_flight + 1 - self._place)
@@ -54,7 +55,7 @@ class DeadlineLimiter:
         if self._place > self._best_rate * self._latency:
             self._best_rate = self._place / self._latency
         is_slow = latency > _SLOW_SHARE * timeout and latency > _SLOWER * self._least_latency
-        if is_slow and self._has_queued(permit, now):
+        if is_slow and not is_limited and self._has_queued(permit, now):
             self._slow_in_a_row += 1
         else:
             self._slow_in_a_row = 0
@@ -86,4 +87,4 @@ class DeadlineLimiter:
     def _set_limit(self, timeout: float) -> None:
         # An evaluation that is slow by itself needs more of the timeout.
         needed = min(_MARGIN * self._least_latency, _LARGEST_SHARE * timeout)
-        self.limit = max(int(self._best_rate * max(_USUAL_SHARE * timeout, needed)), 2)
+        self.limit = max(self._best_rate * max(_USUAL_SHARE * timeout, needed), 2)

@@ -1,7 +1,10 @@
 """What the throttle knows of one request."""
 
 from enum import Enum, auto
+from http import HTTPStatus
 from typing import NamedTuple
+
+from .._errors import DecisionsError, Kind, kind_of
 
 
 class Signal(Enum):
@@ -30,3 +33,17 @@ class Permit(NamedTuple):
     sent_at: float
     in_flight: int
     is_bulk: bool
+
+
+def signal_of(error: DecisionsError, *, has_record: bool) -> Signal:
+    """Return what an error shows of the service."""
+    kind = kind_of(error)
+    if error.status_code == HTTPStatus.GATEWAY_TIMEOUT:
+        return Signal.LATE
+    if kind is Kind.RATE_LIMIT:
+        return Signal.LIMITED
+    if kind in (Kind.IN_PROGRESS, Kind.QUOTA, Kind.BAD_INPUT):
+        return Signal.NOTHING
+    if kind is Kind.FAULT or has_record:
+        return Signal.FAILED
+    return Signal.REFUSED

@@ -39,14 +39,11 @@ class Throttle:
 
     def _forget(self, now: float) -> None:
         """Start afresh, knowing no limit."""
-        self._rate, self._concurrency, self._breaker = (
-            RateLimiter(now, self._sent),
-            ConcurrencyLimiter(),
-            CircuitBreaker(),
-        )
-        self._has_bulk = self._is_limited = (
-            False  # Until one of these, the rate limiter is not in use.
-        )
+        self._rate = RateLimiter(now, self._sent)
+        self._concurrency = ConcurrencyLimiter()
+        self._breaker = CircuitBreaker()
+        # Until one of these is true, the rate limiter is not in use.
+        self._has_bulk = self._is_limited = False
         self._refusal_score, self._refusal_score_at = 0.0, now
         self._deadlines = DeadlineLimiter()
         self._needed_at = now  # When something last went wrong, or a request was paced.
@@ -154,7 +151,7 @@ class Throttle:
         if signal is Signal.WORKING:
             self._learn_answer(permit, now)
             if not permit.is_bulk:
-                self._deadlines.answered(permit, now, timeout)
+                self._deadlines.answered(permit, now, timeout, is_limited=self._is_limited)
         elif signal is Signal.NOTHING:
             self._rate.ignore(permit)
         else:

@@ -51,15 +51,15 @@ class InputCheck:
         self._items += 1
         if item._is_row and not item._column_order and isinstance(item.state, dict):
             self._refuse_right_answers(item.state, item.origin)
-        subject = payload_of(item, column_order)
+        payload = payload_of(item, column_order)
         if item.session_id is None:
-            state = json.loads(subject.removeprefix(b'"state":'))
+            state = json.loads(payload.removeprefix(b'"state":'))
             if error := _nothing_to_judge(state, is_row=item._is_row):
                 self._empty_items += 1
                 place = item.origin or "The first item"
                 self._first_problem = self._first_problem or f"{place}: {error.message}"
                 raise error
-        return subject
+        return payload
 
     def finish(self) -> None:
         """Raise `InputError` if there were items, and none of them had anything to judge."""

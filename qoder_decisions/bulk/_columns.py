@@ -16,6 +16,8 @@ from .._wire.limits import UNPRINTABLE
 _FORMULA = re.compile(r"'*([\t\r\n]|\s*[=+\-@＝＋－＠])")
 _NO_PART_OF_A_NAME = re.compile(r"[\s_]+|(?<!\.)-|-(?!\d)")  # The minus of `a.-1` stays.
 _INDEX_IN_BRACKETS = re.compile(r"\[(-?\d+)\]")
+_PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")
+_PLACE_IN_LIST = re.compile(r"\.-?\d+(?=\.|$)")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
@@ -102,6 +104,16 @@ def no_such_column(wanted: str, names: Iterable[str]) -> ColumnError:
 def normalize_name(name: str) -> str:
     """`Session ID`, `sessionId` and `session_id` are one name, as are `a[0]` and `a.0`."""
     return _NO_PART_OF_A_NAME.sub("", _INDEX_IN_BRACKETS.sub(r".\1", name)).casefold()
+
+
+def is_row_number(name: str) -> bool:
+    """Tell whether a column holds the row numbers that pandas saves."""
+    return _PANDAS_INDEX.fullmatch(name) is not None
+
+
+def any_place(path: str) -> str:
+    """Return a path without its places in lists, since `m.1.t` and `m.-1.t` may be one field."""
+    return _PLACE_IN_LIST.sub(".#", path) if "." in path else path
 
 
 def is_path(name: str) -> bool:

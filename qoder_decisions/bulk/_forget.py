@@ -24,7 +24,8 @@ def forget(
     """Remove items from a job, and return how many there were. Nothing is sent.
 
     Every version of an item goes, also if it has left the input. With `since` or `until`,
-    only its versions in that span go. An item that comes again is judged again.
+    only its versions in that span go. Later runs leave the removed versions out,
+    unless they were selected by time alone.
 
     Args:
         job: The job file.
@@ -69,4 +70,4 @@ def forget(
     whole_ids = wanted if span.is_all_time else None
     if dry_run or not (count or whole_ids):
         return count
-    return erase(Path(job), choose, whole_ids=whole_ids)
+    return erase(Path(job), choose, whole_ids=whole_ids, leaves_marks=bool(wanted or conditions))

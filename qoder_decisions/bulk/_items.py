@@ -12,6 +12,7 @@ from .._wire.encoding import COLOURS, remove_pattern, simplified
 from .._wire.sessions import read_session
 
 Status = Literal["completed", "failed", "pending"]
+_WORKING = ("running", "rescheduling", "canceling")
 Sources = Iterable[object] | AsyncIterable[object]
 
 
@@ -128,4 +129,14 @@ def columns_of(session: Session) -> dict[str, Any]:
 
 
 def _as_utc(moment: datetime | None) -> str | None:
-    return moment.astimezone(UTC).isoformat() if moment else None
+    return moment.astimezone(UTC).isoformat() if moment and seconds_of(moment) else None
+
+
+def seconds_of(moment: datetime | None) -> float | None:
+    """Return one of the service's times in seconds since the epoch, unless it cannot be true."""
+    return moment.timestamp() if moment and 2000 <= moment.year < 2200 else None
+
+
+def unknown_among(statuses: Iterable[str | None]) -> list[str]:
+    """Return those of the statuses of busy Sessions that this release does not know."""
+    return [status for status in statuses if status and status not in (*_WORKING, "idle")]

@@ -8,8 +8,6 @@ import click
 
 from .. import bulk
 from ..bulk._input.formats import FORMATS
-from ..bulk._store.schema import FORMAT_VERSION
-from ..bulk._store.snapshot import snapshot
 from ._output import print_line
 
 INPUT = click.Path(allow_dash=True, path_type=Path)
@@ -68,12 +66,12 @@ def with_input_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def open_input(source: Path, options: Mapping[str, Any], *, job: Path) -> bulk.InputFile:
+def open_input(source: Path, options: Mapping[str, Any]) -> bulk.InputFile:
     """Open the input with the options that were given, and say how it is read."""
     options = dict(options)
     for name in "id_column", "state_columns":
         options[name] = split_names(options.get(name, ()), f"--{name.replace('_', '-')}")
-    items = bulk.read_items(source, **options)._for_job(_first_format(job), ())
+    items = bulk.read_items(source, **options)
     print_line(items.description)
     return items
 
@@ -84,11 +82,3 @@ def split_names(values: Iterable[str], flag: str) -> list[str] | None:
     if not all(names):
         raise click.UsageError(f"{flag} has an empty name. Is a shell variable not set?")
     return names or None
-
-
-def _first_format(job: Path) -> int:
-    try:
-        with snapshot(job) as view:
-            return int(view.first_format)
-    except bulk.JobError:  # It is a new job, or the runner will say what is wrong with it.
-        return FORMAT_VERSION

@@ -32,6 +32,8 @@ def print_summary(
         print_line(
             f"This run was allowed {count(max_evaluations, 'evaluation')} (--max-evaluations)."
         )
+    if status.busy and status.pending:
+        print_line(f"Still at work, or waiting for an approval: {count(status.busy, 'Session')}.")
     if status.failed or status.pending:
         _print_reasons(job, status.stopped_by)
     if has_retries_left:
@@ -52,11 +54,18 @@ def print_summary(
 
 
 def print_left_out(status: JobStatus) -> None:
-    """Say which rows and Sessions the run does not send, and why."""
+    """Say which rows and Sessions the run sends again or does not send, and why."""
+    if status.asked_again:
+        items = count(status.asked_again, "item")
+        print_line(f"Asked again, for a new or reworded question: {items}, at one evaluation each.")
+    if status.forgotten:
+        print_line(f"Left out, as forgotten: {count(status.forgotten, 'row')}.")
     if status.repeated:
-        print_line(f"Counted once, as copies of an earlier row: {count(status.repeated, 'row')}.")
+        print_line(
+            f"Counted once, as they repeat an earlier row's id: {count(status.repeated, 'row')}."
+        )
     if status.busy:
-        print_line(f"Left for the next run, as still running: {count(status.busy, 'Session')}.")
+        print_line(f"Left for the next run, as still at work: {count(status.busy, 'Session')}.")
     if status.unknown_statuses:
         print_warning(
             "Warning: some have a status that this release does not know: "

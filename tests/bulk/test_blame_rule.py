@@ -7,7 +7,7 @@ import pytest
 import qoder_decisions as qd
 from qoder_decisions._calls.create_types import CreateResult
 from qoder_decisions._records import read_decision
-from qoder_decisions.bulk._blame import Blame, FailedTry
+from qoder_decisions.bulk._failures import FailedTry, FailureClassifier
 from qoder_decisions.bulk._tries import JobItem
 
 from ..support import record
@@ -24,7 +24,7 @@ class Tries:
     """The tries of a run, one a second."""
 
     def __init__(self):
-        self.blame, self.now, self._numbers = Blame(), 0, count()
+        self.blame, self.now, self._numbers = FailureClassifier(), 0, count()
 
     def first(self, result, evaluations=1):
         item, place = JobItem(next(self._numbers), "id"), self.blame.next_place
@@ -40,13 +40,13 @@ class Tries:
 
     def chance_of(self, failure, read_error=None):
         """The chance that a try was bad luck. It is 1 if the try counts for nothing."""
-        return self.blame.judge(failure, read_error).item.chance
+        return self.blame.judge(failure, read_error).item.p_value
 
     def _end(self, item, place, result, evaluations):
         self.now += 1
-        ending = CreateResult(result, 0, evaluations, sent_at=self.now)
-        self.blame.end_try(item, place, ending)
-        return FailedTry(item, place, result, ending)
+        ended = CreateResult(result, 0, evaluations, sent_at=self.now)
+        self.blame.end_try(item, place, ended)
+        return FailedTry(item, place, result, ended)
 
 
 @pytest.fixture
@@ -122,5 +122,5 @@ def test_a_try_is_excused_by_a_read_that_meets_the_same_error_or_an_outage(
 def test_among_many_items_it_takes_rarer_luck_to_fail_one(tries, others, status):
     failure = tries.first(FAULT)
     tries.answers(others)
-    failure = failure._replace(item=failure.item._replace(chance=1 / 400))
+    failure = failure._replace(item=failure.item._replace(p_value=1 / 400))
     assert tries.blame.judge(failure, None).item.status == status

@@ -66,7 +66,7 @@ def test_a_byte_order_mark_tells_the_encoding(states, encoding):
 
 def test_files_that_were_joined(states):
     assert states("a.jsonl", '\ufeff{"a": 1}', '\ufeff{"a": 2}') == [{"a": 1}, {"a": 2}]
-    with pytest.raises(InputError, match=r"line 3: .* the header again.* all_rows=True"):
+    with pytest.raises(InputError, match=r"line 3: .* the header again.*all_rows=True"):
         states("a.csv", *['\ufeff"id",a', "1,b"] * 2)
 
 

@@ -20,7 +20,7 @@ async def test_json_lines_of_a_partial_job(emulator, run, job):
     await run([good, Item("bad", state={"a": "\x00"}), *items(1)], limit=1)
     assert bulk.export(job, job.with_name("out.JSONL")) == 3
     done, bad, waiting = map(json.loads, job.with_name("out.JSONL").read_text("utf-8").splitlines())
-    assert done.pop("decision_id").startswith("dec_")
+    assert done.pop("decision_ids") == dict.fromkeys(emulator.answers, done.pop("decision_id"))
     assert done.popitem()[1].endswith("+00:00")  # It is `judged_at`, which comes last.
     assert done == {
         "id": "好",

@@ -57,7 +57,9 @@ async def test_an_id_that_passed_its_answer_on_goes_and_the_answer_stays(run, jo
 
 async def test_a_span_removes_only_what_is_in_it(emulator, client, run, job):
     for day, title in (1, "secret"), (9, "recent"):
-        emulator.add_session("sess_1", updated_at=datetime(2026, 3, day), title=title)
+        emulator.add_session(
+            "sess_1", ["Hi."] * day, updated_at=datetime(2026, 3, day), title=title
+        )
         await run(client.list_sessions())
     assert bulk.forget(job, until=datetime(2026, 3, 5)) == 1
     assert b"secret" not in bytes_beside(job)
@@ -68,7 +70,8 @@ async def test_a_job_that_has_forgotten_everything_takes_new_items(run, job):
     for _ in range(2):
         await run(items(3))
     assert bulk.forget(job, where="status=completed") == 3
-    assert (await run(items(1), keep_earlier=True)).completed == 1
+    status = await run(items(4), keep_earlier=True)
+    assert (status.completed, status.forgotten) == (1, 3)
 
 
 async def test_what_is_refused(emulator, tickets, run, job):

@@ -167,7 +167,7 @@ BROKEN = [
     ("a.jsonl", '{"a": {"b": 1}}\n{"a": 2}', {"state_columns": ["a.c"]}, "there is no 'a.c'"),
     ("a.jsonl", LINES, {"header": 1}, "--header 1 .* does not apply"),
     ("a.csv", CSV, {"id_column": "key"}, "there is no 'key'"),
-    ("a.csv", CSV, {"header": 9}, "line 9: --header points here"),
+    ("a.csv", CSV, {"header": 9}, "line 9: --header .* points here"),
     ("a.tsv", 'id\ta\n1\t"b\nc\n2\td\n', {}, "line 2: a quote is never closed"),
     ("a.csv.gz", gzip.compress(CSV.encode())[:-9], {}, "cut short"),
     ("a", f"// Exported\n{LINES}", {}, "line 1: this is not valid JSON"),
@@ -200,36 +200,6 @@ async def test_a_new_job_neither_sends_nor_hashes_a_row_index(emulator, run, job
     assert [body["state"] for body in emulator.completed] == [{"a": "old"}, {"a": "new"}]
     await run(bulk.read_items(path, id_column="__index_level_0__"))
     assert [result.id for result in bulk.read_results(job)] == ["0", "1"]
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "options", "item_id", "state"),
-    [
-        (
-            "a.csv",
-            "Unnamed: 0,a\n0,b\n",
-            {},
-            "8f07397aa4cc737aaeead371",
-            {"Unnamed: 0": "0", "a": "b"},
-        ),
-        (
-            "a.jsonl",
-            '{"a": 1, "b": NaN}',
-            {"state_columns": "a"},
-            "f6eb83ee9ac704427f2c3562",
-            {"a": 1},
-        ),
-        (
-            "a.csv",
-            "id,status,a,decision_id,error_code,error_message\n1,completed,'=b,,,\n",
-            {"state_columns": "a"},
-            "1",
-            {"a": "'=b"},
-        ),
-    ],
-)
-def test_iterating_gives_the_ids_and_states_of_0_1(read, name, text, options, item_id, state):
-    assert [(item.id, item.state) for item in read(name, text, **options)] == [(item_id, state)]
 
 
 def test_nan_is_null(read):

@@ -64,19 +64,29 @@ async def test_the_order_of_a_states_keys_does_not_matter(run):
 
 
 @pytest.mark.parametrize(
-    ("questions", "said"),
+    ("questions", "asked"),
     [
-        ([DONE], "'completion' was removed"),
-        ([DONE, TEAM], "'completion' was removed"),
-        ([QUALITY, DONE], "order"),
-        ([qd.yes_no("Fixed?", name="resolved"), QUALITY], "'resolved' has different instructions"),
+        ([DONE], []),
+        ([DONE, TEAM], [["team"]]),
+        ([QUALITY, DONE], []),
+        ([qd.yes_no("Fixed?", name="resolved"), QUALITY], [["resolved"]]),
     ],
 )
-async def test_another_rubric_is_refused_and_the_change_named(emulator, run, questions, said):
+async def test_another_rubric_costs_only_the_answers_that_are_lacking(
+    emulator, run, job, questions, asked
+):
     await run(items(1))
-    with pytest.raises(JobError, match=said):
-        await run(items(2), questions=questions)
-    assert emulator.creates == 1
+    [before] = bulk.read_results(job)
+    status = await run(items(1), questions=questions)
+    [after] = bulk.read_results(job)
+    assert [[q["name"] for q in body["questions"]] for body in emulator.completed[1:]] == asked
+    assert (status.asked_again, status.completed) == (len(asked), 1)
+    assert list(after.answers) == [question.name for question in questions]
+    assert after.decision_id == before.decision_id
+
+    await run(items(1))
+    assert list(bulk.read_results(job)) == [before]
+    assert emulator.creates == 1 + len(asked)
 
 
 async def test_another_service_or_other_columns_are_refused(run, job, server, tmp_path):
@@ -233,7 +243,7 @@ async def test_only_new_and_changed_sessions_at_rest_are_scored(emulator, client
         emulator.add_session(name, status=status, updated_at=then, template="support")
     status = await run(client.list_sessions())
     assert (status.completed, status.busy) == (2, 1)
-    emulator.add_session("a", template="support")
+    emulator.add_session("a", ["Hello.", "Hi."], template="support")
     emulator.add_session("c")
     assert counts(await run(client.list_sessions(updated_after=then))) == (3, 0, 0)
     assert completions(emulator) == {'"a"': 2, '"b"': 1, '"c"': 1}
@@ -278,7 +288,7 @@ async def test_a_full_disk_is_explained_and_loses_nothing(emulator, run, job, mo
         (b"id,text\n1,hello\n" * 9, "not a job file"),
         (b"\n", "not a job file"),
         ("CREATE TABLE other (a)", "not a job file"),
-        ("PRAGMA application_id = 0x51444A42; PRAGMA user_version = 4", "Upgrade"),
+        ("PRAGMA application_id = 0x51444A42; PRAGMA user_version = 5", "Upgrade"),
     ],
 )
 async def test_a_file_that_is_no_job_is_left_as_it_is(run, job, content, said):

@@ -75,7 +75,7 @@ async def test_a_job_that_another_program_has_locked(run, job, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", lambda *a, **options: connect(*a, timeout=0, **options))
     with closing(connect(job)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        with pytest.raises(JobError, match="Another program has locked it"):
+        with pytest.raises(JobError, match="Another program has it open"):
             await run(items(1))
 
 

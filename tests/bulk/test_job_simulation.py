@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 from qoder_decisions._calls.budget import EvaluationBudget
-from qoder_decisions.bulk import _blame, _tries
-from qoder_decisions.bulk._run import rounds
+from qoder_decisions.bulk import _failures, _tries
+from qoder_decisions.bulk._run import runner
 
 from ..job_simulation import check, check_blame
 
@@ -22,22 +22,22 @@ def test_the_promises_hold_through_random_nights(first):
 
 def forget_doubt(monkeypatch):
     def after_try(*arguments):
-        return _tries.after_try(*arguments)._replace(in_doubt=False)
+        return _tries.after_try(*arguments)._replace(maybe_completed=False)
 
-    monkeypatch.setattr(rounds, "after_try", after_try)
+    monkeypatch.setattr(runner, "after_try", after_try)
 
 
 def take_every_record_for_a_replay(monkeypatch):
-    monkeypatch.setattr(EvaluationBudget, "existed_before", lambda *_: True)
+    monkeypatch.setattr(EvaluationBudget, "is_known_replay", lambda *_: True)
 
 
 def blame_items_for_outages(monkeypatch):
-    monkeypatch.setattr(_blame.Blame, "_chance_of", lambda *_: 0.02)
+    monkeypatch.setattr(_failures.FailureClassifier, "_share_of_failures", lambda *_: 0.02)
 
 
 def never_blame_an_item(monkeypatch):
-    monkeypatch.setattr(_blame, "_LEAST_CHANCE", 0)
-    monkeypatch.setattr(_blame, "_LEAST_CHANCE_AMONG_MANY", 0)
+    monkeypatch.setattr(_failures, "_LEAST_CHANCE", 0)
+    monkeypatch.setattr(_failures, "_LEAST_CHANCE_AMONG_MANY", 0)
 
 
 @pytest.mark.parametrize(

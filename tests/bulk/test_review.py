@@ -168,7 +168,7 @@ def test_with_a_blocking_client(service, job, sheet):
     assert read_sheet(sheet)[0]["messages"].startswith("User: ")
 
 
-async def test_columns_keep_the_order_of_the_input_while_it_is_there(run, job, review):
+async def test_columns_keep_the_order_of_the_input_when_it_has_gone(run, job, review):
     source = job.with_name("in.csv")
     source.write_text("id,question,answer\n1,Why?,Because.\n", "utf-8")
     await run(bulk.read_items(source))
@@ -176,4 +176,4 @@ async def test_columns_keep_the_order_of_the_input_while_it_is_there(run, job, r
     for spoil in lambda: source.write_bytes(b"\xff\xff"), source.unlink:
         spoil()
         job.with_name("sheet.csv").unlink()
-        assert list((await review())[0])[1:3] == ["answer", "question"]
+        assert list((await review())[0])[1:3] == ["question", "answer"]

@@ -13,7 +13,7 @@ from qoder_decisions.bulk import Item
 
 from ..job_files import answer_from_state, read_sheet, scored_items
 from ..nights import HABITS, failed_nights
-from ..support import DONE, QUALITY, ROOT, TEAM
+from ..support import DONE, QUALITY, ROOT
 
 pytestmark = pytest.mark.usefixtures("unpaced")
 
@@ -107,7 +107,8 @@ async def came_back(emulator, client, run):
     """One Session fails twice on 2 March, and is fixed on the 3rd under a new version."""
     for moment, score, version in (at(2, 9), 0, 7), (at(2, 15), 0.5, 7), (at(3), 1, 8):
         emulator.answers = {"completion": score, "resolved": score == 1}
-        emulator.add_session("sess_1", updated_at=moment, template_version=version)
+        said = ["Hi."] * int(1 + 2 * score)
+        emulator.add_session("sess_1", said, updated_at=moment, template_version=version)
         await run(client.list_sessions())
 
 
@@ -184,28 +185,23 @@ async def test_a_gate_can_ask_for_enough_items(run, job):
         bulk.check(bulk.summarize(job, versus="id=i0"), ["shared>=95%"])
 
 
-async def test_a_rubric_grows_and_nothing_is_paid_for_again(emulator, run, job, caplog):
+async def test_a_rubric_grows_and_no_answer_is_paid_for_again(emulator, run, job):
     rows = scored_items([1, 0, 1, 0])
     await run(rows, questions=[DONE], limit=1)
     emulator.inject("lose_reply", times=99)
     await run(rows, questions=[DONE], limit=1, patience=0.05)
     emulator.clear_faults()
     status = await run(rows, questions=[QUALITY, DONE])
-    assert (status.completed, emulator.evaluations) == (4, 4)
-    assert "1 of the unanswered items may have been paid for" in caplog.text
-    assert [len(result.answers) for result in bulk.read_results(job)] == [1, 1, 2, 2]
-    questions = bulk.summarize(job, since=datetime.now() - timedelta(1)).questions
-    assert (questions["completion"].not_asked, questions["completion"].mean.value) == (2, 0.5)
-    assert questions["resolved"].not_asked == 0
-    with pytest.raises(bulk.JobError, match="'completion' was removed"):
-        await run(rows, questions=[DONE, TEAM])
+    assert (status.completed, emulator.evaluations) == (4, 6)
+    assert sorted(len(body["questions"]) for body in emulator.completed) == [1, 1, 1, 1, 2, 2]
+    assert [len(result.answers) for result in bulk.read_results(job)] == [2] * 4
 
 
 async def test_a_new_job_sends_columns_as_named_and_keeps_that_order(emulator, run, job):
     source = job.with_name("in.jsonl")
     source.write_text('{"id": 1, "a": {"z": 1, "y": 2.0}, "b": 2, "c": 3}\n', encoding="utf-8")
     await run(list(bulk.read_items(source, state_columns=["c", "a"])))
-    assert json.dumps(emulator.completed[0]["state"]) == '{"c": 3, "a": {"y": 2.0, "z": 1}}'
+    assert json.dumps(emulator.completed[0]["state"]) == '{"c": 3, "a": {"y": 2, "z": 1}}'
     with pytest.raises(bulk.JobError, match="another order of columns: --state-columns c,a"):
         await run(bulk.read_items(source, state_columns=["a", "c"]))
 

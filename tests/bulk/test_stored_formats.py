@@ -102,7 +102,7 @@ async def test_a_killed_version_1_job_resumes_with_the_keys_that_were_in_flight(
     for _ in range(2):
         status = await bulk.run_job(wire.client(), items(7), questions=[DONE], job=killed)
     in_flight = json.loads((DATA / "v1-killed-keys.json").read_text("utf-8"))
-    assert (status.completed, format_of(killed), len(set(wire.keys))) == (7, 3, 5)
+    assert (status.completed, format_of(killed), len(set(wire.keys))) == (7, 4, 5)
     assert set(in_flight) < set(wire.keys)
     assert list(bulk.read_results(killed))[:2] == before[:2]
 
@@ -145,7 +145,8 @@ async def test_a_version_2_job_opens_and_resumes_where_its_chains_were(tmp_path)
     assert (summary.coverage.busy, [group.label for group in summary.groups]) == (1, ["", "x"])
     wire = Wire(service_of())
     await bulk.run_job(wire.client(), [], questions=[DONE], job=job, keep_earlier=True)
-    assert wire.keys == [
+    assert wire.service.completed[0]["session_id"] == "sess_e"  # It was busy.
+    assert wire.keys[1:] == [
         "e6013b264055eed48bee02fa1addab7b31f052e6128633fe4573074ffc88fb1a",
         "252d6ab5d54cb5a921e199f96f395362ada2b89d871e4b25ccf00df7f3fb6a8a",
     ]
@@ -166,11 +167,11 @@ async def test_a_version_3_job_opens_with_its_past_its_sheet_and_its_two_rubrics
     assert (labels.count, labels.judged_again, bool(labels.corrected)) == (2, 0, True)
     wire = Wire(service_of())
     await bulk.run_job(wire.client(), [], questions=[DONE, QUALITY], job=job, keep_earlier=True)
-    assert sorted(wire.keys) == [
+    assert sorted(wire.keys[:2]) == [
         "6ed7279fb444a3f34ce3ccabf124798d9daf541b4f49b153e5b21dbc1ce3e1ca",
         "7c04f159eae6d21a72471aa3fc4d463b437aff816937fbfde531eaa512739d75",
     ]
-    assert sorted(len(body["questions"]) for body in wire.service.completed) == [1, 2]
+    assert sorted(len(body["questions"]) for body in wire.service.completed) == [1, 1, 2]
     assert list(wire.service.completed[0]["state"]) == ["request", "reply"]
 
 
@@ -205,3 +206,35 @@ async def test_a_killed_version_3_job_resumes_with_the_keys_that_were_in_flight(
     status = await bulk.run_job(wire.client(), items(7), questions=[DONE], job=job)
     assert (status.completed, len(wire.keys)) == (7, 5)
     assert set(AS_0_3_SAW_THEM["v3-killed"]["keys in flight"]) < set(wire.keys)
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"), [("v3-rows", ["text", "ask"]), ("v3-index", None), ("v4", ["text", "ask"])]
+)
+@virtual
+async def test_a_stored_job_pays_for_nothing_on_its_own_input(tmp_path, name, columns):
+    job, wire = shutil.copy(DATA / f"{name}.job", tmp_path), Wire(service_of())
+    rows = bulk.read_items(DATA / f"{name}.csv".replace("v4", "v3-rows"), state_columns=columns)
+    before = rows_of(job)
+    status = await bulk.run_job(wire.client(), rows, job=job)
+    assert (status.completed >= len(before), wire.keys, format_of(job)) == (True, [], 4)
+
+
+@virtual
+async def test_a_version_3_answer_stays_good_for_its_turn(tmp_path):
+    job, wire = shutil.copy(DATA / "v3-nights.job", tmp_path), Wire(service_of())
+    before = [result.decision_id for result in bulk.read_results(job, where="id=sess_13")]
+    wire.service.add_session("sess_13", ["Hello.", "Hi."], title="Edited")
+    await bulk.run_job(wire.client(), wire.client().list_sessions(), job=job)
+    [after] = bulk.read_results(job, where="id=sess_13")
+    assert ([after.decision_id], after.columns["title"]) == (before, "Edited")
+    assert "sess_13" not in [body["session_id"] for body in wire.service.completed]
+
+
+@virtual
+async def test_a_version_4_job_keeps_the_answers_of_an_earlier_wording(tmp_path):
+    job, wire = shutil.copy(DATA / "v4.job", tmp_path), Wire(service_of())
+    assert list(bulk.summarize(job).questions) == ["completion"]
+    status = await bulk.run_job(wire.client(), questions=[DONE, QUALITY], job=job)
+    assert (status.pending, wire.keys) == (0, [])
+    assert {len(result.answers) for result in bulk.read_results(job)} == {2}

@@ -155,8 +155,8 @@ async def test_busy_sessions_and_a_sample(scored, job):
     await scored(SCORES)
     edit_job(
         job,
-        "INSERT INTO busy VALUES ('sess_1'), ('sess_2')",
-        "UPDATE roster SET outside_sample = 1 WHERE position > 4",
+        "INSERT INTO busy VALUES ('sess_1', 'running'), ('sess_2', NULL)",
+        "UPDATE members SET outside_sample = 1 WHERE position > 4",
     )
     summary = bulk.summarize(job, by="agent name", baseline=job)
     assert summary.coverage == summary.baseline.coverage == bulk.Coverage(4, 0, 0, {}, busy=2)

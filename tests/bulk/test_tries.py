@@ -13,17 +13,17 @@ FAULT = qd.ServiceError("Failed.", code="c")
 
 
 @pytest.mark.parametrize(
-    ("was_refused", "in_doubt", "generation", "key_number"),
+    ("was_refused", "maybe_completed", "generation", "key_number"),
     [(False, False, 0, 2), (False, True, 0, 2), (True, True, 0, 2), (True, False, 1, 0)],
 )
-def test_the_key_of_the_next_try(was_refused, in_doubt, generation, key_number):
-    item = key_for_next_try(ITEM._replace(was_refused=was_refused, in_doubt=in_doubt))
+def test_the_key_of_the_next_try(was_refused, maybe_completed, generation, key_number):
+    item = key_for_next_try(ITEM._replace(was_refused=was_refused, maybe_completed=maybe_completed))
     assert item.generation == generation
     assert item.key_number == key_number
 
 
 @pytest.mark.parametrize(
-    ("was_refused", "ending", "stuck"),
+    ("was_refused", "ended", "stuck"),
     [
         (True, CreateResult(FAULT, 0, cause=Cause.REFUSED), True),
         (False, CreateResult(FAULT, 0, cause=Cause.REFUSED), False),
@@ -42,13 +42,15 @@ def test_the_key_of_the_next_try(was_refused, in_doubt, generation, key_number):
         ),
     ],
 )
-def test_when_a_key_is_stuck(was_refused, ending, stuck):
-    assert is_stuck(ITEM._replace(was_refused=was_refused), ending) is stuck
+def test_when_a_key_is_stuck(was_refused, ended, stuck):
+    assert is_stuck(ITEM._replace(was_refused=was_refused), ended) is stuck
 
 
 def test_an_error_undoes_neither_a_doubt_nor_a_failure_nor_a_retry_key():
-    item = after_try(ITEM._replace(in_doubt=True, status="failed"), CreateResult(FAULT, 0), 0)
-    assert item.in_doubt
+    item = after_try(
+        ITEM._replace(maybe_completed=True, status="failed"), CreateResult(FAULT, 0), None, 0
+    )
+    assert item.maybe_completed
     assert item.status == "failed"
     assert item.key_number == 2
     assert item.decision_id == "dec_1"

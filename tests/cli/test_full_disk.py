@@ -1,6 +1,7 @@
 """Outputs on a disk that is full, and after a kill."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from qoder_decisions import bulk
 from qoder_decisions.bulk._safe_write import atomic_write
 
-from ..support import Review
+from ..support import NOWHERE, ROOT, Review
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="It needs POSIX limits and signals.")
 
@@ -70,3 +71,16 @@ def test_standard_output_on_a_full_disk(job, start):
         process = start(f"report {job}", stdout=full, stderr=subprocess.PIPE)
         said = process.communicate()[1]
     assert (process.returncode, "disk is full" in said, "Traceback" in said) == (4, True, False)
+
+
+def test_a_full_disk_in_a_migration_leaves_the_old_job_good(tmp_path):
+    job = shutil.copy(ROOT / "tests" / "data" / "v3-nights.job", tmp_path)
+    before = list(bulk.read_results(job))
+    command = [sys.executable, "-c", WITH_A_SMALL_DISK, "score", "--job", job]
+    ended = subprocess.run(
+        [*command, "--base-url", NOWHERE],
+        capture_output=True,
+        env=os.environ | {"QODER_ACCESS_TOKEN": "token"},
+    )
+    assert (ended.returncode, b"free some space" in ended.stderr) == (4, True)
+    assert list(bulk.read_results(job)) == before

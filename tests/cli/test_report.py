@@ -130,8 +130,8 @@ def test_users_text_stays_text_in_markdown(awkward, cli):
 def test_each_form_shows_busy_sessions_and_a_sample(jobs, cli, form):
     edit_job(
         "a.job",
-        "INSERT INTO busy VALUES ('sess_1'), ('sess_2')",
-        "UPDATE roster SET outside_sample = 1 WHERE id = '3'",
+        "INSERT INTO busy VALUES ('sess_1', 'running'), ('sess_2', NULL)",
+        "UPDATE members SET outside_sample = 1 WHERE id = '3'",
     )
     text = cli(f"report a.job {form}").out
     if "html" in form:

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from qoder_decisions import bulk
-from qoder_decisions.bulk._run import spans
+from qoder_decisions.bulk._selection import gaps
 
 from ..marks import needs_posix
 from ..support import block_until, completions, replying
@@ -86,13 +86,13 @@ def test_sessions_by_age_date_identity_and_template(service, cli, monkeypatch):
         service.completed.clear()
         result = cli(f"{SESSIONS} {options}")
         assert (result.code, [body["session_id"] for body in service.completed]) == (0, [judged])
-    assert ("still running: 1 Session" in result.out, service.exchanges) == (True, 1)
+    assert ("still at work: 1 Session" in result.out, service.exchanges) == (True, 1)
 
 
 @pytest.mark.parametrize(
     ("command", "said"),
     [
-        ("score --rubric rubric.json --job a.job", "either an INPUT"),
+        ("score --rubric rubric.json --job a.job", "Give an input"),
         (SESSIONS, "needs --since"),
         (f"{SESSIONS} --since 01/02/2026", "YYYY-MM-DD"),
         (f"{SESSIONS} --since 1h --encoding gbk", "goes with an INPUT"),
@@ -238,28 +238,25 @@ def test_output_that_nobody_reads_changes_nothing(service, cli, start, command, 
     assert (process.wait(60), service.evaluations) == (code, 3 if command == SCORE else 1)
 
 
-def test_a_missed_night_is_named_until_it_is_caught_up(service, cli, monkeypatch):
+@pytest.mark.parametrize("flag", ["", "--no-catch-up"])
+def test_a_missed_night_is_caught_up_or_skipped_for_good(service, cli, monkeypatch, flag):
     now = datetime.now(UTC)
     for name, hours in ("before", 100), ("first", 60), ("missed", 36), ("last", 1):
         service.add_session(name, updated_at=now - timedelta(hours=hours))
     with monkeypatch.context() as two_nights_ago:
-        two_nights_ago.setattr(spans, "time", SimpleNamespace(time=lambda: time.time() - 48 * 3600))
+        two_nights_ago.setattr(gaps, "time", SimpleNamespace(time=lambda: time.time() - 48 * 3600))
         service.add_session("missed", archived=True)
         cli(f"{SESSIONS} --since 72h")
     service.add_session("missed", updated_at=now - timedelta(hours=36))
-    for _ in range(2):
-        result = cli(f"{SESSIONS} --since 24h")
-        assert (result.code, "Add --catch-up" in result.err) == (0, True)
-    assert f"from {now - timedelta(hours=48):%Y-%m-%d}" in result.err
-    assert '"missed"' not in completions(service)
-    cli(f"{SESSIONS} --since 24h --catch-up")
-    assert completions(service) == {'"first"': 1, '"missed"': 1, '"last"': 1}
-    assert "Warning" not in cli(f"{SESSIONS} --since 24h").err
+    result = cli(f"{SESSIONS} --since 24h {flag}")
+    assert f"{now - timedelta(hours=48):%Y-%m-%d}" in result.out
+    assert f"{now - timedelta(hours=48):%Y-%m-%d}" not in cli(f"{SESSIONS} --since 24h").out
+    assert completions(service) == {'"first"': 1, '"last"': 1} | ({} if flag else {'"missed"': 1})
 
 
 def test_a_wait_says_what_for_and_for_how_long(service, cli, monkeypatch):
-    monkeypatch.setattr("qoder_decisions.bulk._run.rounds._NOTICE_AFTER_SECONDS", 0)
-    monkeypatch.setattr("qoder_decisions.bulk._run.rounds._TICK_SECONDS", 0.05)
+    monkeypatch.setattr("qoder_decisions.bulk._run.runner._NOTICE_AFTER_SECONDS", 0)
+    monkeypatch.setattr("qoder_decisions.bulk._run.runner._TICK_SECONDS", 0.05)
     service.inject(503, times=math.inf)
     result = cli(f"{SCORE} --patience 0.6s")
     assert result.code == 4

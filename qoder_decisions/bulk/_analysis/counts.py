@@ -69,7 +69,7 @@ class Counts:
     def comparison(self) -> Comparison | None:
         if self._baseline is None:
             return None
-        busy = self._baseline.view.busy if self._has_other_job else 0
+        busy = len(self._baseline.view.busy) if self._has_other_job else 0
         return self.whole.compare(self.whole_baseline, busy, is_a_job=self._has_other_job)
 
     def groups(self) -> Iterable[Group]:

@@ -22,7 +22,7 @@ _FILLED_OF_A_WHOLE_JOB = 0.9  # With no draw, the person's choice is all that pi
 def draw(selection: Selection, size: int) -> list[Version]:
     """The first `size` completed items of the draw."""
     salt = selection.view.salt
-    completed = (version for version in selection if version.result.status == "completed")
+    completed = (version for version in selection if version.result.answers and not version.copy)
     return heapq.nsmallest(size, completed, key=lambda version: rank(salt, version.result.id))
 
 

@@ -50,7 +50,7 @@ class Labels:
     ) -> None:
         view = self._view = selection.view
         self._selection = selection
-        self._on_sheets: dict[int, Labelled] = {}
+        self._on_sheets: dict[tuple[str, int], Labelled] = {}
         self._stamp: Stamp | None = None
         for path in sheets:
             self._add_sheet(read_sheet(path, view, encoding))
@@ -76,7 +76,9 @@ class Labels:
             selection = evolve(drawn, conditions=drawn.conditions + selection.conditions, span=span)
         for version in selection:
             if version.result.answers and (version.is_current or not needs_current):
-                yield self._take(version)
+                if not version.copy:
+                    taken = self._take(version)
+                yield taken._replace(version=version)  # Equal rows have the same labels.
         self._check_columns()
 
     def others(self) -> Iterator[Labelled]:
@@ -92,15 +94,15 @@ class Labels:
         return self._draws[name].sampling()
 
     def _add_sheet(self, rows: list[SheetRow]) -> None:
-        seen: dict[tuple[int, str], Value] = {}
+        seen: dict[tuple[object, str], Value] = {}
         for row in rows:
             if self._stamp is None and row.stamp and row.stamp.is_from(self._view):
                 self._stamp = row.stamp
             if (item := _item_of(row, self._view)) is None:
                 continue
-            item = self._on_sheets.setdefault(item.version.number, item)
+            item = self._on_sheets.setdefault(item.version.key, item)
             for name, label in row.labels.items():
-                key = item.version.number, name
+                key = item.version.key, name
                 if key not in seen:
                     item.labels.setdefault(name, []).append(label)
                 if seen.setdefault(key, label) != label:
@@ -110,7 +112,7 @@ class Labels:
                     )
 
     def _take(self, version: Version) -> Labelled:
-        result, on_sheet = version.result, self._on_sheets.pop(version.number, None)
+        result, on_sheet = version.result, self._on_sheets.pop(version.key, None)
         item = on_sheet or Labelled(version, {})
         for name, (column, reader) in self._columns.items():
             try:
@@ -157,6 +159,6 @@ def _item_of(row: SheetRow, view: Snapshot) -> Labelled | None:
     if current is None or not current.result.answers:
         return None
     if row.stamp:
-        return Labelled(current, {}, is_out_of_date=shown != current)
+        return Labelled(current, {}, is_out_of_date=not shown or shown.key != current.key)
     answered = {version.number for version in view.versions_of(row.id) if version.result.answers}
     return Labelled(current, {}, is_out_of_date=len(answered) > 1)

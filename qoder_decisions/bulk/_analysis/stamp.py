@@ -13,7 +13,7 @@ from attrs import evolve, frozen
 
 from .._selection.selection import Selection
 from .._selection.span import Span
-from .._store.snapshot import Moment, Snapshot, Version
+from .._store.snapshot import JobVersion, Snapshot, Version
 
 COLUMN = "drawn_from"
 
@@ -26,7 +26,7 @@ class Stamp:
         job: A hash of the job's salt.
         item: A hash of the item's id.
         version: A hash of what was judged. It is the same in every job.
-        moment: Where the job stood at the time of the draw.
+        job_version: Where the job stood at the time of the draw.
         where: The selection's conditions.
         span: The selection's span of time.
     """
@@ -34,7 +34,7 @@ class Stamp:
     job: str
     item: str
     version: str
-    moment: Moment
+    job_version: JobVersion
     where: tuple[str, ...]
     span: Span
 
@@ -42,7 +42,7 @@ class Stamp:
     def of(cls, version: Version, selection: Selection) -> "Stamp":
         view = selection.view
         hashes = short_hash(view.salt), short_hash(version.result.id), version_hash(view, version)
-        return cls(*hashes, view.moment, selection.where, selection.span)
+        return cls(*hashes, view.version, selection.where, selection.span)
 
     @classmethod
     def read(cls, text: str) -> "Stamp":
@@ -56,14 +56,16 @@ class Stamp:
             )
             where = tuple(fields.get("where", ()))
             return cls(
-                job, item, version, Moment(int(step), int(position)), where, Span(since, until)
+                job, item, version, JobVersion(int(step), int(position)), where, Span(since, until)
             )
         except (KeyError, ValueError):
             problem = f"the cell in {COLUMN} was changed. Restore it, or remove that column"
             raise ValueError(problem) from None
 
     def text(self) -> str:
-        fields = [("row", "-".join([self.job, self.item, self.version, *map(str, self.moment)]))]
+        fields = [
+            ("row", "-".join([self.job, self.item, self.version, *map(str, self.job_version)]))
+        ]
         ends = {"since": self.span.since, "until": self.span.until}
         fields += [(end, moment.isoformat()) for end, moment in ends.items() if moment]
         fields += [("where", condition) for condition in self.where]
@@ -75,7 +77,7 @@ class Stamp:
 
     def selection(self, view: Snapshot) -> Selection:
         """The items that it was drawn from, as they were then."""
-        return evolve(Selection.of(view, self.where, self.span), moment=self.moment)
+        return evolve(Selection.of(view, self.where, self.span), job_version=self.job_version)
 
 
 def version_hash(view: Snapshot, version: Version) -> str:

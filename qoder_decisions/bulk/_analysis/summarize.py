@@ -97,7 +97,7 @@ def summarize(
             baseline_since = earlier_span.since if earlier_span else None
             window = Window(span.since, span.until, baseline_since, selection.count_undated())
         return Summary(
-            coverage=counts.whole.coverage(view.busy),
+            coverage=counts.whole.coverage(len(view.busy)),
             questions=counts.whole.summaries(counts.samplings),
             by=" / ".join(names) if names else None,
             groups=tuple(counts.groups()),
@@ -107,7 +107,7 @@ def summarize(
             window=window,
             where=selection.where,
             baseline_where=other.where if other else (),
-            copies=view.copies,
+            copies=view.repeated,
         )
 
 

@@ -27,6 +27,7 @@ class Tally:
         self._answers = {name: defaultdict[Value, int](int) for name in questions}
         self._statuses: defaultdict[str, int] = defaultdict(int)
         self._codes: Counter[str] = Counter()
+        self._not_asked: Counter[str] = Counter()
         # Heaps whose first entry is the next to go: the highest score, and of those the oldest.
         self._lowest: dict[str, list[Any]] = {
             name: [] for name, question in questions.items() if question.levels and top
@@ -41,12 +42,17 @@ class Tally:
         self.emulated |= result.emulated
         if result.status == "failed" and result.error:
             self._codes[str(result.error.code)] += 1
+        if len(result.answers) < len(self.questions) and result.status == "completed":
+            self._not_asked.update(self.questions.keys() - result.answers.keys())
         for name, answer in result.answers.items():
             self._answers[name][answer] += 1
         for name, lowest in self._lowest.items():
-            if name in result.answers:
+            if name in result.answers and not version.copy:
                 keep = heapq.heappush if len(lowest) < self._top else heapq.heappushpop
-                keep(lowest, (-float(result.answers[name]), version.age_order, result))
+                keep(
+                    lowest,
+                    (-float(result.answers[name]), version.age_order, version.member, result),
+                )
 
     def add_pair(self, old: Result, new: Result) -> None:
         """Count an answered item that the baseline has too."""
@@ -65,6 +71,8 @@ class Tally:
             tally, labels = self._labels[name], item.labels.get(name)
             if is_in_draw:
                 tally.add_to_draw(result, labels[0] if labels else None)
+            if item.version.copy:
+                continue
             if labels:
                 tally.add(result, labels, is_out_of_date=item.is_out_of_date)
             if labels and old and name in old.answers:
@@ -111,7 +119,7 @@ class Tally:
             mean = stats.mean(counts, _scale(question))
         lowest = tuple(
             LowScore(result.id, float(result.answers[name]), result.session_id, result.decision_id)
-            for _, _, result in sorted(self._lowest.get(name, ()), reverse=True)
+            for *_, result in sorted(self._lowest.get(name, ()), reverse=True)
         )
         return QuestionSummary(
             name=name,
@@ -121,7 +129,7 @@ class Tally:
             mean=mean,
             lowest=lowest,
             labels=self._labels[name].summary(sampling),
-            not_asked=self._statuses["completed"] - counts.total(),
+            not_asked=self._not_asked[name],
         )
 
     def _change(self, name: str, baseline: "Tally") -> Change:

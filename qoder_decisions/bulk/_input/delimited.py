@@ -42,10 +42,7 @@ class _Table:
 
     def rows(self) -> NumberedRows:
         body = self.body()
-        if (
-            _COLUMNS_OF_AN_EXPORT.issubset(self.header.columns)
-            and self.options.dialect.reads_exports
-        ):
+        if _COLUMNS_OF_AN_EXPORT.issubset(self.header.columns):
             body = ((line, list(map(from_csv_cell, cells))) for line, cells in body)
         return named_rows(self.source, body, self.header, self.options)
 
@@ -77,8 +74,7 @@ class _Table:
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW + 1))
     table = _find_layout(source, file_format, options)
-    may_guess = options.quotes is None and options.dialect.checks_quotes
-    if table.separator == "\t" and table.quoted and may_guess:
+    if table.separator == "\t" and table.quoted and options.quotes is None:
         table = _settle_quotes(table)
     return Rows(table.rows, _describe(table))
 
@@ -111,7 +107,7 @@ def _find_layout(source: Source, file_format: str, options: ReadOptions) -> _Tab
 
     spaced = f"{separator} " in sample[header.line - first_line]
     may_be_prose = is_txt and spaced and not guesses[separator].named
-    if may_be_prose and options.header is None and options.dialect.has_doubts:
+    if may_be_prose and options.header is None:
         raise no_header(source, header.line)
     return _Table(source, options, header, separator, spaced, quoted)
 

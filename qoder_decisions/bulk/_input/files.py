@@ -2,17 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from attrs import evolve
-
 from ..._errors import invalid
 from ..._wire.limits import check_whole
-from .._errors import InputError
 from .._items import Item
-from .dialect import AS_IN_0_1, FOR_A_JOB
 from .formats import FORMATS, open_rows
 from .items import ItemReader
 from .options import ReadOptions, column_names
@@ -36,8 +31,6 @@ def read_items(
 
     With a `session_id` column, each row is that Session. Otherwise each row is a state.
 
-    A new job that is given the result itself leaves out pandas' index columns. Iterating
-    over a text file keeps them, so give a job its input in the same way on every run.
 
     Args:
         path: A file, a folder of Parquet files, a pipe, or "-" for standard input. Text may
@@ -97,58 +90,8 @@ class InputFile:
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self._source = source
-        self._options = options
-        self._reader: ItemReader | InputError
-        try:
-            self._reader = _open(source, options)
-            self.description = self._reader.description
-        except InputError as refusal:
-            # A job begun with 0.1 must still get its rows, and only the job knows if it is one.
-            if not self._was_read_by_0_1():
-                raise
-            self._reader = refusal
-            self.description = str(refusal)
+        self._reader = ItemReader(open_rows(source, options), source, options)
+        self.description = self._reader.description
 
     def __iter__(self) -> Iterator[Item]:
-        yield from self._checked_reader()
-
-    @property
-    def _name(self) -> str:
-        return self._source.name
-
-    @property
-    def _path(self) -> Path | None:
-        """The file, unless the input is a pipe."""
-        return self._source.path
-
-    @property
-    def _state_columns(self) -> list[str] | None:
-        """What a job must find unchanged on a resume."""
-        return self._checked_reader().state_columns
-
-    def _for_job(self, first_format: int, sent_columns: Sequence[str]) -> "InputFile":
-        """This input, as read by a job that began in `first_format` and has sent some columns."""
-        options = evolve(self._options, sent_columns=tuple(sent_columns))
-        if first_format == 1:
-            options = evolve(options, dialect=AS_IN_0_1)
-        elif self._source.is_text:
-            options = evolve(options, dialect=FOR_A_JOB)
-        file = self if options == self._options else InputFile(self._source, options)
-        file._checked_reader()
-        return file
-
-    def _checked_reader(self) -> ItemReader:
-        if isinstance(self._reader, InputError):
-            raise self._reader
-        return self._reader
-
-    def _was_read_by_0_1(self) -> bool:
-        if self._source.is_text and self._options.dialect != AS_IN_0_1:
-            with suppress(InputError):
-                _open(self._source, evolve(self._options, dialect=AS_IN_0_1))
-                return True
-        return False
-
-
-def _open(source: Source, options: ReadOptions) -> ItemReader:
-    return ItemReader(open_rows(source, options), source, options)
+        return self._reader.items()

@@ -114,7 +114,7 @@ def _choose_reader(source: Source, options: ReadOptions) -> tuple[str, str]:
     if source.is_folder:
         return "parquet", "parquet"
     if not file_format:
-        return file_format, _reader_by_content(source, options)
+        return file_format, _reader_by_content(source)
     if file_format not in _READERS:
         raise InputError(
             f"{source.name}: save it as .csv, .tsv, .txt, .json, .jsonl, .xlsx or .parquet. "
@@ -123,13 +123,11 @@ def _choose_reader(source: Source, options: ReadOptions) -> tuple[str, str]:
     return file_format, _READERS[file_format]
 
 
-def _reader_by_content(source: Source, options: ReadOptions) -> str:
+def _reader_by_content(source: Source) -> str:
     if source.start().startswith(b"PK\x03\x04"):
         return "excel"
     if source.start().startswith(b"PAR1\x15"):
         return "parquet"
-    if not options.dialect.finds_json and source.path:
-        return "delimited"
     if _JSON_START.match(source.first_text()):
         return "json_rows"
     return "delimited"

@@ -69,14 +69,13 @@ def settle_header(
         return Header(["session_id"], None, 1)
 
     any_word = is_txt and not guess.named and not guess.fit
-    start = _start_of_ids(records, any_word, options)
+    start = _start_of_ids(records, any_word)
     if start is not None and not (guess.named and guess.fit):
         return Header(["session_id"], None, records[start].line)
 
     header = _header_from(source, records[guess.position])
     doubt_layout(source, records, guess, is_txt)
-    if options.dialect.has_doubts:
-        doubt_header(source, records, guess)
+    doubt_header(source, records, guess)
     return header
 
 
@@ -111,19 +110,14 @@ def _find_named(records: list[Record], among: int, options: ReadOptions) -> int 
     """The first of the top records that holds a name that we look for."""
     wanted = {normalize_name(name) for name in options.state_columns}
     known = {normalize_name("session_id"), normalize_name(options.id_name), *wanted}
-    searches = [wanted, known]  # A title may well hold "ID", but hardly a state column's name.
-    if not options.dialect.checks_header:
-        searches = [known]
-    for names in searches:
+    for names in wanted, known:  # A title may well hold "ID", but hardly a state column's name.
         for index in range(among):
-            if _names_columns(records, index, names, options):
+            if _names_columns(records, index, names):
                 return index
     return None
 
 
-def _names_columns(
-    records: list[Record], index: int, known: Collection[str], options: ReadOptions
-) -> bool:
+def _names_columns(records: list[Record], index: int, known: Collection[str]) -> bool:
     """Whether a record holds a known name. "ID" may be a value: it is Indonesia's code."""
     cells = records[index].cells
     for column, cell in enumerate(cells):
@@ -134,7 +128,7 @@ def _names_columns(
             return True
         if column and _most_filled_above(records, index) >= len(cells):
             continue
-        if not options.dialect.checks_header or not _is_id_a_value(records, index, column):
+        if not _is_id_a_value(records, index, column):
             return True
     return False
 
@@ -181,7 +175,7 @@ def _first_wide(records: list[Record]) -> int:
     return 0
 
 
-def _start_of_ids(records: list[Record], any_word: bool, options: ReadOptions) -> int | None:
+def _start_of_ids(records: list[Record], any_word: bool) -> int | None:
     """Where a bare list of Session ids starts, under any title or header."""
     for start, record in enumerate(records[:_TITLE_ROWS]):
         word = record.filled[0]
@@ -199,6 +193,6 @@ def _start_of_ids(records: list[Record], any_word: bool, options: ReadOptions) -
         if words[1:] and all(map(SESSION_ID.fullmatch, words[1:])):
             return start + 1
         look_like_ids = start == 0 and all(map(POSSIBLE_ID.fullmatch, words))
-        if look_like_ids or not options.dialect.checks_session_ids:
+        if look_like_ids:
             return start
     return None

@@ -1,9 +1,7 @@
 """Rows as Items: the step that all formats of file, and frames, share."""
 
 import json
-import math
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from itertools import islice
 from typing import Any
@@ -23,6 +21,7 @@ from .._columns import (
     find_column,
     id_of_row,
     is_path,
+    is_row_number,
     no_such_column,
     with_nested_fields,
 )
@@ -30,13 +29,12 @@ from .._errors import option
 from .._items import Item, as_item
 from .._keys import content_id
 from .header import POSSIBLE_ID, SESSION_ID
-from .json_rows import MESSAGES, keeps_nan_in_extras
+from .json_rows import MESSAGES
 from .options import NumberedRows, ReadOptions, Rows, Uncalculated, Unreadable
 from .source import Places
 
 Row = Mapping[str, Any]
 
-_PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")
 _ROWS_TO_FIND_A_SESSION = 1000
 _TO_JUDGE_TEXT = f"To judge the rows' own text, name its columns with {option('state_columns')}"
 
@@ -84,22 +82,22 @@ class ItemReader:
             self.state_columns = ["*"]
         self.description = self._describe(first, roles, state)
 
-    def __iter__(self) -> Iterator[Item]:
+    def items(self, meant: Collection[str] = ()) -> Iterator[Item]:
+        """Give each row's item. A hidden column is sent only if it was named, or is `meant`."""
         if self.state_columns and not self._options.state_columns:
-            self._refuse_hidden_columns(*self._line_and_state)
+            self._refuse_hidden_columns(*self._line_and_state, meant)
         rows = self._read()
         if self._rows.has_unreadable:
             rows = self._with_readable_cells(rows)
-        has_nan = keeps_nan_in_extras(self._options) and not self._rows.same_columns
-        return self.converter.items(rows, has_nan=has_nan)
+        return self.converter.items(rows)
 
     def _read(self) -> NumberedRows:
         if self._is_flat_table:
             return self._rows.read()
         return self.converter.flatten(self._rows.read())
 
-    def _refuse_hidden_columns(self, line: int, state: list[str]) -> None:
-        unmeant = set(self._rows.hidden_columns) - set(self._options.sent_columns)
+    def _refuse_hidden_columns(self, line: int, state: list[str], meant: Collection[str]) -> None:
+        unmeant = set(self._rows.hidden_columns) - set(meant)
         if hidden := [name for name in state if name in unmeant]:
             shown = [name for name in state if name not in unmeant]
             raise self.converter.places.error(
@@ -125,8 +123,6 @@ class ItemReader:
         if column is None:
             return False
         options = self._options
-        if not (options.dialect.checks_session_ids or options.state_columns):
-            return True
         with closing(self._read()) as rows:
             for _, row in islice(rows, _ROWS_TO_FIND_A_SESSION):
                 if not _is_session(row.get(column)):
@@ -144,7 +140,7 @@ class ItemReader:
         if value is None:
             raise ColumnError(f"{column} is blank. {_TO_JUDGE_TEXT}")
         ids = {find_column(first, name) for name in options.id_columns or ["id"]}
-        if not all(map(_PANDAS_INDEX.fullmatch, set(first) - {column, *ids})):
+        if not all(map(is_row_number, set(first) - {column, *ids})):
             raise ColumnError(
                 f"{column} holds {value[:40]!r}, but a Session's id starts with sess_. "
                 f"{_TO_JUDGE_TEXT}. To send these ids as Sessions, remove the other columns"
@@ -210,9 +206,7 @@ class RowConverter:
                 row = with_nested_fields(row, self.named)
             yield line, row
 
-    def items(
-        self, rows: NumberedRows, *, has_nan: bool = False, keeps_extras: bool = True
-    ) -> Iterator[Item]:
+    def items(self, rows: NumberedRows, *, keeps_extras: bool = True) -> Iterator[Item]:
         """Yield the item of each flat row. Without its extra columns, it gets no id from them."""
         names = None
         for line, row in rows:
@@ -221,7 +215,7 @@ class RowConverter:
                     names = tuple(row)
                     roles = self.roles_in(row)
                 extras = {name: row[name] for name in roles.extra} if keeps_extras else None
-                yield self._item(_nan_as_null(row) if has_nan else row, roles, extras, line)
+                yield self._item(row, roles, extras, line)
             except ColumnError as error:
                 raise self.places.error(line, error) from None
             except (InvalidRequestError, RecursionError):
@@ -272,18 +266,14 @@ class RowConverter:
     def _as_session_id(self, value: object, line: int) -> Row:
         if isinstance(value, str) and len(value.split()) < 2:
             word = value.strip()
-            if not (self.options.dialect.checks_session_ids and word) or _may_be_session(word):
+            if not word or _may_be_session(word):
                 return {"session_id": value}
         problem = """a row must be an object, such as {"text": …}, or a Session's id"""
         raise self.places.error(line, problem)
 
     def _is_index(self, name: str) -> bool:
         """Row numbers from pandas change when a row is added, so they are left out."""
-        if self.places.is_text and not self.options.dialect.drops_index_columns:
-            return False
-        if not _PANDAS_INDEX.fullmatch(name):
-            return False
-        return not columns_named(self.named, name)
+        return is_row_number(name) and not columns_named(self.named, name)
 
 
 def _is_session(value: object) -> bool:
@@ -292,13 +282,3 @@ def _is_session(value: object) -> bool:
 
 def _may_be_session(word: str) -> bool:
     return _is_session(word) or POSSIBLE_ID.fullmatch(word) is not None
-
-
-def _nan_as_null(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _nan_as_null(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_nan_as_null, value))
-    if isinstance(value, float) and math.isnan(value):
-        return None
-    return value

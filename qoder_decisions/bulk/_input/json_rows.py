@@ -21,7 +21,6 @@ _DEEPEST_ARRAY = 8
 _MOST_CHOICES = 6
 _CONSTANTS = {"NaN": None, "Infinity": float("inf"), "-Infinity": float("-inf")}
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_keys, parse_constant=_CONSTANTS.get)
-_DECODER_WITH_NAN = json.JSONDecoder(object_pairs_hook=unique_keys)
 
 
 @define
@@ -53,20 +52,16 @@ class _Outline:
 
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
-    dialect, decoder = options.dialect, _DECODER
-    if not dialect.nan_as_null_in_state or keeps_nan_in_extras(options):
-        decoder = _DECODER_WITH_NAN
-
     def rows(read: Callable[..., NumberedRows], description: str, *key: str) -> Rows:
-        return Rows(partial(read, source, decoder, *key), description, same_columns=False)
+        return Rows(partial(read, source, *key), description, same_columns=False)
 
-    with scan(source, decoder) as scanner:
+    with scan(source, _DECODER) as scanner:
         start, first_line = scanner.peek(), scanner.line
         outline = None
-        if start == "{" and file_format != "jsonl" and dialect.finds_json:
+        if start == "{" and file_format != "jsonl":
             outline = _outline(scanner, options.id_name)
         starts_with_chat = False
-        if start == "[" and dialect.finds_json and _is_judged(MESSAGES, options):
+        if start == "[" and _is_judged(MESSAGES, options):
             starts_with_chat = _is_chat(_kinds_in(scanner, options.id_name), has_id=False)
         has_chat_lines = starts_with_chat and scanner.line == first_line
     if outline:
@@ -85,13 +80,6 @@ def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     if start == "[" and not has_chat_lines:
         return rows(_read_array, "a JSON array")
     return rows(_read_lines, "JSON Lines")
-
-
-def keeps_nan_in_extras(options: ReadOptions) -> bool:
-    """Whether rows come with NaN, which must still be taken out of their states."""
-    dialect = options.dialect
-    has_extras = bool(options.state_columns)
-    return has_extras and dialect.nan_as_null_in_state and not dialect.nan_as_null_in_extras
 
 
 def _kind_of(value: object, id_column: str) -> str:
@@ -206,7 +194,7 @@ def _no_array(source: Source, line: int, path: str) -> InputError:
     return source.error(line, f"there is no array of objects named {path!r}")
 
 
-def _read_lines(source: Source, decoder: json.JSONDecoder) -> NumberedRows:
+def _read_lines(source: Source) -> NumberedRows:
     for number, line in enumerate(source.lines(), 1):
         line = line.strip()
         if line == "{":
@@ -214,29 +202,29 @@ def _read_lines(source: Source, decoder: json.JSONDecoder) -> NumberedRows:
         if not line:
             continue
         try:
-            row = decoder.decode(line)
+            row = _DECODER.decode(line)
         except (ValueError, RecursionError) as error:
             raise source.error(number, problem_of(error)) from None
         yield number, row
 
 
-def _read_one(source: Source, decoder: json.JSONDecoder) -> NumberedRows:
-    with scan(source, decoder) as scanner:
+def _read_one(source: Source) -> NumberedRows:
+    with scan(source, _DECODER) as scanner:
         scanner.peek()
         yield scanner.line, scanner.value()
         if scanner.peek():
             raise source.error(scanner.line, "there is more after the chat's end")
 
 
-def _read_array(source: Source, decoder: json.JSONDecoder) -> NumberedRows:
-    with scan(source, decoder) as scanner:
+def _read_array(source: Source) -> NumberedRows:
+    with scan(source, _DECODER) as scanner:
         yield from scanner.elements()
         if scanner.peek():
             raise source.error(scanner.line, "there is more after the array's end")
 
 
-def _read_wrapped(source: Source, decoder: json.JSONDecoder, path: str) -> NumberedRows:
-    with scan(source, decoder) as scanner:
+def _read_wrapped(source: Source, path: str) -> NumberedRows:
+    with scan(source, _DECODER) as scanner:
         scanner.peek()
         first_line = scanner.line
         rows = _rows_at(scanner, path)

@@ -6,12 +6,11 @@ from typing import Any, Literal
 from attrs import frozen
 
 from ..._errors import invalid
-from .dialect import FOR_OTHER_CODE, Dialect
 
 
 @frozen(kw_only=True)
 class ReadOptions:
-    """The arguments of `read_items`, the dialect, and the columns that a job has sent."""
+    """The arguments of `read_items`."""
 
     id_columns: tuple[str, ...] = ()
     state_columns: tuple[str, ...] = ()
@@ -21,8 +20,6 @@ class ReadOptions:
     sheet: str | None = None
     quotes: Literal["csv", "text"] | None = None
     all_rows: bool = False
-    dialect: Dialect = FOR_OTHER_CODE
-    sent_columns: tuple[str, ...] = ()
 
     @property
     def id_name(self) -> str:

@@ -41,11 +41,6 @@ class Places:
     unit: str = "line"
     only_cure: str = ""
 
-    @property
-    def is_text(self) -> bool:
-        """False for a workbook, Parquet or a frame."""
-        return self.unit == "line"
-
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"
 

@@ -15,8 +15,7 @@ def named_rows(
 ) -> NumberedRows:
     """Yield each row as a dict. Raises `InputError` at one that may not be data."""
     columns = header.columns
-    may_doubt = options.dialect.has_doubts and not options.all_rows
-    if may_doubt and header.line is not None and len(columns) > 1:
+    if not options.all_rows and header.line is not None and len(columns) > 1:
         body = doubt_rows(source, body, columns)
     all_named = all(columns)
     for line, cells in body:

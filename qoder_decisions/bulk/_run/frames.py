@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import takewhile
+from itertools import repeat, takewhile
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote
 
 from attrs import evolve
 
@@ -24,7 +25,7 @@ from .._input.options import NumberedRows, ReadOptions, Rows, column_names
 from .._input.source import Places
 from .._items import Item, Outcome
 from .pool import CONCURRENCY
-from .stream import stream
+from .stream import request_for, stream
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +35,7 @@ _OWN_COLUMNS = {
     "decision_id": "string",
     "decision_error": "string",
     "decision_emulated": "boolean",
+    "decision_key": "string",
 }
 
 
@@ -50,14 +52,15 @@ def score_frame(
 ) -> "pd.DataFrame":
     """Return a copy of a pandas DataFrame with a column of answers for each question.
 
-    It also gains `decision_status`, `decision_id`, `decision_error` and `decision_emulated`.
+    It also gains `decision_status`, `decision_id`, `decision_error`, `decision_emulated` and
+    `decision_key`. Given its own result, it sends only the rows that are unanswered or changed.
     With a `session_id` column, each row is that Session. Otherwise each row is a state.
     The call blocks, and works in a notebook too.
 
     Args:
         frame: The rows. It is not changed.
         questions: A rubric, or questions that each have a name.
-        run_id: Any text. Keys come from it and the row, so a repeat replays the Decisions.
+        run_id: Any text. Keys come from it and the row, so a retry replays the Decisions.
         client: A function that makes the client. It is closed at the end.
         id_column: The column that identifies a row, or several that do so together.
             The default is `id`, if there is one.
@@ -107,10 +110,14 @@ class FrameScorer:
         checked_line(run_id, "run_id", 256)
         if not callable(client):
             raise invalid("client", "must be a function that makes an AsyncClient in each task")
+        if "decision_key" in names:  # It is our own result.
+            names = [name for name in names if name not in asked and name not in _OWN_COLUMNS]
         [(commonest, times)] = Counter([*map(str, names), *asked, *_OWN_COLUMNS]).most_common(1)
         if times > 1:
             raise invalid("frame", f"would have two columns named {commonest!r}")
-        self.questions, self.client = asked, client
+        self.questions, self.client, self._run_id = asked, client, run_id
+        self._answer_columns = set(asked)
+        self._prepared = prepare_questions(asked.values())
         options = ReadOptions(
             id_columns=column_names(id_column, "id_column"),
             state_columns=column_names(state_columns, "state_columns"),
@@ -132,7 +139,7 @@ class FrameScorer:
         """
 
         def read() -> NumberedRows:
-            return _rows(parts())
+            return _rows(map(self._without_answers, parts()))
 
         def checked_items() -> Iterator[Item]:
             for item in _items(self._converter, read()):
@@ -143,7 +150,7 @@ class FrameScorer:
             rows = Rows(read, "a frame")
             reader = ItemReader(rows, self._converter.places, self._converter.options)
             self._converter = reader.converter
-            InputCheck(prepare_questions(self.questions.values())).check_all(checked_items())
+            InputCheck(self._prepared).check_all(checked_items())
 
     def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
         portal = Portal()  # A notebook's thread already has a running loop.
@@ -157,28 +164,58 @@ class FrameScorer:
         import pandas as pd
 
         dtypes = {name: _dtype(question) for name, question in self.questions.items()}
-        result = frame.copy(deep=False)
+        result = self._without_answers(frame).copy(deep=False)
         for name, dtype in (dtypes | _OWN_COLUMNS).items():
             result[name] = pd.Series([row.get(name) for row in rows], frame.index, dtype)
         return result
 
+    def _without_answers(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+        """Our own result without our columns. Each key ends in the names of its questions."""
+        if "decision_key" not in frame.columns:
+            return frame
+        endings = {key.partition(" ")[2] for key in frame["decision_key"].dropna()}
+        self._answer_columns.update(unquote(name) for end in endings for name in end.split())
+        return frame.drop(columns=[*self._answer_columns, *_OWN_COLUMNS], errors="ignore")
+
     async def _score(self, frame: "pd.DataFrame") -> list[dict[str, Any]]:
-        rows: dict[int, dict[str, Any]] = {}
+        rows: list[dict[str, Any]] = []
         unsent: dict[str, Any] = {}  # Filled by an error that every other row would get too.
+        items = takewhile(lambda _: not unsent, self._items_to_send(frame, rows))
         async with (
             self.client() as client,
-            self._stream(
-                client,
-                takewhile(lambda _: not unsent, _items(self._converter, _rows([frame]))),
-                questions=self.questions.values(),
-            ) as outcomes,
+            self._stream(client, items, questions=self.questions.values()) as outcomes,
         ):
             async for outcome in outcomes:
-                cells = _cells(outcome)
-                rows[outcome.item.columns["row"]] = cells
+                rows[outcome.item.columns["row"]] |= (cells := _cells(outcome))
                 if outcome.error and kind_of(outcome.error).stops_the_run:
                     unsent.update(cells, decision_id=None)
-        return [rows.get(position, unsent) for position in range(len(frame))]
+        for _ in self._items_to_send(frame, rows, start=len(rows)):
+            pass  # The run has stopped, but later rows keep the answers that they have.
+        return [row if "decision_status" in row else row | unsent for row in rows]
+
+    def _items_to_send(
+        self, frame: "pd.DataFrame", rows: list[dict[str, Any]], start: int = 0
+    ) -> Iterator[Item]:
+        """Add each row's key to `rows`, and its answers if they still hold. Yield the others."""
+        check, names = InputCheck(self._prepared), " ".join(map(quote, self.questions))
+        frame = frame.iloc[start:]
+        ours = [name for name in (*self.questions, *_OWN_COLUMNS) if name in frame.columns]
+        items = _items(self._converter, _rows([self._without_answers(frame)]))
+        earlier: Iterator[tuple[int, dict[str, Any]]] = repeat((0, {}))
+        if ours:
+            earlier = _rows([frame[ours]])
+        for item, (_, cells) in zip(items, earlier, strict=False):
+            key = ""
+            with suppress(InvalidRequestError):
+                _, key = request_for(item, check, self._prepared, self._run_id)
+            row = {"decision_key": f"{key} {names}"}
+            is_whole = len(cells) == len(self.questions) + len(_OWN_COLUMNS)
+            is_answered = is_whole and cells["decision_status"] == "completed"
+            if is_answered and cells["decision_key"] == row["decision_key"]:
+                rows.append(cells)
+            else:
+                rows.append(row)
+                yield item
 
 
 @contextmanager

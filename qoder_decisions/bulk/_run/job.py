@@ -4,37 +4,33 @@ import asyncio
 import os
 from collections.abc import Callable
 from pathlib import Path
-
-from attrs import evolve
+from typing import Any
 
 from ..._blocking import Client, async_side
 from ..._calls.budget import EvaluationBudget
-from ..._calls.hooks import log
 from ..._calls.paging import Paginator
 from ..._client import AsyncClient
+from ..._errors import invalid
 from ..._rubric import Questions, named_questions, prepare_questions
 from ..._wire.limits import check_whole, checked_line, checked_seconds
-from .._blame import may_be_items_fault
-from .._items import Sources
+from .._errors import JobError
+from .._failures import may_be_items_fault
+from .._items import Sources, unknown_among
 from .._store.background import BackgroundStore
+from .._store.writer import Store
 from .loader import Loader
 from .pool import CONCURRENCY, Pool
-from .rounds import Run
+from .runner import Runner
 from .sender import Sender
 from .status import JobStatus, Progress
 from .waiting import Patience, StopSwitch
 
-_ALL_NEW = (
-    "No row of this input has an answer in %s, so every row is paid for. "
-    "If these are the same rows as before, stop, and read them in the same way as before."
-)
-
 
 async def run_job(
     client: AsyncClient | Client,
-    items: Sources,
+    items: Sources | None = None,
     *,
-    questions: Questions,
+    questions: Questions | None = None,
     job: str | os.PathLike[str],
     keep_earlier: bool | None = None,
     retry_failed: bool = False,
@@ -48,14 +44,16 @@ async def run_job(
     sample: int | None = None,
     max_evaluations: int | None = None,
     run_id: str | None = None,
+    catch_up: bool | None = None,
 ) -> JobStatus:
     """Score items into a job file. Calling it again resumes, and pays for nothing twice.
 
     Args:
         client: The client to send with.
         items: An iterable or async iterable of `Item`s, Sessions, Session ids or states.
-        questions: A list of named questions, or a Rubric class. A later run may add
-            questions. Items that have their answers are not asked those.
+            With None, the job sends what is pending.
+        questions: A list of named questions, or a Rubric class. A job that exists keeps its
+            own by default. An item of the input is asked only the questions that it lacks.
         job: The job file. It is made if it is missing.
         keep_earlier: Add `items` to the job's input, and do not replace that.
             This is the default for a listing of Sessions.
@@ -75,6 +73,8 @@ async def run_job(
         run_id: What a new job's keys follow from, in place of random text. A job that
             is made again with the same `run_id` replays the same Decisions. A job that
             was made without it is refused.
+        catch_up: For a listing of Sessions: with True, also list the time between earlier
+            listings that none has covered. With False, skip that time for good.
 
     Returns:
         Where the job stands. The service's errors are in here, and are not raised,
@@ -84,8 +84,15 @@ async def run_job(
         InputError: The input is broken, ambiguous or empty, or holds the right answers.
         JobError: The job file cannot be used.
     """
-    prepared = prepare_questions(questions)
-    named_questions(prepared)
+    prepared = None if questions is None else prepare_questions(questions)
+    if prepared:
+        named_questions(prepared)
+    if items is None and not Path(job).is_file():  # noqa: ASYNC240 - it is one quick look
+        raise JobError(f"There is no job file at {job}. Give an input, to make one.")
+    if items is None and sample is not None:
+        raise invalid("sample", "(--sample) is drawn from an input, and none is given")
+    if catch_up is not None and not isinstance(items, Paginator):
+        raise invalid("catch_up", "applies only to a listing of Sessions")
     _check_limits(limit, sample, max_evaluations, run_id)
     api = async_side(client)._api
     seconds = api.settings.timeout if patience is None else checked_seconds(patience, "patience")
@@ -107,20 +114,16 @@ async def run_job(
     store, call = store_thread.store, store_thread.call
     try:
         await call(store.open, prepared, client.base_url, run_id)
-        loader = Loader(store_thread, api, prepared, seconds, progress)
-        await loader.load(items, keep_earlier=keep_earlier)
-        await call(store.roster.draw_sample, sample, store.salt, keep_earlier)
-        progress = evolve(progress, **await call(store.counts))
-        progress.newly_failed = await call(store.roster.count_newly_failed)
-        progress.due = await call(store.select_due, retry_failed, limit)
-        if progress.due and not keep_earlier and await call(store.roster.has_lost_all_answers):
-            log.warning(_ALL_NEW, job)
+        if items is not None:
+            loader = Loader(store_thread, api, seconds, progress)
+            await loader.load(items, keep_earlier=keep_earlier, sample=sample, catch_up=catch_up)
+        progress.figures |= await call(_plan, store, items is not None, retry_failed, limit)
         if dry_run:
-            progress.first_request = await _first_request(store_thread)
+            progress.figures["first_request"] = await call(_first_request, store)
         else:
             await call(store.commit_input)
-            run = Run(sender, pool, store_thread, progress, retry_failed)
-            await run.send_all(stop or asyncio.Event())
+            runner = Runner(sender, pool, store_thread, progress, retry_failed, items is not None)
+            await runner.send_all(stop or asyncio.Event())
     finally:
         await store_thread.close()
     if watcher.error:
@@ -157,8 +160,23 @@ def _check_limits(
         checked_line(run_id, "run_id", 256)
 
 
-async def _first_request(store_thread: BackgroundStore) -> bytes | None:
-    due = await store_thread.call(store_thread.store.due, 0)
-    if not due:
-        return None
-    return store_thread.store.questions_of(due[0].item).body(due[0].subject, validate=False)
+def _plan(store: Store, has_input: bool, retry_failed: bool, limit: int | None) -> dict[str, Any]:
+    """Decide what is sent, and return the figures with which the run begins."""
+    membership, view = store.membership, store.view()
+    first = membership.first_position
+    if not has_input and not view.listings():
+        first = 0  # A job of rows still has its input. Sessions are asked anew only when listed.
+    asked_again = store.requests.plan(first, membership.last_old_item)
+    return store.counts() | {
+        "asked_again": asked_again,
+        "due": store.requests.select_due(first, retry_failed, limit),
+        "repeated": membership.repeated,
+        "forgotten": membership.forgotten,
+        "unknown_statuses": tuple(sorted(set(unknown_among(view.busy)))),
+    }
+
+
+def _first_request(store: Store) -> bytes | None:
+    for _, payload, item in store.requests.due(0):
+        return store.wordings.prepared(item.asked).body(payload, validate=False)
+    return None

@@ -1,117 +1,219 @@
 """Bringing a run's input into the job: from a file, a listing or any iterable."""
 
-from collections.abc import AsyncGenerator
+import math
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import suppress
+from datetime import UTC, date, datetime
+
+from attrs import evolve
 
 from ..._calls.api import Api
 from ..._calls.hooks import Attempt
 from ..._calls.paging import Paginator
-from ..._errors import ServiceError
-from ..._wire.requests import PreparedQuestions
-from .._check import InputCheck
+from ..._calls.turns import read_turn
+from ..._errors import (
+    ContextUnavailableError,
+    DecisionsError,
+    InvalidRequestError,
+    NotFoundError,
+    ServiceError,
+    invalid,
+)
+from ..._records import Session
+from .._check import InputCheck, stored_columns
 from .._errors import InputError
 from .._input.files import InputFile
-from .._items import Sources, as_item, as_session, iterate
+from .._items import Item, Sources, as_item, as_session, iterate, seconds_of
+from .._keys import content_hash, content_id, digest, id_of, order_of
+from .._selection.gaps import Listed, gaps_to_catch_up
 from .._store.background import BackgroundStore
-from .._store.roster import InputRow
-from .._store.writer import BATCH_BYTES, BATCH_ROWS
-from .spans import span_of
+from .._store.membership import InputRow, KnownSession
+from .._store.requests import BATCH_BYTES, BATCH_ROWS
+from .._tasks import task_group
 from .status import Progress
 
-_RUNNING = {"running", "rescheduling", "canceling"}
+_READERS = 32
+# The service's clock may differ from ours. Listing a Session twice costs nothing.
+_MARGIN_SECONDS = 300
 
 
 class Loader:
-    """Puts items into an open job. A listing waits out an outage for `patience` seconds."""
+    """Puts items into an open job. Its reads wait out an outage for `patience` seconds."""
 
     def __init__(
-        self,
-        store_thread: BackgroundStore,
-        api: Api,
-        questions: PreparedQuestions,
-        patience: float,
-        progress: Progress,
+        self, store_thread: BackgroundStore, api: Api, patience: float, progress: Progress
     ) -> None:
         self._call, self._store = store_thread.call, store_thread.store
-        self._api, self._patience = api.patient(patience, self._tell_of_wait), patience
-        self._progress = progress
-        self._busy: dict[str, str | None] = {}  # Each Session's status, by its id.
+        self._api, self._patience, self._progress = api, patience, progress
+        self._membership = self._store.membership
+        rubric = self._store.wordings.prepared(self._store.wordings.rubric)
+        self._check = InputCheck(rubric, self._membership.has_sent_field)
         self._column_order: list[str] | None = None
-        self._check = InputCheck(questions, self._store.roster.has_sent_field)
+        self._were_busy: set[str] = set()
+        self._busy: dict[str, str | None] = {}  # Each Session's status, by its id.
 
-    async def load(self, items: Sources, *, keep_earlier: bool) -> None:
+    async def load(
+        self, items: Sources, *, keep_earlier: bool, sample: int | None, catch_up: bool | None
+    ) -> None:
         """Add the items to the job's input, or make them its whole input."""
-        roster = self._store.roster
-        sources = await self._note_source(items)
-        if keep_earlier:
-            sources = self._with_sessions(sources, await self._call(roster.busy))
-        await self._add(sources)
-        self._check.finish()
-        if self._column_order is None and not self._busy and not keep_earlier:
-            name = items._name if isinstance(items, InputFile) else "The input"
-            raise InputError(f"{name} has no rows, so the job was left as it is.")
-        if not isinstance(items, Paginator):
-            await self._call(self._store.set_copies, self._progress.repeated)
-        await self._call(roster.set_busy, self._busy)
-        unknown = {str(status) for status in self._busy.values()} - _RUNNING
-        self._progress.unknown_statuses = tuple(sorted(unknown))
-        if not keep_earlier:
-            await self._call(roster.drop_earlier)
-            await self._call(roster.pass_on_answers)
-
-    async def _note_source(self, items: Sources) -> Sources:
-        """Note in the job where its input comes from, and return the input as the job reads it."""
+        api = Api.of_listing(items) if isinstance(items, Paginator) else self._api
+        self._api = api.patient(self._patience, self._tell_of_wait)
+        self._reads = self._api.for_many_reads()
+        self._were_busy = await self._call(self._store.busy_ids)
+        name, sources = "The input", items
         if isinstance(items, InputFile):
-            file = items._for_job(self._store.first_format, self._store.state_columns or ())
-            await self._call(self._store.set_input_file, file._path, file._state_columns)
-            return file
-        if isinstance(items, Paginator):
-            if span := span_of(items):
-                await self._call(self._store.add_span, *span)
-            return Api.patient_listing(items, self._patience, self._tell_of_wait)
-        return items
+            name, reader = items._source.name, items._reader
+            await self._call(self._store.set_input_file, items._source.path, reader.state_columns)
+            sources = reader.items(meant=self._store.state_columns or ())
+        elif isinstance(items, Paginator):
+            sources = self._listed(items, catch_up)
 
-    async def _with_sessions(self, items: Sources, ids: set[str]) -> AsyncGenerator[object, None]:
-        """The items, and then those of these Sessions that they lack.
+        unseen = await self._add(sources)
+        if keep_earlier:
+            await self._add(self._look_up(unseen))
+        self._check.finish()
+        if not (self._membership.rows or self._busy or keep_earlier):
+            raise InputError(f"{name} has no rows, so the job was left as it is.")
+        await self._call(self._finish, keep_earlier, sample)
 
-        The `updated_at` of a Session may not move when its turn ends. Then no later
-        listing would have it.
-        """
-        async for source in iterate(items):
-            if session := as_session(source):
-                ids.discard(session.id)
-            yield source
+    def _finish(self, keep_earlier: bool, sample: int | None) -> None:
+        self._membership.merge(keep_earlier=keep_earlier, sample=sample)
+        self._store.set_busy(self._busy)
+        self._store.set_repeated(self._membership.repeated)
+
+    async def _listed(
+        self, listing: Paginator[Session], catch_up: bool | None
+    ) -> AsyncGenerator[object, None]:
+        """Yield a listing's records, after those of the gaps that are to be caught up."""
+        if (query := Api.session_query_of(listing)) is not None:
+            tonight = Listed.of(query)
+            earlier = await self._call(lambda: self._store.view().listings(tonight.filters))
+            for since, until in gaps_to_catch_up(earlier, tonight) if catch_up is not None else ():
+                await self._call(
+                    self._store.add_listing, tonight.filters, since, until, not catch_up
+                )
+                if catch_up:
+                    start = max(since - _MARGIN_SECONDS, min(earlier[0][0], since))
+                    ends = (datetime.fromtimestamp(end, UTC) for end in (start, until))
+                    async for session in self._api.sessions_updated_in(listing, *ends):
+                        yield session
+            await self._call(self._store.add_listing, *tonight, False)
+        async for record in self._api.listing_like(listing):
+            yield record
+
+    async def _look_up(self, ids: set[str]) -> AsyncGenerator[Session, None]:
+        """Yield Sessions that were busy. Their `updated_at` may not move when their turn ends."""
         for session_id in sorted(ids):
-            async for session in Paginator(self._api.sessions({"search": session_id})):
-                if session.id == session_id:
+            with suppress(NotFoundError):
+                session = await self._reads.retrieve_session(session_id)
+                if not session.archived_at:
                     yield session
 
-    async def _add(self, items: Sources) -> None:
-        add = self._store.roster.add
-        batch: list[InputRow] = []
+    async def _add(self, sources: Sources) -> set[str]:
+        """Add items in batches, and return the ids that were busy and are not among them."""
+        unseen = set(self._were_busy)
+        batch: list[InputRow | Session] = []
         size = 0
-        async for source in iterate(items):
-            session = as_session(source)
-            if session and not session.at_rest:
-                self._busy[session.id] = session.status
-                continue
-            item = as_item(session or source)
-            if self._column_order is None:
-                self._column_order = await self._call(
-                    self._store.settle_column_order, item._column_order
-                )
-            row = InputRow.of(item, self._check, self._column_order, is_listed=bool(session))
-            batch.append(row)
-            size += len(row.subject or b"") + len(row.columns)
+        async for source in iterate(sources):
+            if session := as_session(source):
+                batch.append(session)
+                unseen.discard(session.id)
+            else:
+                batch.append(row := await self._row_of(as_item(source)))
+                size += len(row.payload or b"") + len(row.columns)
             if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
-                self._progress.repeated += await self._call(add, batch)
+                await self._add_batch(batch)
                 batch, size = [], 0
-        self._progress.repeated += await self._call(add, batch)
+        await self._add_batch(batch)
+        return unseen
+
+    async def _add_batch(self, batch: list[InputRow | Session]) -> None:
+        rows = [entry if isinstance(entry, InputRow) else None for entry in batch]
+        sessions = {n: entry for n, entry in enumerate(batch) if isinstance(entry, Session)}
+
+        async def read(queue: Iterator[tuple[int, Session]]) -> None:
+            for number, session in queue:
+                rows[number] = await self._row_of_session(session, known.get(session.id))
+
+        if sessions:
+            ids = [session.id for session in sessions.values()]
+            known = await self._call(self._membership.known_sessions, ids)
+            queue = iter(sessions.items())
+            async with task_group() as group:
+                for _ in range(min(_READERS, len(sessions))):
+                    group.start_soon(read, queue)
+        await self._call(self._membership.add, filter(None, rows))
+
+    async def _row_of_session(
+        self, session: Session, known: KnownSession | None
+    ) -> InputRow | None:
+        """Return the row for a listed Session's last turn, or None if that has not finished."""
+        item = as_item(session)  # Its revision is its `updated_at`, until its turn is known.
+        revision, error = item.revision, None
+        is_unchanged = known and item.revision in (known.updated_at or "", known.revision)
+        if known and is_unchanged and session.at_rest and session.id not in self._were_busy:
+            revision = known.revision
+        else:
+            with suppress(NotFoundError):  # It has just gone. Sending it tells that for certain.
+                turn, _ = await read_turn(self._reads, session)
+                if turn is None or not turn.is_finished:
+                    self._busy[session.id] = str(session.status)
+                    return None
+                if turn.id is None:
+                    error = ContextUnavailableError(
+                        "The Session has no messages.", code="decision_context_unavailable"
+                    )
+                elif known and (
+                    turn.id == known.judged_turn
+                    or (is_unchanged and item.revision == known.revision)
+                ):
+                    revision = known.revision
+                else:
+                    revision = turn.id
+        self._busy.pop(session.id, None)
+        row = await self._row_of(evolve(item, revision=revision), error)
+        by_time = content_hash(item.revision, row.payload) if row.payload else None
+        return row._replace(listed_at=seconds_of(session.updated_at), other_content=by_time)
+
+    async def _row_of(self, item: Item, error: DecisionsError | None = None) -> InputRow:
+        if self._column_order is None:
+            order = order_of(item), bool(item._column_order)
+            self._column_order = await self._call(self._store.settle_column_order, *order)
+        revision, payload = _revision_of(item), None
+        try:
+            payload = self._check.payload_of(item, self._column_order)
+            item_id, content = id_of(item, payload), content_hash(revision, payload)
+        except InvalidRequestError as broken:
+            error, spelling = broken, ascii((item.state, item.session_id)).encode()
+            item_id = content_id(spelling) if item.id is None else str(item.id)
+            content = digest([item_id, revision], spelling)
+        has_id = item.session_id or (item._id_columns if item._is_row else item.id is not None)
+        return InputRow(
+            id=item_id,
+            revision=revision,
+            session_id=item.session_id if payload else None,
+            columns=stored_columns(item),
+            origin=item.origin,
+            content=content,
+            payload=payload,
+            error=error,
+            id_columns=item._id_columns if has_id else None,
+        )
 
     def _tell_of_wait(self, attempt: Attempt) -> None:
         progress = self._progress
         progress.stop_waiting()
         if attempt.next == "resend":
             reply = attempt.status_code or "no reply"
-            progress.delayed_by = ServiceError(f"The listing of Sessions gets {reply}.")
-            progress.seconds_waited = attempt.elapsed
-            progress.report()
+            progress.wait_for(ServiceError(f"Reading Sessions gets {reply}."), attempt.elapsed)
+
+
+def _revision_of(item: Item) -> str:
+    """Refuse a revision that the file cannot hold. It can hold numbers and dates, as text."""
+    revision: object = item.revision
+    is_nan = isinstance(revision, float) and math.isnan(revision)
+    if is_nan or not isinstance(revision, str | int | float | date):
+        raise invalid(
+            "revision", f"must be text, not {revision!r}. Leave it out if an item has none"
+        )
+    return str(revision)

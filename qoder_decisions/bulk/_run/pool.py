@@ -10,7 +10,7 @@ from .._tasks import task_group
 
 CONCURRENCY = 400
 
-_MAX_BYTES_IN_HAND = 32 << 20
+_MAX_BYTES_IN_FLIGHT = 32 << 20
 
 
 class Work(NamedTuple):
@@ -24,14 +24,14 @@ class Pool:
     """Runs work side by side.
 
     Attributes:
-        in_hand: How many pieces of work are under way.
+        in_flight: How many pieces of work are under way.
     """
 
     def __init__(self, concurrency: int) -> None:
         check_whole(concurrency, "concurrency", 1, error=misconfigured)
-        self.in_hand = 0
+        self.in_flight = 0
         self._concurrency = concurrency
-        self._bytes_in_hand = 0
+        self._bytes_in_flight = 0
         self._work_ended = asyncio.Event()
 
     async def run_all(self, source: AsyncIterable[Work]) -> None:
@@ -44,8 +44,8 @@ class Pool:
             try:
                 async for work in source:
                     await self.wait_while(self._is_full)
-                    self.in_hand += 1
-                    self._bytes_in_hand += work.size
+                    self.in_flight += 1
+                    self._bytes_in_flight += work.size
                     group.start_soon(self._run, work)
                     await asyncio.sleep(0)  # So that it gets in line, and replies are read.
             except Exception as error:
@@ -55,17 +55,17 @@ class Pool:
 
     async def wait_while(self, condition: Callable[[], bool]) -> None:
         """Wait until a condition ends, or no work is left that could end it."""
-        while self.in_hand and condition():
+        while self.in_flight and condition():
             self._work_ended.clear()
             await self._work_ended.wait()
 
     def _is_full(self) -> bool:
-        return self.in_hand >= self._concurrency or self._bytes_in_hand > _MAX_BYTES_IN_HAND
+        return self.in_flight >= self._concurrency or self._bytes_in_flight > _MAX_BYTES_IN_FLIGHT
 
     async def _run(self, work: Work) -> None:
         try:
             await work.run()
         finally:
-            self.in_hand -= 1
-            self._bytes_in_hand -= work.size
+            self.in_flight -= 1
+            self._bytes_in_flight -= work.size
             self._work_ended.set()

@@ -8,12 +8,16 @@ from ..._calls.api import Api
 from ..._calls.budget import EvaluationBudget
 from ..._calls.create_types import CreateRequest, CreateResult, PriorState
 from ..._calls.limiter import StoppedError
-from ..._errors import DecisionsError, NotFoundError, misconfigured
+from ..._calls.turns import read_turn
+from ..._errors import DecisionsError, NotFoundError, TemporaryError, misconfigured
+from ..._records import Session
 from ..._retry import is_too_long
 from ..._throttle.permit import Permit
 from ..._throttle.send_queue import SendQueue
 from .missing import MissingSessions
 from .waiting import Patience, StopSwitch
+
+BUSY = "session_busy"
 
 _TIMER_TOLERANCE = 0.02  # How far sends may catch up with `max_rate` after a late timer.
 
@@ -47,20 +51,38 @@ class Sender:
         self._gap = 1 / (max_rate or math.inf)
         self._next_send = self.clock()
         self._line = asyncio.Lock()  # One item at a time waits in the client's queue.
+        self._reads = api.for_many_reads()
         self._missing_sessions = MissingSessions(api)
 
     async def send(
         self, request: CreateRequest, prior: PriorState, session_id: str | None
     ) -> CreateResult:
         """Try one item. A 404 for its Session is checked."""
-        ending = await self.api.create(request, self, self.budget, prior)
-        if isinstance(ending.result, NotFoundError) and session_id:
+        ended = await self.api.create(request, self, self.budget, prior)
+        if isinstance(ended.result, NotFoundError) and session_id:
             with self.switch.until_stopped():
-                error = await self._missing_sessions.check(ending.result, session_id)
-                return ending._replace(result=error)
-        return ending
+                error = await self._missing_sessions.check(ended.result, session_id)
+                return ended._replace(result=error)
+        return ended
 
-    async def wait_for_line(self) -> None:
+    async def why_not_ready(self, session: str | Session) -> DecisionsError | None:
+        """Return an error if a Session's turn has not finished, or if that cannot be read."""
+        with self.switch.until_stopped():
+            try:
+                if isinstance(session, str):
+                    session = await self._reads.retrieve_session(session)
+                elif session.status is None:
+                    session = await self._reads.retrieve_session(session.id)
+                turn, _ = await read_turn(self._reads, session)
+            except NotFoundError:
+                return None  # Sending it tells a missing Session from a wrong URL.
+            except DecisionsError as error:
+                return error
+            if turn is None or not turn.is_finished:
+                return TemporaryError("The Session's turn has not finished. Try later.", code=BUSY)
+        return None
+
+    async def wait_until_free(self) -> None:
         """Wait until no item waits for its permit, so that another is worth starting."""
         async with self._line:
             pass

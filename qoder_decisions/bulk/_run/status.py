@@ -1,12 +1,13 @@
 """Where a job stands."""
 
 from collections.abc import Callable
+from typing import Any
 
-from attrs import define, field, fields_dict, frozen
+from attrs import field, fields_dict, frozen
 
 from ..._calls.create_types import CreateResult
 from ..._errors import DecisionsError, Kind, kind_of
-from .._items import Status
+from ..._records import Decision
 from .._tries import JobItem
 
 
@@ -21,8 +22,8 @@ class JobStatus:
         due: The items that this run set out to send.
         done: How many of those it has tried.
         evaluations: The evaluations that this run is known to have caused, failed ones included.
-        busy: The Sessions that are still running, and so are left for a later run.
-        repeated: The rows of the input that were copies of an earlier row.
+        busy: The Sessions whose turn has not finished, and which so are left for a later run.
+        repeated: The rows of the input that only repeated an earlier row's id.
         earlier: The items that are in the job file, but no longer in the input.
         emulated: Whether an answer of this run came from the emulator.
         stopped_by: The error that ended the run early.
@@ -33,6 +34,8 @@ class JobStatus:
         delayed_by: The error that makes the run wait just now.
         seconds_waited: How long nothing has completed, while `delayed_by` is set.
         unknown_statuses: The statuses of `busy` Sessions that this release does not know.
+        asked_again: The items that have answers, and lack one to a new or reworded question.
+        forgotten: The rows of the input that were left out, since `forget` has removed them.
     """
 
     completed: int
@@ -53,61 +56,50 @@ class JobStatus:
     delayed_by: DecisionsError | None = None
     seconds_waited: float = 0.0
     unknown_statuses: tuple[str, ...] = ()
+    asked_again: int = 0
+    forgotten: int = 0
 
 
-@define
 class Progress:
-    """The running figures behind a `JobStatus`, which says what each one means.
+    """Keeps a run's `JobStatus` up to date, and tells a hook of it.
 
     Attributes:
-        on_report: Gets each status.
+        figures: The status's fields, by name.
     """
 
-    on_report: Callable[[JobStatus], object] | None
-    completed: int = 0
-    failed: int = 0
-    pending: int = 0
-    due: int = 0
-    done: int = 0
-    evaluations: int = 0
-    busy: int = 0
-    repeated: int = 0
-    earlier: int = 0
-    emulated: bool = False
-    stopped_by: DecisionsError | None = None
-    first_request: bytes | None = None
-    replays: int = 0
-    newly_failed: int = 0
-    outside_sample: int = 0
-    delayed_by: DecisionsError | None = None
-    seconds_waited: float = 0.0
-    unknown_statuses: tuple[str, ...] = ()
+    def __init__(self, on_report: Callable[[JobStatus], object] | None) -> None:
+        self._on_report = on_report
+        counts = [name for name, one in fields_dict(JobStatus).items() if one.type is int]
+        self.figures: dict[str, Any] = dict.fromkeys(counts, 0)
+        self.figures.update(emulated=False, stopped_by=None, first_request=None)
 
     def count_try(
-        self, before: JobItem, after: JobItem, ending: CreateResult, *, is_first: bool
+        self, before: JobItem, after: JobItem, ended: CreateResult, *, is_first: bool
     ) -> None:
         """Count what one try has made of an item."""
-        self.move(before.status, after.status)
-        self.done += is_first
-        if isinstance(ending.result, DecisionsError):
-            self.newly_failed += kind_of(ending.result) is Kind.BAD_INPUT
-        else:
-            self.emulated |= after.emulated
-            self.replays += ending.evaluations == 0
+        self.move(before, after)
+        self.figures["done"] += is_first
+        if isinstance(ended.result, Decision):
+            self.figures["emulated"] |= ended.result.emulated
+            self.figures["replays"] += ended.evaluations == 0
+        elif kind_of(ended.result) is Kind.BAD_INPUT:
+            self.figures["newly_failed"] += after.rows
 
-    def move(self, was: Status, now: Status) -> None:
+    def move(self, before: JobItem, after: JobItem) -> None:
         """Count an item's change of status."""
-        self.completed += (now == "completed") - (was == "completed")
-        self.failed += (now == "failed") - (was == "failed")
-        self.pending += (now == "pending") - (was == "pending")
+        self.figures[before.status] -= before.rows
+        self.figures[after.status] += before.rows
+
+    def wait_for(self, error: DecisionsError, seconds: float) -> None:
+        self.figures.update(delayed_by=error, seconds_waited=seconds)
+        self.report()
 
     def stop_waiting(self) -> None:
-        self.delayed_by = None
-        self.seconds_waited = 0.0
+        self.figures.update(delayed_by=None, seconds_waited=0.0)
 
     def status(self) -> JobStatus:
-        return JobStatus(**{name: getattr(self, name) for name in fields_dict(JobStatus)})
+        return JobStatus(**self.figures)
 
     def report(self) -> None:
-        if self.on_report:
-            self.on_report(self.status())
+        if self._on_report:
+            self._on_report(self.status())

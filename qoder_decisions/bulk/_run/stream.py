@@ -13,13 +13,14 @@ from ..._calls.budget import EvaluationBudget
 from ..._calls.create_types import Cause, CreateRequest, PriorState
 from ..._client import AsyncClient
 from ..._errors import InvalidRequestError
-from ..._records import Decision
+from ..._records import Decision, Session
 from ..._rubric import Questions, prepare_questions
 from ..._wire.limits import checked_line
+from ..._wire.requests import PreparedQuestions
 from .._check import InputCheck
 from .._input.files import InputFile
-from .._items import Item, Outcome, Sources, as_item, iterate
-from .._keys import id_of, key_of
+from .._items import Item, Outcome, Sources, as_item, as_session, iterate
+from .._keys import id_of, key_of, order_of
 from .._tasks import task_group
 from .pool import CONCURRENCY, Pool, Work
 from .sender import Sender
@@ -41,7 +42,8 @@ async def stream(
     """Score items, and give each one's `Outcome` as it ends. Use it with `async with`.
 
     Leaving the block cancels the items under way. If nothing is answered for as long as
-    the client's timeout, the remaining items end as pending.
+    the client's timeout, the remaining items end as pending. So does a Session whose turn
+    has not finished.
 
     Args:
         client: The client to send with.
@@ -69,16 +71,19 @@ async def stream(
     writer, reader = anyio.create_memory_object_stream[Outcome | Exception]()
     under_way, last_ended = 0, sender.clock()
 
-    async def score(item: Item, body: bytes, key: str) -> None:
+    async def score(item: Item, session: str | Session | None, body: bytes, key: str) -> None:
         nonlocal under_way, last_ended
+        if session and (error := await sender.why_not_ready(session)):
+            await writer.send(Outcome(item, error=error))
+            return
         if not under_way and sender.clock() - last_ended > _QUIET_SECONDS:
             patience.renew()
         under_way += 1
-        ending = await sender.send(CreateRequest(prepared, body, key), earlier, item.session_id)
-        while ending.cause is Cause.NEEDS_NEW_KEY:
+        ended = await sender.send(CreateRequest(prepared, body, key), earlier, item.session_id)
+        while ended.cause is Cause.NEEDS_NEW_KEY:
             order = CreateRequest(prepared, body, os.urandom(16).hex())
-            ending = await sender.send(order, earlier, item.session_id)
-        result = ending.result
+            ended = await sender.send(order, earlier, item.session_id)
+        result = ended.result
         under_way, last_ended = under_way - 1, sender.clock()
         if isinstance(result, Decision):
             outcome = Outcome(item, result)
@@ -92,14 +97,15 @@ async def stream(
         async for source in iterate(items):
             item = as_item(source)
             try:
-                subject = check.payload_of(item, item._column_order)
-                body = prepared.body(subject)
-                key = key_of(salt, id_of(item, subject), item.revision, 0, body)
+                body, key = request_for(item, check, prepared, salt)
             except InvalidRequestError as error:
                 yield Work(partial(writer.send, Outcome(item, error=error)), 0)
             else:
-                yield Work(partial(score, item, body, key), len(body))
-                await sender.wait_for_line()
+                yield Work(
+                    partial(score, item, as_session(source) or item.session_id, body, key),
+                    len(body),
+                )
+                await sender.wait_until_free()
 
     async def feed() -> None:
         with writer:
@@ -119,3 +125,12 @@ async def stream(
             group.start_soon(feed)
             yield iterator
             group.cancel_scope.cancel()
+
+
+def request_for(
+    item: Item, check: InputCheck, questions: PreparedQuestions, salt: str
+) -> tuple[bytes, str]:
+    """Return the body and the key that a stream sends for an item, or raise why it has none."""
+    payload = check.payload_of(item, order_of(item))
+    body = questions.body(payload)
+    return body, key_of(salt, id_of(item, payload), item.revision, 0, body)

@@ -37,8 +37,9 @@ class ExtraColumn:
         if is_path(self.name) and self.name not in columns:
             columns = with_nested_fields(columns, [self.name])
         if not self.seen.issuperset(columns):
-            self.seen.update(columns)
-            self._matches = sorted(n for n in self.seen if normalize_name(n) in self._spellings)
+            new = {name for name in columns if name not in self.seen}
+            self.seen |= new
+            self._matches += sorted(n for n in new if normalize_name(n) in self._spellings)
         if self.name in columns:
             return columns[self.name]
         for name in self._matches:

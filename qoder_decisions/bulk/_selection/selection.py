@@ -8,7 +8,7 @@ from datetime import date
 from attrs import evolve, frozen
 
 from ..._errors import invalid
-from .._store.snapshot import Moment, Result, Snapshot, Version, snapshot
+from .._store.snapshot import JobVersion, Result, Snapshot, Version, snapshot
 from .conditions import Condition, read_condition
 from .span import Span
 
@@ -58,14 +58,14 @@ class Selection:
         conditions: What must all hold.
         span: When the items took place.
         earlier: Whether the items that have left the input count too.
-        moment: See the job as it was then.
+        job_version: See the job as it was then.
     """
 
     view: Snapshot
     conditions: tuple[Condition, ...] = ()
     span: Span = _ALL_TIME
     earlier: bool = False
-    moment: Moment | None = None
+    job_version: JobVersion | None = None
 
     @classmethod
     def of(
@@ -88,14 +88,14 @@ class Selection:
     def __iter__(self) -> Iterator[Version]:
         if not self.span.is_all_time:
             return self.day_by_day()
-        if self.moment:
-            return self._matching(self.view.current_at(self.moment))
+        if self.job_version:
+            return self._matching(self.view.current_at(self.job_version))
         return self._matching(self.view.with_earlier() if self.earlier else self.view.current())
 
     def day_by_day(self) -> Iterator[Version]:
         """Each item's last answer of each day, also if there is no span."""
-        step = (self.moment or self.view.moment).step
-        yield from self._matching(self.view.between(*self.span.seconds, step))
+        write_number = (self.job_version or self.view.version).write_number
+        yield from self._matching(self.view.between(*self.span.seconds, write_number))
         for version in self._matching(self.view.undated()):
             # An item that still has no answer is missing today. To leave it out would hide that.
             is_missing = version.result.status != "completed" and self.span.reaches_the_present
@@ -103,7 +103,7 @@ class Selection:
                 yield version
 
     def count_undated(self) -> int:
-        """How many answers are in no span, because release 0.1 kept no time for them."""
+        """How many answers are in no span, because they were kept with no time."""
         undated = self._matching(self.view.undated())
         return sum(version.result.status == "completed" for version in undated)
 

@@ -1,7 +1,8 @@
 """Spans of time."""
 
 import math
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+import time
+from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from attrs import frozen
 
@@ -29,7 +30,7 @@ class Span:
 
     @property
     def reaches_the_present(self) -> bool:
-        return self.until is None or self.until > datetime.now(UTC)
+        return self.until is None or self.until.timestamp() > time.time()
 
     @property
     def seconds(self) -> tuple[float, float]:
@@ -72,7 +73,7 @@ def _moment(value: date | None, name: str) -> datetime | None:
     if not isinstance(value, date):
         raise invalid(name, f"must be a datetime or a date, not {type(value).__name__}")
     if not isinstance(value, datetime):
-        value = datetime.combine(value, time.min)
+        value = datetime.combine(value, datetime.min.time())
     try:
         return in_zone(value, UTC)
     except (OverflowError, ValueError):

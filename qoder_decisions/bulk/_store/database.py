@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 from .._errors import DISK_FULL, JobError
-from .schema import APPLICATION_ID, FORMAT_VERSION, show_as_current
+from .migrations import migrate
+from .schema import APPLICATION_ID, FORMAT_VERSION
 
 _OLDEST_SQLITE = (3, 33)
 _OWNER_ONLY = 0o600
@@ -63,7 +64,13 @@ def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
         version = format_of(db, path)
         if not version:
             raise JobError(f"{path} is not a job file, or is still reading its first input.")
-        show_as_current(db, version)
+        if version < FORMAT_VERSION:  # A reader changes no file.
+            folder = stack.enter_context(TemporaryDirectory())
+            original, db = db, stack.enter_context(closing(connect(Path(folder, "job"), "rwc")))
+            original.backup(db)
+            original.close()
+            db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN")
+            migrate(db, version)
         db.execute("PRAGMA query_only = ON")
         yield db
 

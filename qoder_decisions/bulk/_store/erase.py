@@ -1,33 +1,48 @@
 """Removing items from a job file, so that none of their bytes stay in it or beside it."""
 
+import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
+from .._keys import content_hash, forgotten_mark
 from .database import connect, format_of, locked, translate_sqlite_errors
-from .schema import IN_INPUT, migrate
+from .migrations import migrate
+from .schema import MEMBERS
 from .snapshot import Snapshot, Version
 
-_STATEMENTS = (
-    "DELETE FROM roster WHERE (id, item) IN chosen",
-    "DELETE FROM history WHERE (id, item) IN chosen",
-    "DELETE FROM busy WHERE id IN (SELECT id FROM chosen) AND id NOT IN (SELECT id FROM roster)",
+_CHOSEN = f"{MEMBERS} WHERE members.number IN chosen"
+
+# An id that has left the input and passed its answers on may be the same row under an old name.
+_CHOOSE_EARLIER_NAMES = f"""INSERT INTO chosen SELECT members.number FROM {MEMBERS}
+    JOIN (
+        SELECT ifnull(copied_from, item) AS origin, max(members.number) AS last FROM {_CHOSEN}
+        GROUP BY origin
+    ) ON origin = ifnull(copied_from, item) AND members.number < last
+    WHERE id IN (SELECT id FROM members WHERE has_left)"""
+
+_MARK = f"""INSERT OR IGNORE INTO forgotten
+    SELECT mark(id, items.content) FROM {_CHOSEN}
+    UNION SELECT mark(id, content_hash(judged_turn, payload))
+    FROM {MEMBERS} CROSS JOIN payloads ON payloads.item = items.number
+    WHERE members.number IN chosen AND judged_turn IS NOT NULL"""
+
+_DELETE = (
+    "CREATE TEMP TABLE ids AS SELECT DISTINCT id FROM members WHERE number IN chosen",
+    "DELETE FROM members WHERE number IN chosen",
+    "DELETE FROM busy WHERE id IN ids AND id NOT IN (SELECT id FROM members)",
     # This also removes the old contents whose ids an older format did not keep.
-    """DELETE FROM items WHERE number NOT IN (SELECT item FROM roster)
-    AND number NOT IN (SELECT item FROM history)""",
-    "DELETE FROM subjects WHERE item NOT IN (SELECT number FROM items)",
-    # An answer that another id has taken over needs no key any more.
-    "UPDATE items SET key_id = NULL WHERE status = 'completed' AND (key_id, number) IN chosen",
+    "DELETE FROM items WHERE number NOT IN (SELECT item FROM members)",
+    "DELETE FROM payloads WHERE item NOT IN (SELECT number FROM items)",
+    # The number may be given to a new item, so copies that are left take their first for origin.
+    """UPDATE items SET copied_from = nullif(first, number) FROM (
+        SELECT copied_from AS gone, min(number) AS first FROM items
+        WHERE copied_from NOT IN (SELECT number FROM items) GROUP BY gone
+    ) WHERE copied_from = gone""",
+    # An item that another id has taken over gets that id's keys.
+    """UPDATE items SET key_id = (SELECT id FROM members WHERE item = items.number)
+    WHERE key_id IN ids AND key_id NOT IN (SELECT id FROM members)""",
 )
-
-
-# An id that has left the input and passed its answer on may be the same row under an old name.
-_CHOOSE_EARLIER_NAMES = f"""INSERT INTO chosen SELECT id, item FROM (
-        SELECT id, item FROM roster WHERE NOT {IN_INPUT} UNION ALL SELECT id, item FROM history
-    ) CROSS JOIN items AS earlier ON earlier.number = item WHERE item IN (
-        SELECT donor.number FROM chosen CROSS JOIN items AS taker ON taker.number = chosen.item
-        CROSS JOIN items AS donor ON donor.content = taker.content AND donor.number <= taker.number
-        WHERE donor.number = taker.number OR donor.decision_id = taker.decision_id)"""
 
 
 def erase(
@@ -35,26 +50,39 @@ def erase(
     choose: Callable[[Snapshot], Iterable[Version]],
     *,
     whole_ids: Iterable[str] | None,
+    leaves_marks: bool,
 ) -> int:
     """Remove the versions that `choose` gives, and return how many ids they belong to.
 
-    `whole_ids` is None if only a span of time goes. Else it has the ids that were named.
+    Args:
+        path: The job file.
+        choose: Selects the versions.
+        whole_ids: None if only a range of time goes. Else the ids that were named.
+        leaves_marks: Whether the versions stay out of later runs.
     """
     with translate_sqlite_errors(path), locked(path), closing(connect(path, "rw")) as db:
         db.execute("PRAGMA locking_mode = EXCLUSIVE")  # A reader would keep the old bytes alive.
         version = format_of(db, path)
         db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; BEGIN IMMEDIATE")
         migrate(db, version)
-        db.execute("CREATE TEMP TABLE chosen (id TEXT, item INTEGER)")
-        rows = ((version.result.id, version.number) for version in choose(Snapshot(path, db)))
-        db.executemany("INSERT INTO chosen VALUES (?, ?)", rows)
-        (count,) = db.execute("SELECT count(DISTINCT id) FROM chosen").fetchone()
+        view = Snapshot(path, db)
+        db.execute("CREATE TEMP TABLE chosen (member INTEGER)")
+        db.executemany("INSERT INTO chosen VALUES (?)", ((one.member,) for one in choose(view)))
+        (count,) = db.execute(f"SELECT count(DISTINCT id) FROM {_CHOSEN}").fetchone()
         if whole_ids is not None:
             db.execute(_CHOOSE_EARLIER_NAMES)
-            db.executemany("INSERT INTO chosen VALUES (?, 0)", zip(whole_ids))  # They may be busy.
-        for statement in _STATEMENTS:
+            db.executemany("DELETE FROM busy WHERE id = ?", zip(whole_ids))
+        if leaves_marks:
+            _leave_marks(db, view.salt)
+        for statement in _DELETE:
             db.execute(statement)
         db.execute("COMMIT")
         db.execute("VACUUM")  # Old copies of a row may lie in unused parts of the file.
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return int(count)
+
+
+def _leave_marks(db: sqlite3.Connection, salt: str) -> None:
+    db.create_function("mark", 2, lambda item_id, content: forgotten_mark(salt, item_id, content))
+    db.create_function("content_hash", 2, content_hash)
+    db.execute(_MARK)

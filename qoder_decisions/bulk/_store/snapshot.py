@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,21 +14,30 @@ from attrs import field, frozen
 
 from ..._questions import Value
 from ..._records import Context, Failure
-from ..._rubric import named_questions
-from ..._wire.requests import PreparedQuestions
 from .._items import Status
+from .._wordings import Wording, Wordings
 from .database import open_for_reading
-from .schema import CURRENT, IN_INPUT, ITEMS, TIME, UNANSWERED
+from .schema import CURRENT, MEMBERS, TIME, UNFINISHED, hash_of_filters
 
 # NaN has no place in JSON output, so it is read as null.
 _read_columns = json.JSONDecoder(parse_constant=lambda _: None).decode
 
-_FIELDS = f"""id, status, decision_id, answers, error_code, error_message, session_id,
-    columns, emulated, judged_at, number, {TIME}"""
-_LATEST = f"SELECT {_FIELDS}, {CURRENT} FROM {ITEMS}"
-_PAST = f"SELECT {_FIELDS}, FALSE FROM history CROSS JOIN items ON number = item"
-_PAST_ANSWERS = f"{_PAST} WHERE status = 'completed' AND item NOT IN (SELECT item FROM roster)"
-_IN_SPAN = f"{TIME} >= :start AND {TIME} < :end AND saved_in_step <= :step"
+_IS_CURRENT = f"""({CURRENT}) OR EXISTS (SELECT * FROM members AS now
+    WHERE now.id = members.id AND now.item = members.item
+    AND now.end_write IS NULL AND NOT now.outside_sample)"""
+_FIELDS = f"""id, status, ifnull(first_decision_id, decision_id), later_decision_ids, answers,
+    error_code, error_message, session_id, columns, emulated, judged_at,
+    items.number, {TIME}, {_IS_CURRENT}, members.number, copies"""
+_ALL = f"SELECT {_FIELDS} FROM {MEMBERS}"
+_OF_ITEMS = "items CROSS JOIN members ON members.item = items.number"
+_IN_RANGE = f"{TIME} >= :start AND {TIME} < :end"
+
+# An answer stands with the last member of its day, and an id has one answer a day: its last.
+_ANSWERS_BY_DAY = f"""SELECT max(member) FROM (
+        SELECT max(members.number) AS member, id, {TIME} AS time FROM {_OF_ITEMS}
+        WHERE {_IN_RANGE} AND answered_in_write <= :write
+        AND is_of_its_day AND first_write <= :write GROUP BY {TIME}, items.number
+    ) GROUP BY id, date(time, 'unixepoch', 'localtime')"""
 
 
 @frozen(slots=False)
@@ -38,14 +47,15 @@ class Result:
     Attributes:
         id: The item's id.
         status: "completed", "failed" or "pending".
-        decision_id: Its latest Decision, if it has one.
-        answers: The answers by question name. Empty unless it completed. A question that
-            was added to the job later is missing.
+        decision_id: Its first completed Decision, or else its latest record, if it has one.
+        answers: Its answers to the job's current questions, by name. A question that it was
+            not asked, as it is worded now, is missing.
         error: Why its last try gave no answer, if it did not.
         session_id: The Session that is judged, or None for a state.
         columns: The extra columns, which are kept but not sent.
         emulated: Whether the emulator gave the answers.
-        judged_at: When it got its answers. Release 0.1 did not keep that.
+        judged_at: When it got its newest answer, if that is known.
+        decision_ids: The Decision that gave each answer, by question name.
     """
 
     id: str
@@ -57,22 +67,32 @@ class Result:
     columns: Mapping[str, Any]
     emulated: bool
     judged_at: datetime | None = field(default=None, eq=False)
+    decision_ids: Mapping[str, str] = field(factory=dict, eq=False)
 
 
 class Version(NamedTuple):
-    """One content that an id has or had.
+    """One content that an id has or had, with its columns of that time.
 
     Attributes:
         result: What came of it.
-        number: Its row in the job file.
-        time: Its Session's `updated_at`, or else when it was judged. In seconds since the epoch.
+        number: Its item's row in the job file.
+        time: Its Session's `updated_at`, or else when it was first judged, in seconds.
         is_current: Whether it is one of the job's items today.
+        member: Its member's row in the job file.
+        copy: Which of several equal rows with no id it is, from 0.
     """
 
     result: Result
     number: int
     time: float | None
     is_current: bool
+    member: int
+    copy: int = 0
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """What it shares with the versions that differ only in their columns."""
+        return self.result.id, self.number
 
     @property
     def age_order(self) -> tuple[float, int]:
@@ -80,16 +100,16 @@ class Version(NamedTuple):
         return self.time or 0, self.number
 
 
-class Moment(NamedTuple):
+class JobVersion(NamedTuple):
     """A point in a job's own history.
 
     Attributes:
-        step: The number of its latest write by then.
-        first_position: Where its input began then.
+        write_number: The number of its latest write by then.
+        first_position: Where its input began then. Only the sheets of format 3 need this.
     """
 
-    step: int
-    first_position: int
+    write_number: int
+    first_position: int = 0
 
 
 class Snapshot:
@@ -103,10 +123,10 @@ class Snapshot:
         input_file: The full path of its input file, if it has one.
         state_columns: The names of the columns that are sent, if a file was read.
         column_order: The order in which they are sent. It is empty if they are sorted.
-        first_format: The format that the job began in.
-        moment: Where it stands in its own history.
-        copies: How many rows of its input only repeat an earlier one.
-        busy: How many Sessions the last listing left for later.
+        reworded_at: When each question that has had another wording got its current one.
+        version: Where it stands in its own history.
+        repeated: How many rows of its input only repeat an earlier row's id.
+        busy: The statuses of the Sessions that the last run left for later.
         outside_sample: How many rows of the input a sample leaves out.
     """
 
@@ -114,97 +134,100 @@ class Snapshot:
         self.path, self._db = path, db
         self.salt: str = self._of_job("salt")
         self.base_url: str = self._of_job("base_url")
-        self.first_format: int = self._of_job("first_format")
-        self.moment = Moment(self._of_job("step"), self._of_job("first_position"))
-        self.copies: int = self._of_job("copies")
-        self.questions = named_questions(PreparedQuestions.read(self._of_job("questions")))
+        self.version = JobVersion(self._of_job("write_number"))
+        self.repeated: int = self._of_job("repeated")
         self.state_columns: list[str] | None = json.loads(self._of_job("state_columns") or "null")
-        self.column_order: list[str] = json.loads(self._of_job("column_order"))
+        self.column_order: list[str] = json.loads(self._of_job("column_order") or "[]")
         self.input_file: Path | None = None
         if input_path := self._of_job("input_path"):
             self.input_file = path.resolve().parent / input_path
-        self.busy: int = self._value("SELECT count(*) FROM busy")
+        self.busy: list[str | None] = [
+            status for (status,) in db.execute("SELECT status FROM busy")
+        ]
         self.outside_sample: int = self._value(
-            f"SELECT count(*) FROM roster WHERE {IN_INPUT} AND outside_sample"
+            "SELECT ifnull(sum(copies), 0) FROM members WHERE outside_sample AND end_write IS NULL"
         )
+        wordings = read_wordings(db)
+        current = {str(wordings[n].question.name): wordings[n] for n in wordings.rubric}
+        self.questions = {name: wording.question for name, wording in current.items()}
+        self._answer_keys = [(name, wording.answer_key) for name, wording in current.items()]
+        times = dict(db.execute("SELECT number, reworded_at FROM wordings WHERE reworded_at"))
+        self.reworded_at: dict[str, float] = {
+            name: times[wording.number]
+            for name, wording in current.items()
+            if wording.number in times
+        }
 
     def current(self) -> Iterator[Version]:
-        """The job's items, in the input's order."""
-        return self._read(f"{_LATEST} WHERE {CURRENT} ORDER BY position")
+        """The job's rows, in the input's order."""
+        return self._rows(f"{_ALL} WHERE {CURRENT} ORDER BY position")
 
-    def current_at(self, moment: Moment) -> Iterator[Version]:
-        """The answered items as they were then, though they may have changed or left since."""
-        was_saved = "saved_in_step <= :step"
-        then = moment._asdict()
-        yield from self._read(
-            f"{_PAST_ANSWERS} AND {was_saved} AND replaced_in_step > :step", **then
-        )
-        yield from self._read(
-            f"""{_LATEST} WHERE {was_saved} AND position IN (
-                SELECT min(position) FROM roster
-                WHERE position >= :first_position AND NOT outside_sample GROUP BY item)
-            ORDER BY position""",
-            **then,
+    def current_at(self, version: JobVersion) -> Iterator[Version]:
+        """The answered rows as they were then, though they may have changed or left since."""
+        return self._rows(
+            f"""{_ALL} WHERE first_write <= :write_number AND answered_in_write <= :write_number
+            AND (end_write IS NULL OR end_write > :write_number) AND NOT outside_sample
+            AND position >= :first_position ORDER BY position""",
+            **version._asdict(),
         )
 
     def with_earlier(self) -> Iterator[Version]:
         """The latest content of every id. Where that has no answer, the last one that had."""
-        yield from self._read(
-            f"""{_PAST} WHERE item IN (
-                SELECT max(item) FROM history CROSS JOIN items ON number = item
-                WHERE status = 'completed' AND id IN (SELECT id FROM roster WHERE {UNANSWERED})
+        is_latest = "(end_write IS NULL OR has_left)"
+        yield from self._rows(
+            f"""{_ALL} WHERE members.number IN (
+                SELECT max(members.number) FROM {MEMBERS} WHERE answers IS NOT NULL
+                AND id IN (SELECT id FROM {UNFINISHED} WHERE {is_latest} AND answers IS NULL)
                 GROUP BY id)"""
         )
-        yield from self._read(f"{_LATEST} ORDER BY position")
+        yield from self._rows(f"{_ALL} WHERE {is_latest} ORDER BY position")
 
-    def between(self, start: float, end: float, step: float) -> Iterator[Version]:
-        """Each id's last answer of each day in a span, and the current items there with none."""
-        span = {"start": start, "end": end, "step": step}
-        in_span = f"item IN (SELECT number FROM items WHERE {_IN_SPAN})"
-        for version in self._read(f"{_PAST_ANSWERS} AND {in_span}", **span):
-            if self._is_last_of_its_day(version, start, end, step):
-                yield version
-        # An id that has left the input may have passed its item on to another.
-        yield from self._read(
-            f"""{_LATEST} WHERE (status = 'completed' OR {CURRENT})
-            AND position IN (SELECT max(position) FROM roster WHERE {in_span} GROUP BY item)
-            ORDER BY position""",
-            **span,
+    def between(self, start: float, end: float, write_number: int) -> Iterator[Version]:
+        """Each id's last answer of each day in a range, and the current rows there with none."""
+        return self._rows(
+            f"""{_ALL} WHERE members.number IN ({_ANSWERS_BY_DAY} UNION ALL
+                SELECT members.number FROM {UNFINISHED}
+                WHERE {CURRENT} AND answers IS NULL AND {_IN_RANGE} AND first_write <= :write)
+            ORDER BY +end_write IS NULL, +position, members.number""",
+            start=start,
+            end=end,
+            write=write_number,
         )
 
     def undated(self) -> Iterator[Version]:
-        """The current items with no time: those never tried, and those that 0.1 has judged."""
-        undated = f"item IN (SELECT number FROM items WHERE {TIME} IS NULL)"
-        return self._read(f"{_LATEST} WHERE {CURRENT} AND {undated} ORDER BY position")
+        """The current rows with no time: those never tried, and answers kept with none."""
+        return self._rows(
+            f"""SELECT {_FIELDS} FROM {_OF_ITEMS}
+            WHERE {TIME} IS NULL AND {CURRENT} ORDER BY +position"""
+        )
 
     def unanswered(self) -> Iterator[Version]:
-        """The current items that are failed or pending."""
-        return self._read(f"{_LATEST} WHERE {CURRENT} AND {UNANSWERED} ORDER BY position")
+        """The current rows that are failed or pending."""
+        return self._rows(f"SELECT {_FIELDS} FROM {UNFINISHED} WHERE {CURRENT} ORDER BY +position")
 
     def every_version(self) -> Iterator[Version]:
-        """All that the job holds, from the end of its input backwards."""
-        yield from self._read(f"{_LATEST} ORDER BY position DESC")
-        yield from self._read(f"{_PAST} ORDER BY item DESC")
+        """All that the job holds, the newest first."""
+        return self._versions(f"{_ALL} ORDER BY members.number DESC")
 
     def versions_of(self, item_id: str) -> list[Version]:
-        """Every content that an id has had, with the latest first."""
+        """All that an id has had, the newest first."""
         return list(
-            self._read(f"{_LATEST} WHERE id = :id UNION ALL {_PAST} WHERE id = :id", id=item_id)
+            self._versions(f"{_ALL} WHERE id = :id ORDER BY members.number DESC", id=item_id)
         )
 
     def find(self, item_id: str) -> Version | None:
-        """The current item with this id, if there is one."""
-        return next(self._read(f"{_LATEST} WHERE id = :id AND {CURRENT}", id=item_id), None)
+        """The current row with this id, if there is one."""
+        return next(self._versions(f"{_ALL} WHERE id = :id AND {CURRENT}", id=item_id), None)
 
     def state_of(self, version: Version) -> dict[str, Any] | None:
         """What was judged. A Session has no state, nor has an item that broke a rule."""
-        query = "SELECT subject FROM subjects WHERE item = ?"
+        query = "SELECT payload FROM payloads WHERE item = ?"
         row = self._db.execute(query, (version.number,)).fetchone()
         body: dict[str, dict[str, Any]] = json.loads(b"{%b}" % row[0]) if row else {}
         return body.get("state")
 
     def added_at(self, version: Version) -> float | None:
-        """When it entered the job. Releases before 0.3 did not keep that."""
+        """When it entered the job, if that is known."""
         added: float | None = self._value(
             "SELECT added_at FROM items WHERE number = ?", version.number
         )
@@ -227,30 +250,50 @@ class Snapshot:
         context = self._value("SELECT context FROM items WHERE number = ?", version.number)
         return Context(**json.loads(context)) if context else None
 
-    def listed_spans(self, filters: str) -> list[tuple[float, float]]:
-        """The spans that were listed with these filters or with none, the earliest first."""
-        query = "SELECT since, until FROM windows WHERE filters IN (?, '{}') ORDER BY since"
-        return self._db.execute(query, (filters,)).fetchall()
+    def listings(self, filters: str | None = None) -> list[tuple[float, float, bool]]:
+        """The ranges that were listed or skipped with some filters or with none, earliest first.
 
-    def _is_last_of_its_day(self, version: Version, start: float, end: float, step: float) -> bool:
-        assert version.time is not None
-        midnight = datetime.combine(date.fromtimestamp(version.time), datetime.min.time())
-        that_day = {
-            "start": max(start, midnight.timestamp()),
-            "end": min(end, (midnight + timedelta(days=1)).timestamp()),
-        }
-        last = self._db.execute(
-            f"""SELECT number FROM (
-                SELECT item, TRUE AS is_latest FROM roster WHERE id = :id
-                UNION ALL SELECT item, FALSE FROM history WHERE id = :id
-            ) CROSS JOIN items ON number = item WHERE status = 'completed' AND {_IN_SPAN}
-            ORDER BY is_latest DESC, {TIME} DESC, number DESC LIMIT 1""",
-            {"id": version.result.id, "step": step, **that_day},
+        The default is the filters of the latest listing.
+        """
+        latest = self._db.execute("SELECT filters FROM listings ORDER BY rowid DESC").fetchone()
+        wanted = hash_of_filters(self.salt, filters) if filters else latest and latest[0]
+        query = "SELECT since, until, is_skipped FROM listings WHERE filters IN (?, ?) ORDER BY 1"
+        return self._db.execute(query, (wanted, hash_of_filters(self.salt, "{}"))).fetchall()
+
+    def _rows(self, query: str, **values: object) -> Iterator[Version]:
+        """Yield each version as often as the input has it."""
+        for row in self._db.execute(query, values):
+            yield (version := self._version(row))
+            for copy in range(1, row[-1]):
+                yield version._replace(copy=copy)
+
+    def _versions(self, query: str, **values: object) -> Iterator[Version]:
+        return map(self._version, self._db.execute(query, values))
+
+    def _version(self, row: tuple[Any, ...]) -> Version:
+        item_id, status, decision_id, later_ids, stored, code, message, session_id = row[:8]
+        columns, emulated, judged_at, number, time, is_current, member, _ = row[8:]
+        answers, decision_ids = {}, {}
+        if stored:
+            by_key, later = orjson.loads(stored), orjson.loads(later_ids) if later_ids else {}
+            for name, key in self._answer_keys:
+                if key in by_key:
+                    answers[name], decision_ids[name] = by_key[key], later.get(key, decision_id)
+            if not is_current:  # What it lacks is no longer due.
+                status = "completed"
+        result = Result(
+            item_id,
+            status,
+            decision_id,
+            answers,
+            Failure(code, message) if code and status != "completed" else None,
+            session_id,
+            _read_columns(columns),
+            bool(emulated),
+            datetime.fromtimestamp(judged_at, UTC) if stored and judged_at is not None else None,
+            decision_ids,
         )
-        return bool(last.fetchone() == (version.number,))
-
-    def _read(self, query: str, **values: object) -> Iterator[Version]:
-        return map(_version, self._db.execute(query, values))
+        return Version(result, number, time, bool(is_current), member)
 
     def _of_job(self, column: str) -> Any:
         return self._value(f"SELECT {column} FROM job")
@@ -266,18 +309,7 @@ def snapshot(job: str | os.PathLike[str]) -> Iterator[Snapshot]:
         yield Snapshot(Path(job), db)
 
 
-def _version(row: tuple[Any, ...]) -> Version:
-    item_id, status, decision_id, answers, code, message, session_id, columns = row[:8]
-    emulated, judged_at, number, time, is_current = row[8:]
-    result = Result(
-        item_id,
-        status,
-        decision_id,
-        orjson.loads(answers or "{}"),
-        Failure(code, message) if code else None,
-        session_id,
-        _read_columns(columns),
-        bool(emulated),
-        datetime.fromtimestamp(judged_at, UTC) if answers and judged_at is not None else None,
-    )
-    return Version(result, number, time, is_current)
+def read_wordings(db: sqlite3.Connection) -> Wordings:
+    rows = db.execute("SELECT number, answer_key, question FROM wordings ORDER BY number")
+    rubric = json.loads(db.execute("SELECT rubric FROM job").fetchone()[0])
+    return Wordings([Wording(*row) for row in rows], rubric)

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import click
 from click.core import ParameterSource
 
 from ... import bulk
+from ..._calls.api import Api
 from ..._calls.paging import Paginator
 from ..._client import AsyncClient
 from ..._records import Session
@@ -18,15 +20,16 @@ from ..._report.words import count
 from ..._rubric import Rubric
 from ...bulk._items import Sources
 from ...bulk._run.pool import CONCURRENCY
-from ...bulk._run.spans import first_gap
 from ...bulk._safe_write import check_output_path
+from ...bulk._selection.gaps import Listed, gaps_to_catch_up
 from ...bulk._selection.span import Span
+from ...bulk._store.snapshot import snapshot
 from .._connect import with_client
 from .._export_progress import export_with_progress
 from .._help import GroupedCommand
 from .._input_options import INPUT, INPUT_OPTION_NAMES, open_input, split_names, with_input_options
 from .._job_summary import print_left_out, print_summary
-from .._output import FILE, Exit, print_json, print_line, print_warning
+from .._output import FILE, Exit, print_json, print_line
 from .._progress import watch
 from .._times import parse_duration, parse_moment
 
@@ -51,7 +54,7 @@ def _seconds(text: str) -> float:
     },
 )
 @click.argument("source", metavar="[INPUT]", type=INPUT, required=False)
-@click.option("--rubric", type=FILE, required=True, help="The questions, in JSON or TOML.")
+@click.option("--rubric", type=FILE, help="The questions, in JSON or TOML.  [default: the job's]")
 @click.option("--job", type=FILE, required=True, help="The job file. It is made if it is missing.")
 @click.option("--out", type=FILE, help="At the end, export to a .csv, .jsonl, .xlsx or .parquet.")
 @click.option("--with-state", is_flag=True, help="Put the judged columns into --out too.")
@@ -59,7 +62,11 @@ def _seconds(text: str) -> float:
 @click.option(
     "--since", type=parse_moment, metavar="WHEN", help="Updated since: 24h, 7d or a date."
 )
-@click.option("--catch-up", is_flag=True, help="Also list the time that earlier runs have missed.")
+@click.option(
+    "--catch-up/--no-catch-up",
+    default=True,
+    help="List the time that earlier runs have missed, or skip it for good.  [default: list it]",
+)
 @click.option("--identity", multiple=True, metavar="ID", help="Only this identity's; repeatable.")
 @click.option("--template", metavar="ID", help="Only this template's Sessions.")
 @with_input_options
@@ -103,7 +110,7 @@ def score(
     client: AsyncClient,
     source: Path | None,
     sessions: bool,
-    rubric: Path,
+    rubric: Path | None,
     job: Path,
     out: Path | None,
     with_state: bool,
@@ -113,24 +120,28 @@ def score(
 
     INPUT is CSV, TSV, JSON, JSON Lines, Excel, Parquet (a file or a folder) or a list of
     Session ids. It may be compressed with gzip, and - is standard input. With a session_id
-    column each row is judged as that Session, and otherwise as a state.
+    column each row is judged as that Session, and otherwise as a state. With no input, the job
+    sends what is pending.
     """
-    questions = Rubric.from_file(rubric)
-    if sessions == (source is not None):
-        raise click.UsageError("Give either an INPUT file or --sessions.")
+    questions = Rubric.from_file(rubric) if rubric else None
+    if sessions and source:
+        raise click.UsageError("Give either an INPUT file or --sessions, not both.")
     if out:
         check_output_path(out, *filter(None, (source, rubric, job)))
     elif with_state:
         raise click.UsageError("--with-state goes with --out.")
     reading = _take_given(options, INPUT_OPTION_NAMES)
     listing = _take_given(options, _SESSION_OPTION_NAMES)
-    items: Sources
-    if source:
+    if not sessions:
         _refuse(listing, "--sessions")
-        items = open_input(source, reading, job=job)
-    else:
+    if not source:
         _refuse(reading, "an INPUT file")
+    items: Sources | None = None
+    if source:
+        items = open_input(source, reading)
+    elif sessions:
         items = _list_sessions(client, job, **listing)
+        options["catch_up"] = listing.get("catch_up", True)
 
     run = partial(bulk.run_job, client, items, questions=questions, job=job, **options)
     status = asyncio.run(watch(run, options["patience"]))
@@ -172,29 +183,26 @@ def _list_sessions(
     since: datetime | None = None,
     identity: tuple[str, ...] = (),
     template: str | None = None,
-    catch_up: bool = False,
+    catch_up: bool = True,
 ) -> Paginator[Session]:
     if since is None:
         raise click.UsageError("--sessions needs --since, such as --since 24h.")
-    list_sessions = partial(
-        client.list_sessions,
-        identity_ids=split_names(identity, "--identity"),
-        template_id=template,
+    identities = split_names(identity, "--identity")
+    listing = client.list_sessions(
+        identity_ids=identities, template_id=template, updated_since=since
     )
-    gap = first_gap(job, list_sessions(updated_since=since))
-    if gap and catch_up:
-        since = min(since, gap.catch_up_from)
-    elif gap:
-        print_warning(
-            f"Warning: this job has never listed the Sessions updated from {_show(gap.since)} "
-            f"to {_show(gap.until)}. Add --catch-up to score them."
-        )
-    print_line(f"Listing the Sessions updated since {_show(since)}.")
-    return list_sessions(updated_since=since)
+    tonight = Listed.of(Api.session_query_of(listing) or {})
+    # If it is a new job it has no gaps, and the runner will say what else may be wrong with it.
+    with suppress(bulk.JobError), snapshot(job) as view:
+        for start, end in gaps_to_catch_up(view.listings(tonight.filters), tonight):
+            action = "Catching up on" if catch_up else "Skipping for good"
+            print_line(f"{action} the Sessions updated from {_show(start)} to {_show(end)}.")
+    print_line(f"Listing the Sessions updated since {_show(since.timestamp())}.")
+    return listing
 
 
-def _show(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+def _show(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds):%Y-%m-%d %H:%M} UTC"
 
 
 def _preview(status: bulk.JobStatus) -> Exit:

@@ -65,7 +65,8 @@ async def test_a_replay_in_an_outage_fails_no_item(wire, run, job):
         run(items(4), run_id="build 7"),
         outage(wire.service, "decision_upstream_unavailable", 0, 60),
     )
-    assert counts(status) == (4, 0, 0)
+    assert status.failed == 0
+    assert counts(await run(items(4))) == (4, 0, 0)
 
 
 async def test_a_stop_saves_the_latest_record_and_not_an_earlier_failed_one(server, job):

@@ -122,7 +122,7 @@ CLOCKS = {
 @pytest.mark.parametrize("others", [0, 700])
 @virtual
 async def test_the_cap_and_the_count_hold_on_any_clock(wire, run, job, clock, others):
-    await run(items(others), job=job.with_name("other.job"))
+    await run(items(others), job=job.with_name("other.job"), keep_earlier=True)
     wire.service.clock_offset = CLOCKS[clock]
     status = await run(items(200), run_id="nightly", max_evaluations=50)
     assert wire.service.evaluations - others == 50
@@ -190,13 +190,17 @@ async def test_a_column_that_is_not_sent_costs_nothing(run, tmp_path):
 
 
 @virtual
-async def test_rows_that_are_read_in_another_way_are_warned_of_first(wire, run, tmp_path, caplog):
+async def test_a_row_has_one_spelling_however_it_comes(wire, run, tmp_path):
     path = tmp_path / "rows.csv"
     path.write_text("Unnamed: 0,id,text\n0,a,Hi\n1,b,Bye\n", encoding="utf-8")
     await run(bulk.read_items(path))
-    assert not caplog.text
-    await run(list(bulk.read_items(path)), dry_run=True)
-    assert "every row is paid for" in caplog.text
+    await run(list(bulk.read_items(path)))
+    await run([bulk.Item("c", state={"text": "Hi"}), {"text": "Bye"}])
+    path = tmp_path / "rows.jsonl"
+    path.write_text('{"id": "a", "m": [{"t": 7}, {"t": 8}]}', encoding="utf-8")
+    for place in "m.1.t", "m.-1.t":
+        await run(bulk.read_items(path, state_columns=place), job=tmp_path / "b.job")
+    assert wire.service.evaluations == 3
 
 
 @virtual

@@ -71,9 +71,9 @@ async def test_a_listing_waits_out_an_outage_too(wire, run):
 
 @virtual
 async def test_an_updated_sessions_old_answer_is_kept_until_it_has_a_new_one(wire, run, job):
-    for quota in None, 0:
+    for quota, said in (None, ["Hi."]), (0, ["Hi.", "Hello."]):
         wire.service.quota = quota
-        wire.service.add_session("a")
+        wire.service.add_session("a", said)
         await run(wire.client().list_sessions())
     assert results(job, "status") == ["pending"]
     assert results(job, "status", earlier=True) == ["completed", "pending"]
@@ -94,12 +94,12 @@ async def test_a_listed_sessions_details_become_columns(wire, run, job):
 
 
 @virtual
-async def test_many_missing_sessions_need_one_read_each_and_wait_for_a_limit(wire, run, job):
+async def test_many_missing_sessions_need_two_reads_each_and_wait_for_a_limit(wire, run, job):
     wire.service.strict_sessions, wire.service.read_limit = True, 10
     wire.service.add_session("sess_ok")
     status = await run([*(f"sess_{n}" for n in range(300)), "sess_ok"], patience=600)
     assert counts(status) == (1, 300, 0)
-    assert sum(entry.method == "GET" for entry in wire.log) < 400
+    assert sum(entry.method == "GET" for entry in wire.log) < 700
     assert "Identity is disabled" in results(job, "error")[0].message
 
 

@@ -1,4 +1,4 @@
-"""One run of a job. It sends what is due, with repeats in between, and then repeats in rounds."""
+"""One run of a job. It sends what is due, with retries in between, and then retries in rounds."""
 
 import asyncio
 import time
@@ -20,17 +20,17 @@ from ..._errors import (
 )
 from ..._retry import is_too_long
 from ..._wire.limits import MAX_PAGE_SIZE
-from .._blame import Blame, FailedTry, is_suspect
 from .._errors import JobError
+from .._failures import FailedTry, FailureClassifier, is_suspect
 from .._keys import key_of
 from .._store.background import BackgroundStore
-from .._store.writer import Due
+from .._store.requests import Due
 from .._tasks import task_group
 from .._tries import JobItem, after_try, is_stuck, key_for_next_try, with_new_key
-from .line import Line
 from .pool import Pool, Work
-from .sender import Sender
+from .sender import BUSY, Sender
 from .status import Progress
+from .work_queue import WorkQueue
 
 # So many items go out before the first try has ended, in case all answers are unusable.
 _TRIAL_ITEMS = 32
@@ -41,8 +41,8 @@ _TICK_SECONDS = 1.0
 _NOTICE_AFTER_SECONDS = 3.0  # So long with nothing completing counts as waiting.
 
 
-class Run:
-    """Sends the items that the store has lined up, and saves what each try shows."""
+class Runner:
+    """Sends the items that the store has put in order, and saves what each try shows."""
 
     def __init__(
         self,
@@ -51,12 +51,13 @@ class Run:
         store_thread: BackgroundStore,
         progress: Progress,
         retry_failed: bool,
+        has_input: bool,
     ) -> None:
         self._sender, self._pool, self._progress = sender, pool, progress
         self._switch, self._patience = sender.switch, sender.patience
         self._store_thread, self._store = store_thread, store_thread.store
-        self._retry_failed = retry_failed
-        self._line, self._blame = Line(store_thread), Blame()
+        self._retry_failed, self._has_input = retry_failed, has_input
+        self._queue, self._failures = WorkQueue(store_thread), FailureClassifier()
         self._unjudged: deque[FailedTry] = deque()
         self._unsent: set[int] = set()  # The numbers of items whose first try sent nothing.
         self._trial_is_over = asyncio.Event()
@@ -76,7 +77,7 @@ class Run:
             group.cancel_scope.cancel()
         if self._disk_error:
             raise self._disk_error
-        await self._store_thread.call(self._store.finish)
+        await self._store_thread.call(self._store.requests.finish)
         self._progress.stop_waiting()
 
     async def _relay(self, stop: asyncio.Event) -> None:
@@ -84,7 +85,8 @@ class Run:
         self._switch.stop()
 
     def _stop_for(self, error: DecisionsError) -> None:
-        self._progress.stopped_by = self._progress.stopped_by or error
+        figures = self._progress.figures
+        figures["stopped_by"] = figures["stopped_by"] or error
         self._switch.stop()
 
     async def _watch_patience(self) -> None:
@@ -92,15 +94,14 @@ class Run:
         while patience.left > 0:
             await asyncio.sleep(min(patience.left + 0.001, _TICK_SECONDS))
             if patience.last_error and patience.waited >= _NOTICE_AFTER_SECONDS:
-                progress.delayed_by, progress.seconds_waited = patience.last_error, patience.waited
-                progress.report()
+                progress.wait_for(patience.last_error, patience.waited)
         if not self._switch.is_stopped:
             silence = DeadlineExceededError(f"Nothing completed for {patience.seconds:g} s.")
             self._stop_for(patience.last_error or silence)
 
     async def _list_earlier_records(self) -> None:
         """A record that is listed before the run is proven to be a replay."""
-        if sent := await self._store_thread.call(self._store.count_due_and_sent):
+        if sent := await self._store_thread.call(self._store.requests.count_due_and_sent):
             pages = sent // MAX_PAGE_SIZE + 2
             listed = await self._sender.api.list_known_records(self._sender.budget, pages)
             self._knows_all_records = listed is Listed.COMPLETE
@@ -112,76 +113,102 @@ class Run:
             self._has_sent = self._has_learnt = False
             await self._pool.run_all(self._work())
             await self._judge(len(self._unjudged))
-            now, repeat_at = self._sender.clock(), self._line.first_repeat_at
-            has_more = self._line.repeats or await self._may_start_new_item()
+            now, retry_at = self._sender.clock(), self._queue.first_retry_at
+            has_more = self._queue.retries or await self._may_start_new_item()
             is_held_by_cap = self._sender.budget.is_used_up and not self._has_sent
-            if self._switch.is_stopped or not has_more or (is_held_by_cap and repeat_at <= now):
+            if self._switch.is_stopped or not has_more or (is_held_by_cap and retry_at <= now):
                 return
             if self._has_learnt:
                 pause = policy.initial_wait
-            await self._switch.sleep(max(pause, repeat_at - now))
+            await self._switch.sleep(max(pause, retry_at - now))
             pause = min(2 * pause, _LONGEST_PAUSE * policy.max_wait)
 
     async def _work(self) -> AsyncGenerator[Work, None]:
-        """New items, each followed by a repeat if there is one. Then the other repeats."""
+        """New items, each followed by a retry if there is one. Then the other retries."""
         while await self._may_start_new_item():
-            yield self._as_work(self._line.take_new(), is_first=True)
+            yield self._as_work(self._queue.take_new(), is_first=True)
             await self._judge(self._count_ready_failures())
-            if self._line.repeats and (due := await self._line.take_repeat(self._sender.clock())):
+            if self._queue.retries and (due := await self._queue.take_retry(self._sender.clock())):
                 yield self._as_work(due, is_first=False)
-        for _ in range(self._line.repeats):
-            await self._sender.wait_for_line()
+        for _ in range(self._queue.retries):
+            await self._sender.wait_until_free()
             if self._switch.is_stopped:
                 return
-            if due := await self._line.take_repeat(self._sender.clock()):
+            if due := await self._queue.take_retry(self._sender.clock()):
                 yield self._as_work(due, is_first=False)
 
     async def _may_start_new_item(self) -> bool:
         budget = self._sender.budget
-        if self._blame.next_place == _TRIAL_ITEMS:
+        if self._failures.next_place == _TRIAL_ITEMS:
             with self._switch.until_stopped(), anyio.move_on_after(_TRIAL_SECONDS):
                 await self._trial_is_over.wait()
-        await self._sender.wait_for_line()
+        await self._sender.wait_until_free()
         await self._pool.wait_while(lambda: budget.is_used_up)
         if self._should_scatter:
-            await self._line.scatter()
+            await self._queue.scatter()
         if self._switch.is_stopped or budget.is_used_up:
             return False
-        return await self._line.has_new()
+        return await self._queue.has_new()
 
     def _as_work(self, due: Due, *, is_first: bool) -> Work:
-        place = self._blame.next_place
+        place = self._failures.next_place
         if is_first:
-            self._blame.begin_first_try(due.item)
+            self._failures.begin_first_try(due.item)
             self._unsent.add(due.item.number)
-        return Work(partial(self._try, due.item, due.subject, place), len(due.subject))
+        return Work(partial(self._try, due.item, due.payload, place), len(due.payload))
 
-    async def _try(self, item: JobItem, subject: bytes, place: int) -> None:
+    async def _try(self, item: JobItem, payload: bytes, place: int) -> None:
         is_first = item.number in self._unsent
         try:
-            item = await self._change_key(item, key_for_next_try(item))
-            ending = await self._send(item, subject)
-            if self._retry_failed and is_first and is_stuck(item, ending):
-                item = await self._change_key(item, with_new_key(item))
-                ending = await self._send(item, subject)
-            while ending.cause is Cause.NEEDS_NEW_KEY:
-                item = await self._change_key(item, with_new_key(item))
-                ending = await self._send(item, subject)
-            self._blame.end_try(item, place, ending)
-            if ending.cause is Cause.NOT_ALLOWED and ending.sent_at is None:
-                self._line.add_repeat(item)
+            if unready := await self._check_session(item):
+                self._leave_unsent(item, place, unready, is_first=is_first)
                 return
-            updated = after_try(item, ending, time.time())
-            self._react_to(ending, item, updated, place)
+            item = await self._change_key(item, key_for_next_try(item))
+            ended = await self._send(item, payload)
+            if self._retry_failed and is_first and is_stuck(item, ended):
+                item = await self._change_key(item, with_new_key(item))
+                ended = await self._send(item, payload)
+            while ended.cause is Cause.NEEDS_NEW_KEY:
+                item = await self._change_key(item, with_new_key(item))
+                ended = await self._send(item, payload)
+            self._failures.end_try(item, place, ended)
+            if ended.cause is Cause.NOT_ALLOWED and ended.sent_at is None:
+                self._queue.add_retry(item)
+                return
+            updated = after_try(item, ended, self._store.wordings, time.time())
+            self._react_to(ended, item, updated, place)
             await self._store_thread.save(updated)
+            if updated.decision and updated.asked:  # That was its old request, and it lacks more.
+                self._queue.add_retry(updated._replace(decision=None))
         except JobError as error:
             self._disk_error = error
             self._switch.stop()
             return
         self._unsent.discard(item.number)
-        self._progress.count_try(item, updated, ending, is_first=is_first)
-        self._progress.evaluations = self._sender.budget.evaluations
+        self._progress.count_try(item, updated, ended, is_first=is_first)
+        self._progress.figures["evaluations"] = self._sender.budget.evaluations
         self._progress.report()
+
+    async def _check_session(self, item: JobItem) -> DecisionsError | None:
+        """Return why a Session is not sent now. One that a listing has covered needs no look."""
+        if item.session_id is None or (item.revision and self._has_input):
+            return None
+        return await self._sender.why_not_ready(item.session_id)
+
+    def _leave_unsent(
+        self, item: JobItem, place: int, error: DecisionsError, *, is_first: bool
+    ) -> None:
+        self._failures.end_try(item, place, CreateResult(error, 0, cause=Cause.NOT_ALLOWED))
+        if error.code == BUSY:
+            self._progress.figures["busy"] += 1
+            self._progress.figures["done"] += is_first
+            self._trial_is_over.set()
+            self._note_progress()
+        elif kind_of(error).is_temporary:
+            self._patience.last_error = error
+            self._queue.add_retry(item)
+        else:
+            self._stop_for(error)
 
     async def _change_key(self, old: JobItem, new: JobItem) -> JobItem:
         """A new key is saved before it is sent, so that a crash cannot lose it."""
@@ -189,10 +216,10 @@ class Run:
             await self._store_thread.save(new)
         return new
 
-    async def _send(self, item: JobItem, subject: bytes) -> CreateResult:
-        questions = self._store.questions_of(item)
+    async def _send(self, item: JobItem, payload: bytes) -> CreateResult:
+        questions = self._store.wordings.prepared(item.asked)
         try:
-            body = questions.body(subject)
+            body = questions.body(payload)
         except InvalidRequestError as error:
             return CreateResult(error, item.key_number, cause=Cause.STORED_ERROR)
         key = key_of(self._store.salt, item.key_id, item.revision, item.generation, body)
@@ -200,38 +227,31 @@ class Run:
             key_number=item.key_number,
             has_no_unseen_record=item.is_new or self._knows_all_records,
             record=item.decision_id,
-            maybe_completed=item.in_doubt and not item.has_failed_record,
-            is_suspect=self._blame.may_be_bad(item),
-            may_change_key=not item.in_doubt,
+            maybe_completed=item.maybe_completed and not item.has_failed_record,
+            is_suspect=self._failures.may_be_bad(item),
+            may_change_key=not item.maybe_completed,
         )
         return await self._sender.send(
             CreateRequest(questions, body, key), earlier, item.session_id
         )
 
-    def _react_to(self, ending: CreateResult, before: JobItem, after: JobItem, place: int) -> None:
+    def _react_to(self, ended: CreateResult, before: JobItem, after: JobItem, place: int) -> None:
         """Note progress, or keep a failure to be judged. Stop if no item could do better."""
-        error, self._has_sent = ending.result, True
+        error, self._has_sent = ended.result, True
         if not isinstance(error, DecisionsError) or kind_of(error) is Kind.BAD_INPUT:
-            self._has_answers |= after.status == "completed"
+            self._has_answers |= after.decision is not None
             self._trial_is_over.set()
             self._note_progress()
             return
         kind = kind_of(error)
         self._patience.last_error = error
-        self._unjudged.append(FailedTry(after, place, error, ending))
+        self._unjudged.append(FailedTry(after, place, error, ended))
         if kind is not Kind.UNUSABLE:
             self._trial_is_over.set()
-        # A firewall may forbid one row. That is likely if others pass, or if it did so before.
-        is_one_row = kind is Kind.FORBIDDEN and (
-            self._has_answers or before.error_code == code_of(error)
-        )
-        is_one_of_many = self._blame.is_in_a_streak(place) and not is_suspect(before)
+        is_one_of_many = self._failures.is_in_a_streak(place) and not is_suspect(before)
         self._should_scatter |= is_one_of_many
-        if (
-            (kind.stops_the_run and not is_one_row)
-            or (is_one_of_many and not kind.is_temporary)
-            or is_too_long(error.retry_after, self._patience.seconds)
-        ):
+        may_be_one_row = self._has_answers or before.error_code == code_of(error)
+        if _stops_the_run(error, may_be_one_row, is_one_of_many, self._patience.seconds):
             self._stop_for(error)
 
     def _note_progress(self) -> None:
@@ -242,32 +262,44 @@ class Run:
     def _count_ready_failures(self) -> int:
         count = 0
         for failure in self._unjudged:
-            if not self._blame.can_judge(failure):
+            if not self._failures.can_judge(failure):
                 break
             count += 1
         return count
 
     async def _judge(self, count: int) -> None:
-        """Judge the oldest failed tries: fail their items, or line them up again."""
+        """Judge the oldest failed tries: fail their items, or queue them again."""
         if not count or self._switch.is_stopped:
             return
         failures = [self._unjudged.popleft() for _ in range(count)]
         read_error = None
-        if not all(failure.ending.has_failed_record for failure in failures):
+        if not all(failure.ended.has_failed_record for failure in failures):
             read_error = await self._sender.api.try_listing(retry=False)
         changed = []
         for failure in failures:
-            item, try_again = self._blame.judge(failure, read_error)
+            item, try_again = self._failures.judge(failure, read_error)
             if try_again:
                 wait = failure.error.retry_after or 0
-                self._line.add_repeat(item, self._sender.clock() + wait)
+                self._queue.add_retry(item, self._sender.clock() + wait)
             if item != failure.item:
                 changed.append(item)
                 self._has_learnt = True
             if item.status != failure.item.status:
-                self._progress.move(failure.item.status, item.status)
-                self._progress.newly_failed += 1
+                self._progress.move(failure.item, item)
+                self._progress.figures["newly_failed"] += item.rows
                 self._note_progress()
         if changed:
             await self._store_thread.call(self._store.save_items, changed)
             self._progress.report()
+
+
+def _stops_the_run(
+    error: DecisionsError, may_be_one_row: bool, is_one_of_many: bool, patience: float
+) -> bool:
+    """Tell whether no item could do better than the one that met this error."""
+    kind = kind_of(error)
+    if kind is Kind.FORBIDDEN and may_be_one_row:  # A firewall may forbid one row.
+        return is_one_of_many
+    if kind.stops_the_run or (is_one_of_many and not kind.is_temporary):
+        return True
+    return is_too_long(error.retry_after, patience)

@@ -2,7 +2,7 @@
 
 An item is failed when chance cannot explain its failures. For each failed try, the share of
 failures among other items' first tries is the chance that this one was bad luck. The item
-keeps the product of those chances. Repeats are no part of the share, since bad rows crowd them.
+keeps the product of those chances. Retries are no part of the share, since bad rows crowd them.
 
 An item that stays pending costs the next run a few tries, and one that is wrongly failed
 leaves a hole for good. So a try that may have met an outage counts for nothing.
@@ -23,7 +23,7 @@ _MANY = 100
 
 _NEIGHBOURS = 50  # The first tries that a failed try is compared with, half of them later ones.
 _NEIGHBOUR_SECONDS = 300  # A first try that is further off says nothing.
-_WITNESSES = 10  # The latest of them show whether the service still works.
+_LATER_TRIES = 10  # The latest of them show whether the service still works.
 _STREAK = 5  # So many first tries that fail one after another are the service's fault.
 _KEPT_TRIES = 10_000
 
@@ -31,6 +31,7 @@ _KEPT_TRIES = 10_000
 _BLIND_EVALUATIONS, _BLIND_RESENDS = 3, 6
 
 _COIN_TOSS = 0.5
+_FEW_ITEMS = 20  # If no more than these are failing, waiting for an outage to end is not worth it.
 _NEVER_AN_ITEMS_FAULT = {
     Kind.BAD_SETUP,
     Kind.QUOTA,
@@ -59,11 +60,11 @@ class FailedTry(NamedTuple):
     item: JobItem
     place: int
     error: DecisionsError
-    ending: CreateResult
+    ended: CreateResult
 
 
-class Verdict(NamedTuple):
-    """What follows from a failed try: the item as it now is, and whether this run repeats it."""
+class NextStep(NamedTuple):
+    """After a failed try: the item as it now is, and whether this run tries it again."""
 
     item: JobItem
     try_again: bool
@@ -78,7 +79,7 @@ class _FirstTry:
 
 
 @define
-class _Trouble:
+class _ItemFailures:
     """The failures of one item in this run.
 
     Attributes:
@@ -88,6 +89,7 @@ class _Trouble:
         latest: When its latest POST was sent.
         counted: How many of its tries have counted against it.
         blind_tries: How many had nothing to be compared with.
+        answers_before: How many answers the run had when its last try was weighed.
     """
 
     was_suspect: bool
@@ -96,15 +98,17 @@ class _Trouble:
     latest: float = math.inf
     counted: int = 0
     blind_tries: int = 0
+    answers_before: int = 0
 
 
-class Blame:
+class FailureClassifier:
     """The first tries of a run, in the order of their beginning, and the items that fail."""
 
     def __init__(self) -> None:
         self.next_place = 0
         self._first_tries: dict[int, _FirstTry] = {}
-        self._troubles: dict[int, _Trouble] = {}  # By the item's number.
+        self._items: dict[int, _ItemFailures] = {}  # By the item's number.
+        self._answers = 0
         self._last_answered = -math.inf  # When the latest evaluation that completed was sent.
 
     def begin_first_try(self, item: JobItem) -> None:
@@ -113,34 +117,35 @@ class Blame:
         self._first_tries.pop(self.next_place - _KEPT_TRIES, None)
         self.next_place += 1
 
-    def end_try(self, item: JobItem, place: int, ending: CreateResult) -> None:
+    def end_try(self, item: JobItem, place: int, ended: CreateResult) -> None:
         """Note how a try ended. `item` is as it was before that try."""
-        error, sent_at = ending.result, ending.sent_at
+        error, sent_at = ended.result, ended.sent_at
         has_failed = False
         if not isinstance(error, DecisionsError):
-            self._troubles.pop(item.number, None)
-            if not ending.evaluations:  # A replay does not show that the judge works.
+            self._items.pop(item.number, None)
+            if not ended.evaluations:  # A replay does not show that the judge works.
                 sent_at = None
+            self._answers += sent_at is not None
             self._last_answered = max(self._last_answered, sent_at or -math.inf)
         elif kind_of(error) is Kind.BAD_INPUT:
-            self._troubles.pop(item.number, None)
+            self._items.pop(item.number, None)
             sent_at = None
-        elif ending.cause is Cause.NOT_ALLOWED or sent_at is None:
+        elif ended.cause is Cause.NOT_ALLOWED or sent_at is None:
             sent_at = None
         else:
             has_failed = True
-            trouble = self._troubles.setdefault(item.number, _Trouble(is_suspect(item)))
-            trouble.latest = sent_at
-            if (code := (code_of(error), error.status_code)) != trouble.code:
-                trouble.code, trouble.since = code, sent_at
+            failures = self._items.setdefault(item.number, _ItemFailures(is_suspect(item)))
+            failures.latest = sent_at
+            if (code := (code_of(error), error.status_code)) != failures.code:
+                failures.code, failures.since = code, sent_at
         first = self._first_tries.get(place)
         if first and first.number == item.number:
             first.is_under_way, first.sent_at, first.has_failed = False, sent_at, has_failed
 
     def may_be_bad(self, item: JobItem) -> bool:
         """Whether an item has failed, and the service has worked since."""
-        trouble = self._troubles.get(item.number)
-        return is_suspect(item) or (trouble is not None and trouble.latest < self._last_answered)
+        failures = self._items.get(item.number)
+        return is_suspect(item) or (failures is not None and failures.latest < self._last_answered)
 
     def is_in_a_streak(self, place: int) -> bool:
         """Whether several first tries around this place have failed one after another."""
@@ -159,47 +164,61 @@ class Blame:
             return False
         return not any(first.is_under_way for first in self._between(failure.place, end))
 
-    def judge(self, failure: FailedTry, read_error: DecisionsError | None) -> Verdict:
+    def judge(self, failure: FailedTry, read_error: DecisionsError | None) -> NextStep:
         """Weigh a failed try. `read_error` is what a free read has just met, if anything."""
-        item, _, error, ending = failure
+        item, _, error, ended = failure
         is_temporary = kind_of(error).is_temporary
         if _is_services_fault(failure, read_error):
-            return Verdict(item, try_again=is_temporary)
-        trouble = self._troubles[item.number]
-        chance = self._chance_of(failure, trouble)
-        trouble.counted += chance < 1
-        item = item._replace(chance=item.chance * chance)
-        if item.chance < (_LEAST_CHANCE if self.next_place < _MANY else _LEAST_CHANCE_AMONG_MANY):
-            del self._troubles[item.number]
-            return Verdict(item._replace(status="failed", chance=1.0), try_again=False)
-        if chance == _COIN_TOSS or (chance == 1 and trouble.was_suspect):
-            trouble.blind_tries += 1
-        most_tries = _BLIND_EVALUATIONS if ending.has_failed_record else _BLIND_RESENDS
-        only_replays = ending.has_failed_record and ending.is_stuck
-        may_help = (is_temporary or chance < 1) and not only_replays
-        return Verdict(item, try_again=may_help and trouble.blind_tries < most_tries)
+            return NextStep(item, try_again=is_temporary)
+        failures = self._items[item.number]
+        share = self._share_of_failures(failure, failures)
+        is_blind = share is None and self._may_be_its_own_fault(failures)
+        failures.answers_before = self._answers
+        failures.blind_tries += is_blind
+        counts = share is not None or is_blind
+        if counts:
+            failures.counted += 1
+            item = item._replace(p_value=item.p_value * (share or _COIN_TOSS))
+        if item.p_value < (_LEAST_CHANCE if self.next_place < _MANY else _LEAST_CHANCE_AMONG_MANY):
+            del self._items[item.number]
+            return NextStep(item._replace(status="failed", p_value=1.0), try_again=False)
+        most_tries = _BLIND_EVALUATIONS if ended.has_failed_record else _BLIND_RESENDS
+        only_replays = ended.has_failed_record and ended.is_stuck
+        may_help = (is_temporary or counts) and not only_replays
+        return NextStep(item, try_again=may_help and failures.blind_tries < most_tries)
 
-    def _chance_of(self, failure: FailedTry, trouble: _Trouble) -> float:
-        """The chance that a try failed by bad luck. It is 1 if the try counts for nothing."""
+    def _may_be_its_own_fault(self, failures: _ItemFailures) -> bool:
+        """Tell whether a try counts though the other items show nothing about it.
+
+        While answers still come, and most tries fail, the service is the likelier cause.
+        """
+        if len(self._items) == 1:
+            return True
+        if self._answers > failures.answers_before:
+            return False
+        has_later_answer = failures.since < self._last_answered
+        is_one_of_few = self._answers > 0 and len(self._items) <= _FEW_ITEMS
+        return failures.was_suspect or has_later_answer or is_one_of_few
+
+    def _share_of_failures(self, failure: FailedTry, failures: _ItemFailures) -> float | None:
+        """Return the chance that a try failed by bad luck, if the service worked for others."""
         neighbours = self._neighbours_of(failure)
         failed = sum(first.has_failed for first in neighbours)
         if failed > len(neighbours) / 2:
-            return 1
-        is_alone = len(self._troubles) == 1
-        witnesses = [first for first in neighbours if (first.sent_at or 0) > trouble.since]
-        if not witnesses and is_alone and failure.ending.has_failed_record:
-            witnesses = neighbours[-1:]  # It is the last item, and the judge itself failed on it.
-        witnesses = witnesses[-_WITNESSES:]
-        still_works = sum(first.has_failed for first in witnesses) < len(witnesses) / 2
+            return None
+        is_alone = len(self._items) == 1
+        later_tries = [first for first in neighbours if (first.sent_at or 0) > failures.since]
+        if not later_tries and is_alone and failure.ended.has_failed_record:
+            later_tries = neighbours[-1:]  # It is the last item, and the judge itself failed on it.
+        later_tries = later_tries[-_LATER_TRIES:]
+        still_works = sum(first.has_failed for first in later_tries) < len(later_tries) / 2
         # Its own failures are part of the share, which keeps a small job from judging too soon.
-        share = (failed + trouble.counted + 1) / (len(neighbours) + trouble.counted + 2)
-        if still_works and share < _COIN_TOSS:
-            return share
-        return _COIN_TOSS if is_alone else 1
+        share = (failed + failures.counted + 1) / (len(neighbours) + failures.counted + 2)
+        return share if still_works and share < _COIN_TOSS else None
 
     def _neighbours_of(self, failure: FailedTry) -> list[_FirstTry]:
         end = min(failure.place + _NEIGHBOURS // 2, self.next_place)
-        sent_at = failure.ending.sent_at or 0
+        sent_at = failure.ended.sent_at or 0
         return [
             first
             for first in self._between(end - _NEIGHBOURS, end)
@@ -214,21 +233,21 @@ class Blame:
 
 def is_suspect(item: JobItem) -> bool:
     """Whether a failure has counted against an item."""
-    return item.chance < 1 or item.status == "failed"
+    return item.p_value < 1 or item.status == "failed"
 
 
 def _is_services_fault(failure: FailedTry, read_error: DecisionsError | None) -> bool:
-    item, _, error, ending = failure
+    item, _, error, ended = failure
     kind = kind_of(error)
     is_wrong_url = kind is Kind.NOT_FOUND and item.session_id is None  # A state cannot be missing.
     if (
         is_wrong_url
-        or ending.cause is Cause.NOT_ALLOWED
-        or ending.sent_at is None
+        or ended.cause is Cause.NOT_ALLOWED
+        or ended.sent_at is None
         or not may_be_items_fault(error)
     ):
         return True
-    if read_error is None or ending.has_failed_record:  # Its record could be read.
+    if read_error is None or ended.has_failed_record:  # Its record could be read.
         return False
     read_kind = kind_of(read_error)
     return read_kind is kind or (read_kind.is_temporary and read_kind is not Kind.RATE_LIMIT)
