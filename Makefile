@@ -82,6 +82,7 @@ simulate: $(VENV)/demo/ready
 	$(VENV)/demo/bin/python -m tests.simulation 100000
 	$(VENV)/demo/bin/python -m tests.job_simulation 10000
 	$(VENV)/demo/bin/python -m tests.lives 2000
+	$(VENV)/demo/bin/python -m tests.fleets 10000 10400
 	$(VENV)/demo/bin/python -m tests.nights 400
 
 bench: $(VENV)/dev/ready

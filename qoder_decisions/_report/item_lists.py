@@ -1,21 +1,29 @@
 """The lists of single items in a report."""
 
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 
 from attrs import evolve
 
 from ..bulk import Change, Conflict, Disagreement, Flip, LowScore, QuestionSummary, Result
-from ..bulk._columns import as_text
-from .figures import answer_name
+from ..bulk._analysis.rules import Rule
+from ..bulk._analysis.stats import ZERO_TO_ONE
 from .parts import Column, Listed, Table, table_of
+from .words import answer_name
 
 _Item = LowScore | Flip | Disagreement | Conflict | Result
 
 
-def item_lists(question: QuestionSummary, change: Change | None) -> Iterator[Table]:
+def item_lists(
+    question: QuestionSummary, change: Change | None, rules: Sequence[Rule]
+) -> Iterator[Table]:
+    """A rule on the mean says which end of the scale is bad. With none, both are listed."""
+    on_mean = [rule for rule in rules if rule.figure.scale is not ZERO_TO_ONE]
     tables = []
-    if question.lowest:
-        tables.append(_lowest(question))
+    if question.lowest and (not on_mean or any(rule.is_higher_better for rule in on_mean)):
+        tables.append(_extremes("Lowest", question.lowest, question, operator.le))
+    if question.highest and not (on_mean and all(rule.is_higher_better for rule in on_mean)):
+        tables.append(_extremes("Highest", question.highest, question, operator.ge))
     if change and change.agreement:  # These two say more than the changed answers do.
         both = change.agreement
         tables.append(_flips("Fixed", question, both.fixed, both.fixed_count))
@@ -34,7 +42,9 @@ def item_lists(question: QuestionSummary, change: Change | None) -> Iterator[Tab
     return (table for table in tables if table.rows)
 
 
-def newest(results: Sequence[Result], total: int, questions: Sequence[QuestionSummary]) -> Table:
+def newest(
+    title: str, results: Sequence[Result], total: int, questions: Sequence[QuestionSummary]
+) -> Table:
     cells = [
         [
             answer_name(q, result.answers[q.name]) if q.name in result.answers else ""
@@ -42,20 +52,21 @@ def newest(results: Sequence[Result], total: int, questions: Sequence[QuestionSu
         ]
         for result in results
     ]
-    title = _counted("The newest", len(results), total)
+    title = _counted(title, len(results), total)
     return _list(title, results, [question.name for question in questions], cells)
 
 
-def _lowest(question: QuestionSummary) -> Table:
-    """The title counts all items that scored as low as the listed ones."""
-    items, highest = question.lowest, question.lowest[-1].score
-    as_low = sum(share.count for share in question.shares if float(share.value) <= highest)
-    level = answer_name(question, highest)
-    if items[0].score < highest:
-        level += " or lower"
-    shown = f"the newest {len(items):,} of " if len(items) < as_low else ""
+def _extremes(
+    title: str,
+    items: Sequence[LowScore],
+    question: QuestionSummary,
+    is_as_far: Callable[[float, float], bool],
+) -> Table:
+    """The title counts all items that are as far toward that end as the listed ones."""
+    last = items[-1].score
+    total = sum(share.count for share in question.shares if is_as_far(float(share.value), last))
     cells = [[answer_name(question, item.score)] for item in items]
-    return _list(f"Lowest scores ({shown}{as_low:,} {level})", items, ["Score"], cells)
+    return _list(_counted(f"{title} scores", len(items), total), items, ["Score"], cells)
 
 
 def _flips(title: str, question: QuestionSummary, flips: Sequence[Flip], total: int) -> Table:
@@ -69,15 +80,10 @@ def _counted(title: str, shown: int, total: int) -> str:
 
 def _list(title: str, items: Sequence[_Item], names: list[str], cells: list[list[str]]) -> Table:
     """A Session's id is left out where it is the item's own."""
-    columns = [
-        Column("Item"),
-        *map(Column, names),
-        Column("Session", "id"),
-        Column("Decision", "id"),
-    ]
+    columns = [Column("Item"), *map(Column, names), Column("Session", "id")]
     rows = []
     for item, row in zip(items, cells, strict=True):
         session_id = None if item.session_id == item.id else item.session_id
-        rows.append([item.id, *row, as_text(session_id), as_text(item.decision_id)])
+        rows.append([item.id, *row, session_id or ""])
     listed = [Listed(item.id, item.decision_id) for item in items]
     return evolve(table_of(title, columns, rows), items=listed)

@@ -2,22 +2,31 @@
 
 from collections.abc import Iterator
 
-from ..bulk import Change, Corrected, QuestionSummary
-from .figures import Measure, headline, is_real
+from ..bulk import Change, Corrected, Estimate, QuestionSummary
+from ..bulk._analysis.figure import Figure, is_real
 from .parts import Column, Table
-from .words import count
+from .words import count, period
 
-AGREEMENT = Measure("agreement")
+AGREEMENT = Figure("agreement")
 _MAX_GRID_COLUMNS = 5
+
+
+def corrected_for_these(question: QuestionSummary, figure: Figure) -> Estimate | None:
+    """Return a corrected figure only if it is of just the items that the judge's figure is of."""
+    corrected = question.labels and question.labels.corrected
+    answers = sum(share.count for share in question.shares)
+    if corrected and corrected.reach == 1 and sum(corrected.judged.values()) == answers:
+        return figure.among(corrected)
+    return None
 
 
 def meaning(question: QuestionSummary) -> str:
     """What the labels show, in one sentence."""
-    labels, measure = question.labels, headline(question)
+    labels, figure = question.labels, Figure.main_of(question)
     assert labels
     agreed = labels.count - labels.disagreement_count
     start = f"The judge agrees with {agreed:,} of {count(labels.count, 'label')}"
-    corrected = measure.corrected(question)
+    corrected = figure.corrected(question)
     if labels.corrected is None or corrected is None:
         return (
             f"{start}, but there is no corrected figure, because {labels.why_not_corrected}; "
@@ -25,13 +34,17 @@ def meaning(question: QuestionSummary) -> str:
         )
     drawn_from = sum(labels.corrected.judged.values())
     scope = ""
-    if drawn_from != sum(share.count for share in question.shares):
-        scope = f"for the {count(drawn_from, 'item')} that the sheet was drawn from, "
-    judged = _judged(question, labels.corrected, measure)
+    if not corrected_for_these(question, figure):
+        since, until = labels.corrected.since, labels.corrected.until
+        dates = f" ({period(since, until)})" if since or until else ""
+        scope = f"for the {count(drawn_from, 'item')} that the sheet was drawn from{dates}, "
+    judged = figure.text(_judged(question, labels.corrected, figure))
+    start += f"; {scope}it puts the {figure.name} at {judged}, and "
+    if labels.count == drawn_from:
+        return f"{start}the labels put it at {figure.text(corrected.value)}."
     return (
-        f"{start}; {scope}it puts the {measure.name} at {measure.value(judged)}, and labels "
-        f"on every item would put it at about {measure.value(corrected.value)} "
-        f"(interval {measure.interval(corrected)})."
+        f"{start}labels on every item would put it at about {figure.text(corrected.value)} "
+        f"(interval {figure.interval(corrected)})."
     )
 
 
@@ -47,7 +60,7 @@ def label_notes(question: QuestionSummary, change: Change | None) -> Iterator[st
         note += f" People agree on {people} of {count(labels.labelled_twice, 'item')}."
     yield note
     if change and (both := change.agreement):
-        before, after = AGREEMENT.value(both.before.value), AGREEMENT.value(both.after.value)
+        before, after = AGREEMENT.text(both.before.value), AGREEMENT.text(both.after.value)
         verdict = "better" if both.change.value > 0 else "worse"
         yield (
             f"On {count(both.count, 'shared label')}, agreement went from {before} to {after}: "
@@ -56,8 +69,8 @@ def label_notes(question: QuestionSummary, change: Change | None) -> Iterator[st
         )
     if labels.judged_again:
         yield (
-            f"Warning: {count(labels.judged_again, 'label')} may be out of date, as the content "
-            f"has changed: {', '.join(labels.out_of_date) or 'see --top'}. Label such items again."
+            f"Not used, as the content may have changed: {count(labels.judged_again, 'label')} "
+            f"({', '.join(labels.out_of_date) or 'see --top'}). Label such items again."
         )
     if labels.corrected and labels.skipped:
         yield (
@@ -66,11 +79,11 @@ def label_notes(question: QuestionSummary, change: Change | None) -> Iterator[st
         )
 
 
-def _judged(question: QuestionSummary, corrected: Corrected, measure: Measure) -> float:
+def _judged(question: QuestionSummary, corrected: Corrected, figure: Figure) -> float:
     """The judge's own figure for the items that the corrected one is about."""
     counts = corrected.judged
-    if measure.answer is not None:
-        return counts.get(measure.answer, 0) / sum(counts.values())
+    if figure.answer is not None:
+        return counts.get(figure.answer, 0) / sum(counts.values())
     total = sum(float(share.value) * counts.get(share.label, 0) for share in question.shares)
     return total / sum(counts.values())
 

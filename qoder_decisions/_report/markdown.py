@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from .parts import Bar, Cell, Lead, Report, Table, can_encode
+from .parts import Bar, Cell, Headline, Report, Section, Table, can_encode
 from .words import printable
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~#$!@:]|(?<=www)\.")
+_MOST_FINDINGS = 5  # All the rules are in the part that is folded.
 _JOINER = "\u2060"
 
 
@@ -20,29 +21,37 @@ def markdown(report: Report, encoding: str) -> str:
 
 def _blocks(report: Report, encoding: str) -> Iterator[str]:
     yield f"## {_escaped(report.title)}"
-    yield "\n".join(map(_lead, report.leads))
+    yield from (f"**{_escaped(finding)}**" for finding in report.findings[:_MOST_FINDINGS])
+    yield "\n".join(map(_line, report.headlines))
     yield from map(_escaped, report.scope)
     if report.warning:
         yield f"> {report.warning}"
-    for section in report.sections:
-        yield f"### {_escaped(section.heading)}"
-        if section.about:
-            yield f"Asked: {_escaped(section.about)}"
-        yield from map(_escaped, section.notes)
-        for table in section.tables:
-            if table.title:
-                yield f"**{_escaped(table.title)}**"
-            yield _table(table, encoding)
-    if report.verdicts:
-        yield "\n".join(f"- {_escaped(verdict.text)}" for verdict in report.verdicts)
+    yield "<details><summary>Rules, tables and items</summary>"
+    if report.results:
+        yield "\n".join(f"- {_escaped(result.text)}" for result in report.results)
+    for section in (*report.opening, *report.sections):
+        if section.notes or section.tables:
+            yield from _section(section, encoding)
     yield _escaped(report.footnote)
+    yield "</details>"
 
 
-def _lead(lead: Lead) -> str:
-    line = f"- **{_escaped(lead.name)}: {_escaped(lead.figure)}** ({_escaped(lead.detail)})"
-    if lead.direction or lead.failed:
-        return f"{line}, **{_escaped(lead.remarks)}**"
-    return f"{line}, {_escaped(lead.remarks)}" if lead.remarks else line
+def _section(section: Section, encoding: str) -> Iterator[str]:
+    yield f"### {_escaped(section.heading)}"
+    if section.about:
+        yield f"Asked: {_escaped(section.about)}"
+    yield from map(_escaped, section.notes)
+    for table in section.tables:
+        if table.title:
+            yield f"**{_escaped(table.title)}**"
+        yield _table(table, encoding)
+
+
+def _line(line: Headline) -> str:
+    text = f"- **{_escaped(line.name)}: {_escaped(line.figure)}** ({_escaped(line.detail)})"
+    if line.has_moved or line.failed:
+        return f"{text}, **{_escaped(line.remarks)}**"
+    return f"{text}, {_escaped(line.remarks)}" if line.remarks else text
 
 
 def _table(table: Table, encoding: str) -> str:

@@ -58,26 +58,38 @@ class Listed(NamedTuple):
 
 @frozen
 class Point:
-    """One day of a trend. `across` is its place from 0 to 1, and `text` says it in words."""
+    """One day of a trend. Its place runs from 0 to 1 each way, and `text` says it in words."""
 
     across: float
-    bar: Bar
+    height: float
     text: str
+    is_unfinished: bool
 
 
 @frozen
 class Trend:
-    """A figure from day to day. The marks on its axes go upward, and from left to right."""
+    """A figure from day to day.
+
+    Attributes:
+        figure: What it shows.
+        value_marks: The lower and the upper end of its axis.
+        day_marks: Its first and its last day.
+        events: The days that are marked, each with its place across.
+        has_failed: Whether a rule has failed for it.
+    """
 
     label: str
+    figure: str
     points: Sequence[Point]
-    value_marks: Sequence[str]
-    day_marks: Sequence[str]
+    value_marks: tuple[str, str]
+    day_marks: tuple[str, str]
+    events: Mapping[str, float]
+    has_failed: bool
 
 
 @frozen
 class Table:
-    """Rows under a title. Only the HTML page draws a `trend`.
+    """Rows under a title.
 
     On a narrow page each row becomes a few lines, unless the table `is_grid`.
     If the rows are a list of `items`, a terminal may show only a few ids, unless it `is_whole`.
@@ -86,14 +98,13 @@ class Table:
     title: str
     columns: Sequence[Column] = ()
     rows: Sequence[Sequence[Cell]] = ()
-    trend: Trend | None = None
     is_grid: bool = False
     items: Sequence[Listed] = ()
     is_whole: bool = False
 
 
 @frozen
-class Lead:
+class Headline:
     """One of the lines that open a report.
 
     Attributes:
@@ -101,7 +112,7 @@ class Lead:
         figure: Its main figure.
         detail: The interval, or other facts about the figure.
         movement: Whether it has moved from the baseline's. It may be blank.
-        direction: Which way, if the change is more than chance.
+        has_moved: Whether that is more than chance.
         failed: The rules about it that failed.
     """
 
@@ -109,7 +120,7 @@ class Lead:
     figure: str
     detail: str
     movement: str = ""
-    direction: Literal["fell", "rose", ""] = ""
+    has_moved: bool = False
     failed: Sequence[str] = ()
 
     @property
@@ -120,16 +131,17 @@ class Lead:
 
 @frozen
 class Section:
-    """All about one question, or about the items in general."""
+    """All about one question, or about the items in general. Only the page draws `trends`."""
 
     heading: str
     about: str
     notes: Sequence[str]
     tables: Sequence[Table]
+    trends: Sequence[Trend] = ()
 
 
 @frozen
-class Verdict:
+class RuleResult:
     """One rule's result, in words."""
 
     text: str
@@ -141,27 +153,31 @@ class Report:
     """A whole report.
 
     Attributes:
+        findings: What the rules have found, in sentences.
+        opening: What shows those findings. It comes before all else.
         scope: Which items are covered, unless all of the input is.
         evidence: What was judged of the listed items, as text by column. Only the page shows it.
     """
 
     title: str
-    leads: Sequence[Lead]
+    findings: Sequence[str]
+    opening: Sequence[Section]
+    headlines: Sequence[Headline]
     warning: str | None
     scope: Sequence[str]
-    verdicts: Sequence[Verdict]
+    results: Sequence[RuleResult]
     sections: Sequence[Section]
     footnote: str
     evidence: Mapping[Listed, Mapping[str, str]] = field(factory=dict)
 
     def listed(self) -> Iterator[Listed]:
-        for section in self.sections:
+        for section in (*self.opening, *self.sections):
             for table in section.tables:
                 yield from table.items
 
     @property
     def passed(self) -> bool:
-        return all(verdict.passed for verdict in self.verdicts)
+        return all(result.passed for result in self.results)
 
 
 def table_of(title: str, columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> Table:

@@ -9,6 +9,7 @@ The constants were fitted on the services of `tests/queues.py`.
 """
 
 import math
+import sys
 
 from .permit import Permit
 
@@ -87,4 +88,5 @@ class DeadlineLimiter:
     def _set_limit(self, timeout: float) -> None:
         # An evaluation that is slow by itself needs more of the timeout.
         needed = min(_MARGIN * self._least_latency, _LARGEST_SHARE * timeout)
-        self.limit = max(self._best_rate * max(_USUAL_SHARE * timeout, needed), 2)
+        fitting = self._best_rate * max(_USUAL_SHARE * timeout, needed)
+        self.limit = max(math.floor(min(fitting, sys.maxsize)), 2)

@@ -1,7 +1,7 @@
 """Scoring many items: as a stream, or as a durable job with exports and a report."""
 
 from .. import _pickles
-from ._analysis.gate import Check, check
+from ._analysis.gate import Check, Drop, check
 from ._analysis.stats import Estimate
 from ._analysis.summarize import summarize
 from ._analysis.summary import (
@@ -43,6 +43,7 @@ __all__ = [
     "Corrected",
     "Coverage",
     "Disagreement",
+    "Drop",
     "Estimate",
     "Flip",
     "Group",

@@ -9,7 +9,7 @@ from typing import Any
 from .._questions import Question, Value
 from ._columns import as_text
 
-_BOOLEAN_WORDS = {True: ("yes", "y", "1", "是"), False: ("no", "n", "0", "否")}
+BOOLEAN_WORDS = {True: ("yes", "y", "1", "是"), False: ("no", "n", "0", "否")}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?")
 
 
@@ -46,7 +46,7 @@ def _are_distinct(names: dict[Value, str]) -> bool:
 
 
 class LabelReader:
-    """Limiter the cells of one column of labels into a question's answers.
+    """Turns the cells of one column of labels into a question's answers.
 
     A number can be one level's label and another level's score. It is read as the label.
     Call `check_numbers` after the last cell, as only the whole column shows if that was right.
@@ -61,7 +61,7 @@ class LabelReader:
         self._words = _by_spelling(words)
         self._scores = _by_spelling([(repr(v), v) for v in names if isinstance(v, float)])
         booleans = [value for value in names if isinstance(value, bool)]
-        self._booleans = _by_spelling([(w, v) for v in booleans for w in _BOOLEAN_WORDS[v]])
+        self._booleans = _by_spelling([(w, v) for v in booleans for w in BOOLEAN_WORDS[v]])
 
         self._has_clear_label = False
         self._has_clear_score = False

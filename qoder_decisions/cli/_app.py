@@ -13,7 +13,8 @@ from .._errors import ConfigurationError, DecisionsError, InvalidRequestError, K
 from .._version import __version__
 from ..bulk import InputError, JobError
 from ..bulk._errors import DISK_FULL
-from ._commands import COMMANDS
+from . import _run_file
+from ._commands import decisions, demo, export, forget, mcp, report, review, score, serve, show
 from ._output import (
     EXIT_HELP,
     Exit,
@@ -26,7 +27,21 @@ from ._output import (
 
 
 @click.group(
-    commands=COMMANDS,
+    commands=[
+        decisions.ask,
+        decisions.get,
+        decisions.list_decisions,
+        demo.demo,
+        export.export,
+        forget.forget,
+        mcp.mcp,
+        report.report,
+        review.review,
+        _run_file.run,
+        score.score,
+        serve.emulate,
+        show.show,
+    ],
     epilog=EXIT_HELP,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-_CONNECTION = "base_url region service_account timeout allow_http verbose"
+CONNECTION_OPTIONS = ("base_url", "region", "service_account", "timeout", "allow_http", "verbose")
 
 
 class GroupedCommand(click.Command):
@@ -16,7 +16,7 @@ class GroupedCommand(click.Command):
 
     def __init__(self, *args: Any, groups: Mapping[str, str] | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._groups = {**(groups or {}), "Connection": _CONNECTION}
+        self._groups = {**(groups or {}), "Connection": " ".join(CONNECTION_OPTIONS)}
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]

@@ -4,7 +4,7 @@ import rich.table
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from .._report.parts import Bar, Cell, Lead, Report, Table
+from .._report.parts import Bar, Cell, Headline, Report, Table
 from .._report.words import printable
 from ._output import console, print_line
 
@@ -14,12 +14,19 @@ _IDS_WIDTH = 70  # The characters of a line that a brief list may fill with ids.
 def print_report(report: Report, *, is_brief: bool) -> None:
     """If it is brief, each list of items is one line of ids."""
     print_line(report.title, "bold underline")
-    print_leads(report)
+    for finding in report.findings:
+        if not finding.startswith("FAIL:"):  # Those lines are at the end.
+            print_line(finding, "bold" if report.passed else "bold red")
+    width = max(cell_len(line.name) for line in report.headlines)
+    for headline in report.headlines:
+        _print_headline(headline, width)
     for line in report.scope:
         print_line(line)
     if report.warning:
         print_line(report.warning, "yellow")
-    for section in report.sections:
+    for section in (*report.opening, *report.sections):
+        if not (section.notes or section.tables):
+            continue
         print_line()
         print_line(": ".join(filter(None, [section.heading, section.about])), "bold cyan")
         for note in section.notes:
@@ -31,26 +38,20 @@ def print_report(report: Report, *, is_brief: bool) -> None:
                 _print_table(table)
     print_line()
     print_line(report.footnote, "dim")
-    for verdict in report.verdicts:
-        print_line(verdict.text, "green" if verdict.passed else "bold red")
+    for result in report.results:
+        print_line(result.text, "green" if result.passed else "bold red")
 
 
-def print_leads(report: Report) -> None:
-    width = max(cell_len(lead.name) for lead in report.leads)
-    for lead in report.leads:
-        _print_lead(lead, width)
-
-
-def _print_lead(lead: Lead, width: int) -> None:
-    style = "bold red" if lead.failed or lead.direction == "fell" else "bold" * bool(lead.direction)
+def _print_headline(line: Headline, width: int) -> None:
+    style = "bold red" if line.failed else "bold" * line.has_moved
     parts = [
-        (f"{set_cell_size(lead.name, width)}  {lead.figure}", style or "bold"),
-        (f" ({lead.detail})", ""),
-        (f"  {lead.remarks}".rstrip(), style),
+        (f"{set_cell_size(line.name, width)}  {line.figure}", style or "bold"),
+        (f" ({line.detail})", ""),
+        (f"  {line.remarks}".rstrip(), style),
     ]
     out = console()
-    line = Text.assemble(*((printable(text), style) for text, style in parts))
-    out.print(line, soft_wrap=not out.is_terminal)
+    whole = Text.assemble(*((printable(text), style) for text, style in parts))
+    out.print(whole, soft_wrap=not out.is_terminal)
 
 
 def _print_ids(table: Table) -> None:

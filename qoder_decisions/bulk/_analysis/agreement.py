@@ -13,13 +13,17 @@ from .summary import AgreementChange, Conflict, Corrected, Disagreement, Flip, L
 
 
 class LabelTally:
-    """Counts each pair of an answer and a label, and keeps `top` examples of each kind."""
+    """Counts each pair of an answer and a label, and keeps `top` examples of each kind.
+
+    Attributes:
+        out_of_date: The ids whose labels are not used, as they may be about other content.
+    """
 
     def __init__(self, name: str, question: Question[Any], top: int) -> None:
         self._name, self._question, self._top = name, question, top
         self._pairs: Counter[tuple[Any, Any]] = Counter()
         self._disagreements: list[Disagreement] = []
-        self._out_of_date: list[str] = []
+        self.out_of_date: list[str] = []
         # The items that the labels were drawn from, by the judge's answer and then the label.
         self._drawn_from: defaultdict[Any, Counter[Any]] = defaultdict(Counter)
         self._people_agree: Counter[bool] = Counter()
@@ -33,15 +37,13 @@ class LabelTally:
         """Count one of the items that the labels were drawn from, labelled or not."""
         self._drawn_from[as_double(result.answers[self._name])][label] += 1
 
-    def add(self, result: Result, labels: Sequence[Value], *, is_out_of_date: bool) -> None:
+    def add(self, result: Result, labels: Sequence[Value]) -> None:
         """Count an item with one label from each person. The first one counts."""
         answer, label = result.answers[self._name], labels[0]
         self._pairs[as_double(answer), label] += 1
         if as_double(answer) != label and len(self._disagreements) < self._top:
             item = Disagreement(result.id, answer, label, result.session_id, result.decision_id)
             self._disagreements.append(item)
-        if is_out_of_date:
-            self._out_of_date.append(result.id)
         if len(labels) > 1:
             self._people_agree[len(set(labels)) == 1] += 1
         if len(set(labels)) > 1:
@@ -76,11 +78,11 @@ class LabelTally:
             },
             disagreements=tuple(self._disagreements),
             disagreement_count=count - agreed,
-            corrected=None if problem else self._corrected(names),
+            corrected=None if problem else self._corrected(names, sampling),
             why_not_corrected=problem,
             skipped=sampling.skipped,
-            judged_again=len(self._out_of_date),
-            out_of_date=tuple(self._out_of_date[: self._top]),
+            judged_again=len(self.out_of_date),
+            out_of_date=tuple(self.out_of_date[: self._top]),
             labelled_twice=twice,
             people_agreement=stats.share(self._people_agree[True], twice) if twice else None,
             conflicts=tuple(self._conflicts),
@@ -102,7 +104,7 @@ class LabelTally:
             broken_count=both[True, False],
         )
 
-    def _corrected(self, names: Mapping[Value, str]) -> Corrected:
+    def _corrected(self, names: Mapping[Value, str], sampling: Sampling) -> Corrected:
         shares = {}
         for wanted, name in names.items():
             worth = {value: float(value == wanted) for value in names}
@@ -112,7 +114,9 @@ class LabelTally:
             scores = {value: float(value) for value in names}
             mean = stats.corrected_mean(self._strata(scores), stats.Scale(scores.values()))
         judged = {names[answer]: labels.total() for answer, labels in self._drawn_from.items()}
-        return Corrected(shares, mean, judged)
+        return Corrected(
+            shares, mean, judged, sampling.span.since, sampling.span.until, sampling.reach
+        )
 
     def _strata(self, worth: Mapping[Value, float]) -> list[stats.Stratum]:
         strata = []

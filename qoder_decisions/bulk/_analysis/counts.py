@@ -4,12 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from attrs import evolve
+
 from ..._errors import invalid
+from .._columns import normalize_name
 from .._keys import is_content_id
 from .._selection.selection import Selection
 from .._store.snapshot import Result, Version
 from .draw import Sampling
 from .grouping import Split
+from .history import History
 from .labels import Labelled, Labels
 from .summary import Comparison, Group
 from .tally import Tally
@@ -26,6 +30,7 @@ class Counts:
         whole: The tally of all selected items.
         whole_baseline: The same for the baseline, once it is counted.
         samplings: Whether each question's labels are a random sample, once they are counted.
+        history: The answers of each day.
     """
 
     def __init__(
@@ -39,24 +44,30 @@ class Counts:
         self.whole_baseline = new_baseline()
         self._baseline_groups: defaultdict[_Key, Tally] = defaultdict(new_baseline)
         self.samplings: dict[str, Sampling] = {}
+        self.history = History(tuple(split.column.name for split in splits if not split.is_time))
 
     def count_job(self) -> None:
         # Each day is a span of time, so its items stay in it though they come back later.
-        needs_history = self._selection.span.is_all_time and any(s.is_time for s in self._splits)
-        for version in self._selection:
-            old = self._in_baseline(version)
+        selection = self._selection
+        by_time = any(split.is_time for split in self._splits)
+        has_past = selection.span.is_all_time and (by_time or selection.view.has_several_days())
+        for version in selection:
+            old, key = self._in_baseline(version), self._key(version)
             _add(self.whole, version, old)
-            if self._splits and not needs_history:
-                self._add_to_group(version, old)
-        if needs_history:
-            for version in self._selection.day_by_day():
-                self._add_to_group(version, self._in_baseline(version))
+            if not has_past:
+                self.history.add(version, self._without_time(key) if by_time else key)
+            if self._splits and not (has_past and by_time):
+                self._add_to_group(key, version, old)
+        for version in selection.day_by_day() if has_past else ():
+            key = self._key(version)
+            self.history.add(version, self._without_time(key))
+            if by_time:
+                self._add_to_group(key, version, self._in_baseline(version))
 
     def count_labels(self, labels: Labels, *, assume_random: bool) -> None:
         self._add_labels(labels.drawn_from(), is_in_draw=True)
         self._add_labels(labels.others(), is_in_draw=False)
-        if not assume_random:
-            self.samplings = {name: labels.sampling(name) for name in self.whole.questions}
+        self.samplings = labels.samplings(assume_random=assume_random)
 
     def count_baseline(self) -> None:
         wanted = set(map(self._without_time, self._groups))
@@ -69,17 +80,29 @@ class Counts:
     def comparison(self) -> Comparison | None:
         if self._baseline is None:
             return None
-        busy = len(self._baseline.view.busy) if self._has_other_job else 0
-        return self.whole.compare(self.whole_baseline, busy, is_a_job=self._has_other_job)
+        comparison = self.whole.compare(self.whole_baseline, is_a_job=self._has_other_job)
+        if not self._has_other_job:
+            return comparison
+        views = self._selection.view, self._baseline.view
+        own, other = (sorted(map(normalize_name, view.state_columns or ())) for view in views)
+        return evolve(
+            comparison,
+            coverage=self.whole_baseline.coverage(self._baseline.view.busy),
+            other_columns=bool(own and other) and own != other,
+            job=self._baseline.view.path.name,
+        )
 
     def groups(self) -> Iterable[Group]:
         for key, tally in sorted(self._groups.items()):
             comparison = None
             if self._baseline:
                 baseline = self._baseline_groups[self._without_time(key)]
-                comparison = tally.compare(baseline, is_a_job=self._has_other_job)
+                tests = len(self._groups)
+                comparison = tally.compare(baseline, tests, is_a_job=self._has_other_job)
             figures = tally.summaries(self.samplings)
-            yield Group(" / ".join(key), tally.coverage(), figures, comparison, key)
+            last_days = map(Split.last_day_of, self._splits, key)
+            is_unfinished = any(day >= self.history.unfinished_from for day in last_days if day)
+            yield Group(" / ".join(key), tally.coverage(), figures, comparison, key, is_unfinished)
 
     def _in_baseline(self, version: Version) -> Version | None:
         """The baseline's item that an answered item is paired with, if it has one."""
@@ -93,8 +116,7 @@ class Counts:
             old = version
         return old if old and baseline.matches(old.result) else None
 
-    def _add_to_group(self, version: Version, old: Version | None) -> None:
-        key = self._key(version)
+    def _add_to_group(self, key: _Key, version: Version, old: Version | None) -> None:
         if key not in self._groups:
             if len(self._groups) == MAX_GROUPS:
                 names = " and ".join(repr(split.column.name) for split in self._splits)
@@ -116,7 +138,7 @@ class Counts:
         return old if old and self._baseline_key(old) == self._without_time(key) else None
 
     def _key(self, version: Version) -> _Key:
-        return tuple(split.label_of(version) for split in self._splits)
+        return tuple([split.label_of(version) for split in self._splits])
 
     def _baseline_key(self, version: Version) -> _Key:
         """The baseline has other days, so a day is compared with all of them."""

@@ -10,6 +10,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from .._selection.selection import Selection
+from .._selection.span import Span
 from .._store.snapshot import Version
 
 _LAST = b"\xff" * 33
@@ -33,10 +34,19 @@ def rank(salt: str, item_id: str) -> bytes:
 
 
 class Sampling(NamedTuple):
-    """Why the labelled items are no random sample, if so, and how many were skipped."""
+    """What some labels stand for.
+
+    Attributes:
+        problem: Why the labelled items are no random sample, if they are not.
+        skipped: How many rows of the draw have no label.
+        span: The time that they were drawn from.
+        reach: The share of the report's items that could have been drawn.
+    """
 
     problem: str | None = None
     skipped: int = 0
+    span: Span = Span()
+    reach: float = 1.0
 
 
 class DrawCheck:

@@ -1,33 +1,46 @@
-"""Rules that a summary must meet, such as `completion.mean>=0.7`."""
+"""Testing rules on a summary. A rule passes only on what has been seen."""
 
-import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from ..._errors import InvalidRequestError, invalid
-from . import lookup
+from ..._errors import invalid
+from .alarm import find_falls, is_from_the_mix
+from .figure import change_in
+from .rules import Rule, read_rule
 from .stats import Estimate
-from .summary import Group, QuestionSummary, Summary
+from .summary import Group, Summary
 
-_RULE = re.compile(
-    r"(?P<figure>.+?)\s*(?P<sign>[<>]=)\s*"
-    r"(?P<digits>[-+]?(\d+\.?\d*|\.\d+))(e(?P<exponent>[-+]?\d{1,9}))?\s*(?P<percent>%?)",
-    re.IGNORECASE,
-)
-_FUNCTION = re.compile(r"(change|corrected|agreement|kappa)\s*\(\s*(.+?)\s*\)", re.IGNORECASE)
-_OF_ALL_ITEMS = ("coverage", "completed", "shared", "busy")
-_FIGURES = (
-    "QUESTION.mean and QUESTION.VALUE, alone or in change(...) or corrected(...); "
-    "agreement(QUESTION), alone or in change(...); kappa(QUESTION); "
-    "coverage, completed, shared and busy"
+_NEEDS_TWO_DAYS = (
+    "it needs answers to this wording on two days. Score earlier Sessions too, with --since 7d"
 )
 
 
 @frozen
+class Drop:
+    """What a rule on `drop(...)` or `rise(...)` has found.
+
+    Attributes:
+        group: The group that explains it best, as a value for each name. It is empty for all items.
+        day: The first bad day.
+        before: The figure before that day.
+        after: The figure from that day on.
+        changed: A Session's `template_version` or `model`, if it changed with the figure.
+        is_from_the_mix: Whether it is mostly that groups which were always worse have grown.
+    """
+
+    group: Mapping[str, str]
+    day: date
+    before: float
+    after: float
+    changed: Mapping[str, str]
+    is_from_the_mix: bool
+
+
+@frozen
 class Check:
-    """One rule's verdict.
+    """One rule's result.
 
     Attributes:
         rule: The rule, as it was written.
@@ -35,6 +48,8 @@ class Check:
         passed: Whether the rule is met.
         group: With `per_group`, the label of the group that was tested.
         interval: For a rule on a change, the two ends of the interval that was tested.
+        reason: Why it fails, if the figure alone does not show that.
+        drops: What a rule on `drop(...)` or `rise(...)` has found, the clearest first.
     """
 
     rule: str
@@ -42,201 +57,136 @@ class Check:
     passed: bool
     group: str | None = None
     interval: tuple[float, float] | None = None
+    reason: str | None = None
+    drops: tuple[Drop, ...] = ()
 
 
 def check(summary: Summary, rules: Iterable[str], *, per_group: bool = False) -> tuple[Check, ...]:
     """Test rules, each of which is a figure, then `>=` or `<=`, then a number or percentage.
 
-    The figures are `NAME.mean`, `NAME.VALUE` (that answer's share), either of those inside
-    `corrected(...)` or `change(...)`, `agreement(NAME)`, `change(agreement(NAME))`,
-    `kappa(NAME)`, `coverage`, `completed`, `shared` and `busy`. A rule on a change fails only
-    if its whole interval does. The others test the value.
+    The figures are `NAME.mean` and `NAME.VALUE` (that answer's share); either of those inside
+    `drop(...)`, `rise(...)`, `change(...)` or `corrected(...)`; `agreement(NAME)`,
+    `change(agreement(NAME))`, `kappa(NAME)`, `coverage`, `completed`, `shared` and `busy`.
+    A rule on a drop, a rise or a change fails only for more than chance.
 
     Args:
         summary: What `summarize` returned.
-        rules: The rules. If none is about coverage, `coverage>=1` is added, so that a job
-            with missing answers cannot pass.
-        per_group: Test each group of the summary. `busy` is still about the whole job.
+        rules: The rules. Unless they say otherwise, `coverage>=1` and `shared>=1` must hold
+            too, on both sides. No rule passes over a time that was never listed.
+        per_group: Test each group of the summary. `busy`, `drop` and `rise` stay as they are.
 
     Raises:
         InvalidRequestError: A rule is malformed, names nothing in the job, can never fail,
             or needs a baseline or labels that the summary lacks.
     """
-    if isinstance(rules, str):
-        rules = [rules]
     if per_group and summary.by is None:
         raise invalid("per_group", "needs groups: split the job with by (--by)")
-    parsed = [_parse(text.strip(), summary) for text in rules]
-    if parsed and all(rule.figure.kind != "coverage" for rule in parsed):
-        parsed.append(_parse("coverage>=1", summary))
+    parsed = [_read(text, summary) for text in ([rules] if isinstance(rules, str) else rules)]
+    if not parsed:
+        return ()
+    if not _floors(parsed, "coverage"):
+        parsed.append(_read("coverage>=1", summary))
 
-    checks = []
+    checks: list[Check] = []
     for rule in parsed:
+        if rule.is_alarm:
+            checks.append(_test_alarm(rule, summary))
         # A job with no items has no groups, and must not pass for that reason.
-        if per_group and summary.groups and rule.figure.kind != "busy":
+        elif per_group and summary.groups and rule.kind != "busy":
             checks += [_test(rule, group, group.label) for group in summary.groups]
         else:
-            checks.append(_test(rule, summary, None))
+            checks.append(_test(rule, summary))
+    checks += [one for one in _of_what_is_missing(parsed, summary, per_group) if not one.passed]
+    if summary.window and summary.window.gaps:
+        reason = "a part of the span was never listed. Score it, or move --since"
+        return tuple(evolve(c, passed=False, reason=reason) if c.passed else c for c in checks)
     return tuple(checks)
 
 
-def question_of(check: Check, summary: Summary) -> str:
-    """The name of the question that a check is about, or "" if it is about all items."""
-    return _parse(check.rule, summary).figure.question
-
-
-class _Figure(NamedTuple):
-    """What a rule is about. `answer` is the label of a share, or None for a mean."""
-
-    kind: str  # One of _OF_ALL_ITEMS, or judged, corrected, agreement or kappa.
-    question: str = ""
-    answer: str | None = None
-    is_change: bool = False
-
-    @property
-    def is_share(self) -> bool:
-        return self.kind in ("coverage", "shared", "agreement", "kappa") or self.answer is not None
-
-
-class _Rule(NamedTuple):
-    text: str
-    figure: _Figure
-    at_least: bool
-    bound: float
-
-    def allows(self, value: float) -> bool:
-        if self.at_least:
-            return value >= self.bound
-        return value <= self.bound
-
-
-def _test(rule: _Rule, items: Summary | Group, group: str | None) -> Check:
-    estimate = _measure(rule.figure, items)
-    if estimate is None:
-        return Check(rule.text, None, False, group)
-    if rule.figure.is_change:
-        interval = estimate.low, estimate.high
-        return Check(rule.text, estimate.value, any(map(rule.allows, interval)), group, interval)
-    return Check(rule.text, estimate.value, rule.allows(estimate.value), group)
-
-
-def _measure(figure: _Figure, items: Summary | Group) -> Estimate | None:
-    if figure.kind == "coverage":
-        return _exactly(items.coverage.share)
-    if figure.kind == "busy":
-        return _exactly(items.coverage.busy)
-    if figure.kind == "completed":
-        return _exactly(items.coverage.completed)
-    if figure.kind == "shared":
-        assert items.baseline
-        total = items.baseline.coverage.total
-        return _exactly((items.baseline.shared or 0) / total) if total else None
-    if figure.is_change:
-        change = lookup.change_in(items, figure.question)
-        if figure.kind == "judged":
-            return lookup.among(change, figure.answer)
-        return change.agreement.change if change and change.agreement else None
-    question = items.questions[figure.question]
-    if figure.kind == "judged":
-        return lookup.judged(question, figure.answer)
-    if figure.kind == "corrected":
-        return lookup.corrected(question, figure.answer)
-    if question.labels is None:
-        return None
-    if figure.kind == "agreement":
-        return question.labels.agreement
-    return None if question.labels.kappa is None else _exactly(question.labels.kappa)
-
-
-def _exactly(value: float) -> Estimate:
-    return Estimate(value, value, value)
-
-
-def _parse(text: str, summary: Summary) -> _Rule:
-    parts = _RULE.fullmatch(text)
-    if parts is None:
-        raise _bad_rule(
-            text,
-            "must look like completion.mean>=0.7 or resolved.false<=0.2, with >= or <=. "
-            "In a shell, put it in quotes",
+def _read(text: str, summary: Summary) -> Rule:
+    rule, baseline = read_rule(text, summary.questions), summary.baseline
+    labels = summary.questions[rule.question].labels if rule.question else None
+    has_job = baseline is not None and baseline.shared is not None
+    rule.refuse_without(baseline=bool(baseline), other_job=has_job, labels=bool(labels))
+    if rule.kind == "corrected" and labels and labels.corrected and labels.corrected.reach < 1 / 2:
+        raise rule.error(
+            "cannot be tested, as most of these items are not among those that the sheet was "
+            "drawn from. Draw a new sheet with review"
         )
-    exponent = int(parts["exponent"] or 0)
-    if parts["percent"]:
-        exponent -= 2  # Dividing would round twice: 7.2 / 100 is not 0.072.
-    bound = float(f"{parts['digits']}e{exponent}")
-    figure = _find_figure(parts["figure"], summary, text)
-    rule = _Rule(text, figure, parts["sign"] == ">=", bound)
-
-    if figure.is_share and bound > 1 and not rule.at_least:
-        raise _bad_rule(text, "could never fail. For a percentage, add %")
-    if figure.is_share and figure.is_change and bound < -1 and rule.at_least:
-        raise _bad_rule(text, "could never fail. For percentage points, add %")
-    if figure.kind in ("busy", "completed") and parts["percent"]:
-        raise _bad_rule(text, "is about a number of items, so it takes no %")
-    _check_needs(figure, summary, text)
     return rule
 
 
-def _check_needs(figure: _Figure, summary: Summary, rule: str) -> None:
-    needs_job = figure.kind == "shared" or (figure.is_change and figure.kind == "agreement")
-    if needs_job and (summary.baseline is None or summary.baseline.shared is None):
-        raise _bad_rule(rule, "needs another job as its baseline. Give --baseline")
-    if figure.is_change and summary.baseline is None:
-        raise _bad_rule(rule, "needs a baseline. Give --baseline, --against or --versus")
-    needs_labels = figure.kind in ("corrected", "agreement", "kappa")
-    if needs_labels and not summary.questions[figure.question].labels:
-        raise _bad_rule(rule, f"needs labels for {figure.question}. Give --labels or --label")
+def _floors(rules: list[Rule], kind: str) -> list[Rule]:
+    return [rule for rule in rules if rule.kind == kind and rule.at_least]
 
 
-def _find_figure(written: str, summary: Summary, rule: str) -> _Figure:
-    if written.lower() in _OF_ALL_ITEMS:
-        return _Figure(written.lower())
-    kind = "judged"
-    if call := _FUNCTION.fullmatch(written):
-        kind, written = call[1].lower(), call[2]
-    known = ", ".join(summary.questions)
-    if kind == "change":
-        inner = _find_figure(written, summary, rule)
-        if inner.kind in ("judged", "agreement") and not inner.is_change:
-            return inner._replace(is_change=True)
-        raise _bad_rule(rule, f"names no figure. The figures are: {_FIGURES}")
-    if kind in ("agreement", "kappa"):
-        if written not in summary.questions:
-            raise _bad_rule(rule, f"names no question. The questions are: {known}")
-        return _Figure(kind, written)
+def _of_what_is_missing(rules: list[Rule], summary: Summary, per_group: bool) -> Iterator[Check]:
+    """Yield the checks on items that the rules themselves would not see."""
+    baseline = summary.baseline
+    for rule in _floors(rules, "coverage"):
+        if per_group and summary.groups and summary.coverage.unknown:
+            yield _test(rule, summary)
+        if baseline and baseline.coverage.total and any(one.is_change for one in rules):
+            share = baseline.coverage.share
+            yield Check(rule.text, share, rule.allows(share), reason="in the baseline")
+    if baseline and baseline.shared is not None and not _floors(rules, "shared"):
+        reason = "items of the baseline have no answer here"
+        yield evolve(_test(_read("shared>=1", summary), summary), reason=reason)
 
-    names = [name for name in summary.questions if written.startswith(f"{name}.")]
-    if not names:
-        raise _bad_rule(
-            rule, f"names no figure. The figures are: {_FIGURES}. The questions are: {known}"
+
+def _test_alarm(rule: Rule, summary: Summary) -> Check:
+    history, scale = summary._history, rule.figure.scale
+    worth = rule.figure.worth(summary.questions[rule.question])
+    if not rule.is_higher_better:
+        worth = {answer: 1 - value for answer, value in worth.items()}
+    series = history.series(rule.question, worth)
+    if len(series.days(list(series.counts))) < 2:
+        return Check(rule.text, None, False, reason=_NEEDS_TWO_DAYS)
+
+    def level(value: float) -> float:
+        return scale.low + scale.width * (value if rule.is_higher_better else 1 - value)
+
+    drops = tuple(
+        Drop(
+            group=fall.group,
+            day=fall.day,
+            before=level(fall.before),
+            after=level(fall.after),
+            changed=history.changes_on(fall.day, fall.cells),
+            is_from_the_mix=is_from_the_mix(fall, series),
         )
-    # Names and values may hold dots, so the longest name that fits is meant.
-    name = max(names, key=len)
-    answer = _find_answer(summary.questions[name], written.removeprefix(f"{name}."), rule)
-    return _Figure(kind, name, answer)
+        for fall in find_falls(series, rule.bound / scale.width)
+    )
+    size = abs(drops[0].before - drops[0].after) if drops else 0
+    return Check(rule.text, size, not drops, drops=drops)
 
 
-def _find_answer(question: QuestionSummary, wanted: str, rule: str) -> str | None:
-    """The label of the share that is meant, or None for the mean."""
-    known = [share.label for share in question.shares]
-    if question.type == "score":
-        if wanted == "mean":
-            return None
-        known.insert(0, "mean")
-    if wanted in known:
-        return wanted
-
-    matches = []
-    for share in question.shares:
-        spellings = [share.label.casefold()]
-        if isinstance(share.value, float):
-            spellings += [f"{share.value:g}", repr(share.value)]
-        if wanted.casefold() in spellings:
-            matches.append(share.label)
-    if len(matches) != 1:
-        raise _bad_rule(rule, f"names no value of {question.name}, which has: {', '.join(known)}")
-    return matches[0]
+def _test(rule: Rule, items: Summary | Group, group: str | None = None) -> Check:
+    measured = _measure(rule, items)
+    if isinstance(measured, Estimate):
+        if rule.is_change:
+            ends = measured.low, measured.high
+            return Check(rule.text, measured.value, any(map(rule.allows, ends)), group, ends)
+        measured = measured.value
+    return Check(rule.text, measured, measured is not None and rule.allows(measured), group)
 
 
-def _bad_rule(rule: str, problem: str) -> InvalidRequestError:
-    return invalid("The rule", f"{rule!r} {problem}")
+def _measure(rule: Rule, items: Summary | Group) -> Estimate | float | None:
+    coverage = items.coverage
+    if rule.kind == "shared":
+        assert items.baseline
+        total = items.baseline.coverage.total
+        return min((items.baseline.shared or 0) / total, 1) if total else None
+    if not rule.question:
+        numbers = {"busy": coverage.busy, "completed": coverage.completed}
+        return numbers.get(rule.kind, coverage.share)
+    question, change = items.questions[rule.question], change_in(items, rule.question)
+    if rule.kind == "judged":
+        return rule.figure.among(change) if rule.is_change else rule.figure.judged(question)
+    if rule.is_change:
+        return change.agreement.change if change and change.agreement else None
+    if rule.kind == "corrected":
+        return rule.figure.corrected(question)
+    if question.labels is None:
+        return None
+    return question.labels.agreement if rule.kind == "agreement" else question.labels.kappa

@@ -38,7 +38,7 @@ class Split:
         if self._question:
             return self._answers.get(as_double(version.result.answers.get(self._question)), "")
         if not self.is_time:
-            return as_text(cell).strip()
+            return _group_of(cell)
         if version.time is None:
             return ""
         day = date.fromtimestamp(version.time)
@@ -46,8 +46,24 @@ class Split:
             day -= timedelta(days=day.weekday())
         return day.isoformat()
 
+    def last_day_of(self, label: str) -> date | None:
+        if not (self.is_time and label):
+            return None
+        return date.fromisoformat(label) + timedelta(days=6 * (self._unit == WEEK))
+
     def check(self) -> None:
         """Raise if the name means nothing in the job."""
         if not (self.is_time or self._question) and self.column.is_unknown_in(self._view):
             others = ", ".join([DAY, WEEK, *self._view.questions])
             raise invalid("by", f"{self.column.not_found()}. It may also be: {others}")
+
+
+def _group_of(cell: object) -> str:
+    """Equal numbers are one group, and so are lists with the same members."""
+    return as_text(_in_one_spelling(cell)).strip()
+
+
+def _in_one_spelling(cell: object) -> object:
+    if isinstance(cell, list):
+        return sorted(map(_in_one_spelling, cell), key=as_text)
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell

@@ -1,6 +1,8 @@
 """Where people's labels come from: sheets, and extra columns of the input."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +19,7 @@ from .._selection.span import Span
 from .._store.snapshot import Snapshot, Version
 from .draw import DrawCheck, Sampling, rank
 from .sheet import SheetRow, read_sheet, refuse_if_sent
-from .stamp import Stamp, version_hash
+from .stamp import Stamp, version_hashes
 
 
 class Labelled(NamedTuple):
@@ -26,12 +28,12 @@ class Labelled(NamedTuple):
     Attributes:
         version: The version that they are about.
         labels: For each question that has any, one label from each person.
-        is_out_of_date: Whether they may be about another version.
+        out_of_date: The questions that have a label which may be about another version.
     """
 
     version: Version
     labels: dict[str, list[Value]]
-    is_out_of_date: bool = False
+    out_of_date: set[str]
 
 
 class Labels:
@@ -52,6 +54,9 @@ class Labels:
         self._selection = selection
         self._on_sheets: dict[tuple[str, int], Labelled] = {}
         self._stamp: Stamp | None = None
+        self._span = selection.span
+        self._latest = 0.0  # When the newest of the items that a sheet was drawn from took place.
+        self._drawn_items: set[int] = set()
         for path in sheets:
             self._add_sheet(read_sheet(path, view, encoding))
         self._draws = {name: DrawCheck() for name in view.questions}
@@ -74,10 +79,14 @@ class Labels:
             drawn = self._stamp.selection(self._view)
             span = selection.span if drawn.span.is_all_time else drawn.span
             selection = evolve(drawn, conditions=drawn.conditions + selection.conditions, span=span)
+        self._span = selection.span
         for version in selection:
+            if selection.span.since and selection.job_version:
+                self._latest = max(self._latest, version.time or 0)
             if version.result.answers and (version.is_current or not needs_current):
                 if not version.copy:
                     taken = self._take(version)
+                    self._drawn_items.add(version.number)
                 yield taken._replace(version=version)  # Equal rows have the same labels.
         self._check_columns()
 
@@ -90,17 +99,31 @@ class Labels:
             if self._selection.matches(item.version.result) and span.holds(item.version.time):
                 yield item
 
-    def sampling(self, name: str) -> Sampling:
-        return self._draws[name].sampling()
+    def samplings(self, *, assume_random: bool) -> dict[str, Sampling]:
+        """After `drawn_from`: what each question's labels stand for."""
+        selected = (version for version in self._selection if version.result.answers)
+        is_drawn = Counter(version.number in self._drawn_items for version in selected)
+        reach = is_drawn[True] / is_drawn.total() if is_drawn else 1
+        found = {name: draw.sampling() for name, draw in self._draws.items()}
+        span = self._span
+        if self._latest and span.until is None:
+            span = Span(span.since, datetime.fromtimestamp(self._latest, UTC))
+        if assume_random:
+            found = dict.fromkeys(found, Sampling())
+        return {name: one._replace(span=span, reach=reach) for name, one in found.items()}
 
     def _add_sheet(self, rows: list[SheetRow]) -> None:
         seen: dict[tuple[object, str], Value] = {}
         for row in rows:
             if self._stamp is None and row.stamp and row.stamp.is_from(self._view):
                 self._stamp = row.stamp
-            if (item := _item_of(row, self._view)) is None:
+            version, is_sure = _version_of(row, self._view)
+            if version is None:
                 continue
-            item = self._on_sheets.setdefault(item.version.key, item)
+            item = self._on_sheets.setdefault(version.key, Labelled(version, {}, set()))
+            if not is_sure:
+                item.out_of_date.update(row.labels)
+                continue
             for name, label in row.labels.items():
                 key = item.version.key, name
                 if key not in seen:
@@ -113,7 +136,7 @@ class Labels:
 
     def _take(self, version: Version) -> Labelled:
         result, on_sheet = version.result, self._on_sheets.pop(version.key, None)
-        item = on_sheet or Labelled(version, {})
+        item = on_sheet or Labelled(version, {}, set())
         for name, (column, reader) in self._columns.items():
             try:
                 label = reader.read(as_text(column.value_in(result)))
@@ -145,20 +168,19 @@ class Labels:
 def version_shown(view: Snapshot, item_id: str, stamp: Stamp) -> Version | None:
     """The answered version that a stamp names, if the job has it."""
     for version in view.versions_of(item_id):
-        if version.result.answers and version_hash(view, version) == stamp.version:
+        if version.result.answers and stamp.version in version_hashes(view, version):
             return version
     return None
 
 
-def _item_of(row: SheetRow, view: Snapshot) -> Labelled | None:
-    """The item that a row is about, still with no labels. None if it has no answer."""
-    shown = version_shown(view, row.id, row.stamp) if row.stamp else None
+def _version_of(row: SheetRow, view: Snapshot) -> tuple[Version | None, bool]:
+    """Return the answered version that a row is about, and whether it surely has that content."""
     if row.stamp and row.stamp.is_from(view):
-        return Labelled(shown, {}) if shown else None
+        return version_shown(view, row.id, row.stamp), True
     current = view.find(row.id)
     if current is None or not current.result.answers:
-        return None
+        return None, False
     if row.stamp:
-        return Labelled(current, {}, is_out_of_date=not shown or shown.key != current.key)
+        return current, row.stamp.version in version_hashes(view, current)
     answered = {version.number for version in view.versions_of(row.id) if version.result.answers}
-    return Labelled(current, {}, is_out_of_date=len(answered) > 1)
+    return current, len(answered) == 1

@@ -41,8 +41,15 @@ class Stamp:
     @classmethod
     def of(cls, version: Version, selection: Selection) -> "Stamp":
         view = selection.view
-        hashes = short_hash(view.salt), short_hash(version.result.id), version_hash(view, version)
-        return cls(*hashes, view.version, selection.where, selection.span)
+        job, item = short_hash(view.salt), short_hash(version.result.id)
+        return cls(
+            job,
+            item,
+            version_hashes(view, version)[0],
+            view.version,
+            selection.where,
+            selection.span,
+        )
 
     @classmethod
     def read(cls, text: str) -> "Stamp":
@@ -80,9 +87,13 @@ class Stamp:
         return evolve(Selection.of(view, self.where, self.span), job_version=self.job_version)
 
 
-def version_hash(view: Snapshot, version: Version) -> str:
-    judged = view.revision_of(version), version.result.session_id, view.state_of(version)
-    return short_hash(json.dumps(judged, sort_keys=True))
+def version_hashes(view: Snapshot, version: Version) -> list[str]:
+    """Return each hash by which a sheet may name what was judged. A new sheet has the first."""
+    judged = version.result.session_id, view.state_of(version)
+    return [
+        short_hash(json.dumps((revision, *judged), sort_keys=True))
+        for revision in view.revisions_of(version)
+    ]
 
 
 def short_hash(text: str) -> str:

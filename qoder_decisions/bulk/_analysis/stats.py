@@ -7,7 +7,7 @@ moves only the interval, never the value.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise
 from statistics import NormalDist
@@ -71,29 +71,63 @@ ZERO_TO_ONE = Scale([0, 1])
 """The scale of a share."""
 
 
-def share(count: int, total: int) -> Estimate:
-    """Wilson's interval, which stays sound near 0 and 1."""
+def design_effect(counts: Counts, clusters: Iterable[Sequence[float]]) -> float:
+    """Return how many answers are worth one independent answer.
+
+    Args:
+        counts: All the answers.
+        clusters: Those of them that belong together, such as one Session's on several days.
+    """
+    total = sum(counts.values())
+    centre = sum(value * count for value, count in counts.items()) / total
+    squares = sum((value - centre) ** 2 * count for value, count in counts.items())
+    if sum(map(bool, counts.values())) == 1:  # They are all alike, so only the clusters count.
+        return total / (total - sum(len(cluster) - 1 for cluster in clusters if cluster))
+    extra = 0.0
+    for cluster in clusters:
+        distances = [value - centre for value in cluster]
+        extra += sum(distances) ** 2 - sum(distance**2 for distance in distances)
+    return max(1 + extra / squares, 1)
+
+
+def among_many(estimate: Estimate, tests: int, width: float = 1) -> Estimate:
+    """Widen a change's interval so that it holds for so many at once, by Bonferroni's rule."""
+    if tests == 1:
+        return estimate
+    centre = (estimate.low + estimate.high) / 2
+    margin = (estimate.high - centre) * NormalDist().inv_cdf(1 - 0.025 / tests) / _Z
+    return _estimate(estimate.value, centre - margin, centre + margin, within=(-width, width))
+
+
+def share(count: float, total: float, effect: float = 1) -> Estimate:
+    """Wilson's interval, which stays sound near 0 and 1. `effect` is the design effect."""
+    value, count, total = count / total, count / effect, total / effect
     centre = (count + _Z**2 / 2) / (total + _Z**2)
     margin = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    return _estimate(count / total, centre - margin, centre + margin, within=(0.0, 1.0))
+    return _estimate(value, centre - margin, centre + margin, within=(0.0, 1.0))
 
 
-def mean(counts: Counts, scale: Scale) -> Estimate:
+def mean(counts: Counts, scale: Scale, effect: float = 1) -> Estimate:
     """Student's interval, on the padded scores."""
-    padded = _pad(scale.positions(counts))
+    padded = _pad(scale.positions(counts), effect=effect)
     low = scale.low + scale.width * (padded.centre - padded.margin)
     high = scale.low + scale.width * (padded.centre + padded.margin)
     return _estimate(float(_exact_mean(counts)), low, high, within=(scale.low, scale.high))
 
 
 def mean_change(
-    old: Counts, new: Counts, pairs: Mapping[tuple[float, float], int], scale: Scale
+    old: Counts,
+    new: Counts,
+    pairs: Mapping[tuple[float, float], int],
+    scale: Scale,
+    effects: tuple[float, float] = (1, 1),
 ) -> Estimate:
     """The new mean minus the old. `pairs` has the old and new scores of the shared items."""
-    before, after = _pad(scale.positions(old)), _pad(scale.positions(new))
+    before = _pad(scale.positions(old), effect=effects[0])
+    after = _pad(scale.positions(new), effect=effects[1])
     correlation = 0.0
     if pairs:
-        overlap = (sum(pairs.values()) + 2) / math.sqrt(before.size * after.size)
+        overlap = (sum(pairs.values()) / max(effects) + 2) / math.sqrt(before.size * after.size)
         correlation = overlap * _padded_correlation(pairs, scale)
     centre = after.centre - before.centre
     shared = 2 * correlation * before.margin * after.margin
@@ -104,7 +138,11 @@ def mean_change(
 
 
 def share_change(
-    answer: T, old: Counter[T], new: Counter[T], pairs: Counter[tuple[T, T]]
+    answer: T,
+    old: Counter[T],
+    new: Counter[T],
+    pairs: Counter[tuple[T, T]],
+    effects: tuple[float, float] = (1, 1),
 ) -> Estimate:
     """The new share of an answer minus the old, as a change in a mean of 0s and 1s.
 
@@ -116,7 +154,7 @@ def share_change(
         hits[float(before == answer), float(after == answer)] += count
     old_hits = {1.0: old[answer], 0.0: old.total() - old[answer]}
     new_hits = {1.0: new[answer], 0.0: new.total() - new[answer]}
-    return mean_change(old_hits, new_hits, hits, ZERO_TO_ONE)
+    return mean_change(old_hits, new_hits, hits, ZERO_TO_ONE, effects)
 
 
 class Stratum(NamedTuple):
@@ -171,7 +209,7 @@ def kappa(pairs: Counter[tuple[T, T]]) -> float | None:
 class _Padded(NamedTuple):
     """Padded values: how many, their mean, and their sum of squares about that mean."""
 
-    size: int
+    size: float
     centre: float
     squares: float
 
@@ -179,11 +217,11 @@ class _Padded(NamedTuple):
     def margin(self) -> float:
         """Half the width of Student's interval."""
         freedom = self.size - 1
-        return _t_quantile(freedom) * math.sqrt(self.squares / (freedom * self.size))
+        return _t_quantile(round(freedom)) * math.sqrt(self.squares / (freedom * self.size))
 
 
-def _pad(counts: Counts, low: float = 0, high: float = 1) -> _Padded:
-    values = [*counts.items(), (low, 1), (high, 1)]
+def _pad(counts: Counts, low: float = 0, high: float = 1, effect: float = 1) -> _Padded:
+    values = [(value, count / effect) for value, count in counts.items()] + [(low, 1), (high, 1)]
     size = sum(count for _, count in values)
     centre = sum(value * count for value, count in values) / size
     return _Padded(size, centre, sum((value - centre) ** 2 * count for value, count in values))

@@ -1,6 +1,8 @@
 """A job's figures."""
 
+import math
 import os
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import date, timedelta
@@ -10,6 +12,7 @@ from attrs import evolve
 
 from ..._errors import invalid
 from ..._wire.limits import check_whole
+from .._selection.gaps import gaps_in
 from .._selection.selection import Selection, as_texts
 from .._selection.span import Span
 from .._store.snapshot import snapshot
@@ -72,7 +75,8 @@ def summarize(
     span, names, versus = Span.of(since, until), as_texts(by, "by"), as_texts(versus, "versus")
     earlier_span = None if against is None else span.before(against)
     if sum([baseline is not None, against is not None, bool(versus)]) > 1:
-        raise invalid("against", "baseline and versus each name a baseline. Give one of them")
+        problem = "(--against), baseline (--baseline) and versus (--versus) each name a baseline"
+        raise invalid("against", f"{problem}. Give one of them")
     if isinstance(labels, str | os.PathLike):
         labels = [labels]
 
@@ -86,29 +90,49 @@ def summarize(
         elif versus:
             other = selection.versus(versus)
 
+        selection = evolve(selection, keeps_unplaced=True)
+        other = other and evolve(other, keeps_unplaced=True)
         counts = _count_job(selection, other, names, top)
         if labels or label_columns:
             sheets = [Path(path) for path in labels or ()]
             source = Labels(selection, sheets, encoding, label_columns or {})
             counts.count_labels(source, assume_random=assume_random)
         counts.count_baseline()
+        whole, whole_baseline = counts.whole, counts.whole_baseline
+        has_answers = whole.coverage().completed and whole_baseline.coverage().completed
+        if has_answers and whole.emulated != whole_baseline.emulated:
+            problem = "cannot be compared: one job has the emulator's answers, and one a model's"
+            raise invalid("baseline", f"(--baseline) {problem}")
+        listings = [(start, end) for start, end, is_skipped in view.listings() if not is_skipped]
+        counts.history.unfinished_from = _first_unfinished_day(span, listings)
+        counts.history.reworded = {
+            name: date.fromtimestamp(seconds) for name, seconds in view.reworded_at.items()
+        }
         window = None
         if not span.is_all_time:
             baseline_since = earlier_span.since if earlier_span else None
-            window = Window(span.since, span.until, baseline_since, selection.count_undated())
+            gaps = gaps_in(Span(baseline_since or span.since, span.until), listings)
+            undated = selection.count_undated()
+            window = Window(span.since, span.until, baseline_since, undated, gaps)
         return Summary(
-            coverage=counts.whole.coverage(len(view.busy)),
-            questions=counts.whole.summaries(counts.samplings),
+            coverage=whole.coverage(view.busy),
+            questions=whole.summaries(counts.samplings),
             by=" / ".join(names) if names else None,
             groups=tuple(counts.groups()),
             baseline=counts.comparison(),
-            emulated=counts.whole.emulated or counts.whole_baseline.emulated,
+            emulated=whole.emulated or whole_baseline.emulated,
             outside_sample=view.outside_sample,
             window=window,
             where=selection.where,
             baseline_where=other.where if other else (),
             copies=view.repeated,
+            history=counts.history,
         )
+
+
+def _first_unfinished_day(span: Span, listings: list[tuple[float, float]]) -> date:
+    listed_until = max((until for _, until in listings), default=math.inf)
+    return date.fromtimestamp(max(min(time.time(), span.seconds[1], listed_until), 0))
 
 
 def _count_job(

@@ -6,6 +6,7 @@ from datetime import datetime
 from attrs import field, frozen
 
 from ..._questions import Value
+from .history import History
 from .stats import Estimate
 
 
@@ -18,9 +19,9 @@ class Coverage:
         failed: The items that ended with an error.
         pending: The items that are still to be sent.
         failed_by_code: The failed items by error code, the most common first.
-        busy: The Sessions that the last listing left for later, because they were still
-            running. One that an earlier run took in is also in the counts above, as it was
-            then. The others are no part of `total` or `share`. A group has none.
+        busy: The Sessions that the last run left for later, as their turn had not finished.
+            They are not missing. A group has none.
+        unknown: The Sessions that it left since their status is new to us. They are missing.
     """
 
     completed: int
@@ -28,11 +29,12 @@ class Coverage:
     pending: int
     failed_by_code: Mapping[str, int]
     busy: int = 0
+    unknown: int = 0
 
     @property
     def total(self) -> int:
-        """The completed, failed and pending items together."""
-        return self.completed + self.failed + self.pending
+        """The completed and the missing items together."""
+        return self.completed + self.failed + self.pending + self.unknown
 
     @property
     def share(self) -> float:
@@ -48,7 +50,7 @@ class Share:
         label: Its name in reports and rules: a level's label, or a choice's value as text.
         value: The choice's value, or the level's score.
         count: How many items got this answer.
-        estimate: Their share of the completed items, or None if no item completed.
+        estimate: Their share of the answers, or None if there are none.
     """
 
     label: str
@@ -59,7 +61,7 @@ class Share:
 
 @frozen
 class LowScore:
-    """One of the items with the lowest scores.
+    """One of the items with the lowest scores, or the highest.
 
     Attributes:
         id: The item's id.
@@ -119,11 +121,17 @@ class Corrected:
         mean: The mean of a score. A choice has none.
         judged: The items that these figures stand for, counted by the judge's answer.
             They are those that the sheet was drawn from, however the job has grown since.
+        since: The start of the time that they were drawn from, if the sheet has one.
+        until: Its end.
+        reach: The share of the report's own answered items that are among them.
     """
 
     shares: Mapping[str, Estimate]
     mean: Estimate | None
     judged: Mapping[str, int] = field(factory=dict)
+    since: datetime | None = None
+    until: datetime | None = None
+    reach: float = 1.0
 
 
 @frozen
@@ -141,8 +149,8 @@ class LabelSummary:
         corrected: The corrected figures, or None unless the labelled items are a random sample.
         why_not_corrected: The reason, when `corrected` is None.
         skipped: The items of the job's draw that have no label, though a later one has.
-        judged_again: The labelled items whose label may be about other content, which would
-            make these figures wrong. A sheet that `review` drew from this job has none.
+        judged_again: The labels that are not used, since they may be about other content.
+            A sheet that `review` drew from this job has none.
         out_of_date: The ids of the first `top` of them.
         labelled_twice: The items that have a label on more than one sheet.
         people_agreement: The share of those on which all sheets agree, if there are any.
@@ -178,8 +186,9 @@ class QuestionSummary:
         lowest: The `top` items with the lowest scores, the newest first among equals.
             A choice and a group list none.
         labels: The comparison with people's labels, or None if no completed item has one.
-        not_asked: The completed items that were judged before this question was added.
-            The figures leave them out.
+        not_asked: The completed items that were judged before this question was added or
+            reworded. The figures leave them out.
+        highest: The same as `lowest`, for the highest scores.
     """
 
     name: str
@@ -190,6 +199,7 @@ class QuestionSummary:
     lowest: tuple[LowScore, ...]
     labels: LabelSummary | None = None
     not_asked: int = 0
+    highest: tuple[LowScore, ...] = ()
 
 
 @frozen
@@ -268,12 +278,16 @@ class Comparison:
         changes: The change in each question whose name and answers match the baseline's.
         shared: If the baseline is another job, how many of its items this job has answered.
         has_ids: False if the baseline has rows with no id, which are known by all their columns.
+        other_columns: Whether the baseline's judge was sent other columns.
+        job: The baseline's file name, if it is another job.
     """
 
     coverage: Coverage
     changes: Mapping[str, Change]
     shared: int | None = None
     has_ids: bool = True
+    other_columns: bool = False
+    job: str | None = None
 
 
 @frozen
@@ -286,8 +300,10 @@ class Group:
         coverage: The group's coverage.
         questions: The group's figures, by question name.
         baseline: The changes from the baseline's group of the same label, if there is a
-            baseline. A day is compared with all of the baseline's days.
+            baseline. A day is compared with all of the baseline's days. The intervals of
+            the changes allow for the number of groups.
         values: The parts of `label`, one for each name that the job was split by.
+        is_unfinished: Whether it is a day or a week of which only a part is covered.
     """
 
     label: str
@@ -295,6 +311,7 @@ class Group:
     questions: Mapping[str, QuestionSummary]
     baseline: Comparison | None = None
     values: tuple[str, ...] = ()
+    is_unfinished: bool = False
 
 
 @frozen
@@ -305,13 +322,15 @@ class Window:
         since: Its start, if it has one.
         until: Its end, if it has one. That moment itself is outside it.
         baseline_since: With `against`, the start of the baseline, which ends at `since`.
-        undated: The completed items that were left out because release 0.1 kept no time.
+        undated: The completed items that were left out because the job has no time for them.
+        gaps: The start and end of each part of it, or of the baseline, that was never listed.
     """
 
     since: datetime | None
     until: datetime | None
     baseline_since: datetime | None = None
     undated: int = 0
+    gaps: tuple[tuple[datetime, datetime], ...] = ()
 
 
 @frozen
@@ -329,7 +348,7 @@ class Summary:
         window: The span of time that is covered, or None for the whole job.
         where: The conditions that the items meet.
         baseline_where: The conditions that the baseline's items meet.
-        copies: The rows of the input that only repeat an earlier one. No figure counts them.
+        copies: The rows of the input that only repeat an earlier row's id. No figure counts them.
     """
 
     coverage: Coverage
@@ -343,3 +362,4 @@ class Summary:
     where: tuple[str, ...] = ()
     baseline_where: tuple[str, ...] = ()
     copies: int = 0
+    _history: History = field(factory=History, eq=False, repr=False)

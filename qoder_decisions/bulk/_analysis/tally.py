@@ -2,17 +2,20 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._questions import Question, Value, as_double
 from .._answers import answer_names
+from .._items import unknown_among
 from .._store.snapshot import Result, Version
 from . import stats
 from .agreement import LabelTally
 from .draw import Sampling
 from .labels import Labelled
 from .summary import Change, Comparison, Coverage, Flip, LowScore, QuestionSummary, Share
+
+_LOWEST, _HIGHEST = -1, 1
 
 
 class Tally:
@@ -28,10 +31,14 @@ class Tally:
         self._statuses: defaultdict[str, int] = defaultdict(int)
         self._codes: Counter[str] = Counter()
         self._not_asked: Counter[str] = Counter()
-        # Heaps whose first entry is the next to go: the highest score, and of those the oldest.
-        self._lowest: dict[str, list[Any]] = {
-            name: [] for name, question in questions.items() if question.levels and top
+        # Heaps whose first entry is the next to go: the least extreme, and of those the oldest.
+        self._extremes: dict[tuple[str, int], list[Any]] = {
+            (name, end): []
+            for name, question in questions.items()
+            for end in (_LOWEST, _HIGHEST)
+            if question.levels and top
         }
+        self._clusters: dict[str, list[Mapping[str, Value]]] = {}  # The answers of one id.
         self._shared = 0
         self._pairs = {name: Counter[tuple[Any, Any]]() for name in questions}
         self._flips: dict[str, list[Flip]] = {name: [] for name in questions}
@@ -46,13 +53,15 @@ class Tally:
             self._not_asked.update(self.questions.keys() - result.answers.keys())
         for name, answer in result.answers.items():
             self._answers[name][answer] += 1
-        for name, lowest in self._lowest.items():
+        if version.may_repeat:
+            self._clusters.setdefault(result.id, []).append(result.answers)
+        for (name, end), kept in self._extremes.items():
             if name in result.answers and not version.copy:
-                keep = heapq.heappush if len(lowest) < self._top else heapq.heappushpop
-                keep(
-                    lowest,
-                    (-float(result.answers[name]), version.age_order, version.member, result),
-                )
+                score = end * float(result.answers[name])
+                if len(kept) < self._top:
+                    heapq.heappush(kept, (score, version.age_order, version.member, result))
+                elif score >= kept[0][0]:
+                    heapq.heappushpop(kept, (score, version.age_order, version.member, result))
 
     def add_pair(self, old: Result, new: Result) -> None:
         """Count an answered item that the baseline has too."""
@@ -74,17 +83,22 @@ class Tally:
             if item.version.copy:
                 continue
             if labels:
-                tally.add(result, labels, is_out_of_date=item.is_out_of_date)
+                tally.add(result, labels)
+            elif name in item.out_of_date:
+                tally.out_of_date.append(result.id)
             if labels and old and name in old.answers:
                 tally.add_pair(old, result, labels[0])
 
-    def coverage(self, busy: int = 0) -> Coverage:
+    def coverage(self, busy: Sequence[str | None] = ()) -> Coverage:
+        """`busy` has the status of each Session that was left for later."""
+        unknown = len(list(unknown_among(busy)))
         return Coverage(
             completed=self._statuses["completed"],
             failed=self._statuses["failed"],
             pending=self._statuses["pending"],
             failed_by_code=dict(self._codes.most_common()),
-            busy=busy,
+            busy=len(busy) - unknown,
+            unknown=unknown,
         )
 
     def summaries(self, samplings: Mapping[str, Sampling]) -> dict[str, QuestionSummary]:
@@ -92,15 +106,15 @@ class Tally:
             name: self._summary(name, samplings.get(name, Sampling())) for name in self.questions
         }
 
-    def compare(self, baseline: "Tally", busy: int = 0, *, is_a_job: bool) -> Comparison:
-        """The changes from a baseline, which left `busy` Sessions for later."""
+    def compare(self, baseline: "Tally", tests: int = 1, *, is_a_job: bool) -> Comparison:
+        """The changes from a baseline. Their intervals hold for so many `tests` at once."""
         changes = {
-            name: self._change(name, baseline)
+            name: self._change(name, baseline, tests)
             for name, question in self.questions.items()
             if name in baseline.questions and _same_answers(question, baseline.questions[name])
         }
         shared = self._shared if is_a_job else None
-        return Comparison(baseline.coverage(busy), changes, shared, baseline.has_ids)
+        return Comparison(baseline.coverage(), changes, shared, baseline.has_ids)
 
     def _counts(self, name: str) -> Counter[Any]:
         counts: Counter[Any] = Counter()
@@ -108,39 +122,66 @@ class Tally:
             counts[as_double(answer)] += count
         return counts
 
+    def _effect(self, name: str, answer: Value | None = None) -> float:
+        """The design effect for the share of an answer, or with None for the mean."""
+        repeated = [answers for answers in self._clusters.values() if len(answers) > 1]
+        if not repeated:
+            return 1
+
+        def worth(value: Value) -> float:
+            if answer is None:
+                return _scale(self.questions[name]).position(float(value))
+            return float(as_double(value) == answer)
+
+        worths = {value: worth(value) for value in self._answers[name]}
+        counts = Counter[float]()
+        for value, count in self._answers[name].items():
+            counts[worths[value]] += count
+        clusters = [[worths[one[name]] for one in ones if name in one] for ones in repeated]
+        return stats.design_effect(counts, clusters)
+
+    def _extreme(self, name: str, end: int) -> tuple[LowScore, ...]:
+        return tuple(
+            LowScore(result.id, float(result.answers[name]), result.session_id, result.decision_id)
+            for *_, result in sorted(self._extremes.get((name, end), ()), reverse=True)
+        )
+
     def _summary(self, name: str, sampling: Sampling) -> QuestionSummary:
         question, counts = self.questions[name], self._counts(name)
         shares = []
         for value, label in answer_names(question).items():
-            estimate = stats.share(counts[value], counts.total()) if counts else None
+            estimate = None
+            if counts:
+                estimate = stats.share(counts[value], counts.total(), self._effect(name, value))
             shares.append(Share(label, value, counts[value], estimate))
         mean = None
         if question.levels and counts:
-            mean = stats.mean(counts, _scale(question))
-        lowest = tuple(
-            LowScore(result.id, float(result.answers[name]), result.session_id, result.decision_id)
-            for *_, result in sorted(self._lowest.get(name, ()), reverse=True)
-        )
+            mean = stats.mean(counts, _scale(question), self._effect(name))
         return QuestionSummary(
             name=name,
             type=question.type,
             instructions=question.instructions,
             shares=tuple(shares),
             mean=mean,
-            lowest=lowest,
+            lowest=self._extreme(name, _LOWEST),
+            highest=self._extreme(name, _HIGHEST),
             labels=self._labels[name].summary(sampling),
             not_asked=self._not_asked[name],
         )
 
-    def _change(self, name: str, baseline: "Tally") -> Change:
+    def _change(self, name: str, baseline: "Tally", tests: int) -> Change:
         question, pairs = self.questions[name], self._pairs[name]
         old, new = baseline._counts(name), self._counts(name)
         mean, shares = None, {}
         if old and new:
             if question.levels:
-                mean = stats.mean_change(old, new, pairs, _scale(question))
+                scale, effects = _scale(question), (baseline._effect(name), self._effect(name))
+                mean = stats.mean_change(old, new, pairs, scale, effects)
+                mean = stats.among_many(mean, tests, scale.width)
             for value, label in answer_names(question).items():
-                shares[label] = stats.share_change(value, old, new, pairs)
+                effects = baseline._effect(name, value), self._effect(name, value)
+                change = stats.share_change(value, old, new, pairs, effects)
+                shares[label] = stats.among_many(change, tests)
         return Change(
             mean=mean,
             shares=shares,

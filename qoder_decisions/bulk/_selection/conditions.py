@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any, NamedTuple, get_args
 
 from ..._errors import invalid
@@ -22,42 +23,55 @@ Test = Callable[[Result], bool]
 
 
 class Condition(NamedTuple):
-    """A condition as it was written, what it is about, and its test."""
+    """A condition as it was written, what it is about, and its test.
+
+    Attributes:
+        question: The question that it is about, if any.
+        column: Or else the extra column.
+    """
 
     text: str
     name: str
     holds: Test
+    question: str | None = None
+    column: ExtraColumn | None = None
+
+
+def split_condition(text: str) -> list[str]:
+    """Return its name, its sign and its value, or raise `InvalidRequestError`."""
+    if parts := _CONDITION.fullmatch(text):
+        return [part.strip() for part in parts.groups()]
+    problem = "write NAME=VALUE, or use !=, <, <=, > or >="
+    raise invalid("The condition", f"{text!r} cannot be used: {problem}")
 
 
 def read_condition(text: str, view: Snapshot) -> Condition:
     """Raise `InvalidRequestError` if it is malformed, or names nothing in the job."""
+    name, sign, value = split_condition(text)
     try:
-        parts = _CONDITION.fullmatch(text)
-        if parts is None:
-            raise ValueError("write NAME=VALUE, or use !=, <, <=, > or >=")
-        name, sign, value = map(str.strip, parts.groups())
-        return Condition(text, normalize_name(name), _test(name, sign, value, view))
+        return _read(text, name, sign, value, view)
     except ValueError as error:
         raise invalid("The condition", f"{text!r} cannot be used: {error}") from None
 
 
-def _test(name: str, sign: str, value: str, view: Snapshot) -> Test:
+def _read(text: str, name: str, sign: str, value: str, view: Snapshot) -> Condition:
     """Where names clash, `answer.` and `input.` pick a question or a column, as in exports."""
+    condition = partial(Condition, text, normalize_name(name))
     if normalize_name(name) == "id":
-        return _cell_test(lambda result: result.id, sign, value)
+        return condition(_cell_test(lambda result: result.id, sign, value))
     if normalize_name(name) == "status":
         if sign in _ORDERS or value.lower() not in get_args(Status):
             raise ValueError(
                 f"a status is one of: {', '.join(get_args(Status))}. "
                 "For a column of that name, write input.status"
             )
-        return _cell_test(lambda result: result.status, sign, value.lower())
+        return condition(_cell_test(lambda result: result.status, sign, value.lower()))
     if question := question_named(name, view) or question_named(name.removeprefix("answer."), view):
-        return _answer_test(question, view.questions[question], sign, value)
+        return condition(_answer_test(question, view.questions[question], sign, value), question)
     for spelling in dict.fromkeys([name.removeprefix("input."), name]):
         column = ExtraColumn(spelling)
         if not column.is_unknown_in(view):
-            return _cell_test(column.value_in, sign, value)
+            return condition(_cell_test(column.value_in, sign, value), column=column)
     known = ", ".join(["id", "status", *view.questions, *sorted(column.seen)])
     raise ValueError(f"{view.path} has no {name!r}. The names are: {known}")
 
@@ -83,7 +97,9 @@ def _cell_test(cell_of: Callable[[Result], object], sign: str, value: str) -> Te
     number = _as_number(value)
 
     def is_equal(cell: object) -> bool:
-        """Text is compared as text, so that 7 is not 007."""
+        """Text is compared as text, so that 7 is not 007. A list is equal to each member."""
+        if isinstance(cell, list):
+            return any(map(is_equal, cell or [None])) or as_text(cell) == value
         if isinstance(cell, bool):
             return as_text(cell) == value.lower()
         if isinstance(cell, int | float):
@@ -91,8 +107,9 @@ def _cell_test(cell_of: Callable[[Result], object], sign: str, value: str) -> Te
         return as_text(cell).strip() == value
 
     def is_in_order(result: Result) -> bool:
-        cell = _as_number(cell_of(result))
-        return cell is not None and _ORDERS[sign](cell, number)
+        cell = cell_of(result)
+        numbers = map(_as_number, cell if isinstance(cell, list) else [cell])
+        return any(one is not None and _ORDERS[sign](one, number) for one in numbers)
 
     if sign in _EQUALITIES:
         return lambda result: is_equal(cell_of(result)) == (sign == "=")

@@ -4,8 +4,12 @@ import json
 import math
 import time
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
+
+from .span import Span
+
+_OVERDUE_SECONDS = 36 * 3600  # By then, a nightly run has been missed.
 
 
 class Listed(NamedTuple):
@@ -45,3 +49,16 @@ def gaps_to_catch_up(
     """Return the gaps that tonight's listing leaves, without those that were skipped."""
     ranges = [(since, until) for since, until, _ in listings]
     return gaps_between([*ranges, (tonight.since, tonight.until)])
+
+
+def gaps_in(span: Span, listed: list[tuple[float, float]]) -> tuple[tuple[datetime, datetime], ...]:
+    """Return the parts of a span that were never listed, from the first listing on."""
+    now, (start, end) = time.time(), span.seconds
+    if all(until < now - _OVERDUE_SECONDS for _, until in listed):
+        listed = [*listed, (now, now)]
+    inside = [(max(since, start), min(until, end)) for since, until in gaps_between(listed)]
+    return tuple(
+        (datetime.fromtimestamp(since, UTC), datetime.fromtimestamp(until, UTC))
+        for since, until in inside
+        if since < until
+    )

@@ -2,17 +2,20 @@
 
 import heapq
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 
 from attrs import evolve, frozen
 
 from ..._errors import invalid
+from .._columns import as_text
 from .._store.snapshot import JobVersion, Result, Snapshot, Version, snapshot
 from .conditions import Condition, read_condition
 from .span import Span
 
 _ALL_TIME = Span()
+_MOST_VALUES = 20
 
 
 def read_results(
@@ -59,6 +62,8 @@ class Selection:
         span: When the items took place.
         earlier: Whether the items that have left the input count too.
         job_version: See the job as it was then.
+        keeps_unplaced: Whether to keep, with no answers, the unfinished items that a condition
+            on an answer cannot place yet.
     """
 
     view: Snapshot
@@ -66,6 +71,7 @@ class Selection:
     span: Span = _ALL_TIME
     earlier: bool = False
     job_version: JobVersion | None = None
+    keeps_unplaced: bool = False
 
     @classmethod
     def of(
@@ -111,6 +117,16 @@ class Selection:
         """Whether every condition holds."""
         return all(condition.holds(result) for condition in self.conditions)
 
+    def mistyped_values(self) -> Iterator[str]:
+        """Say which values a column has, if no item of the job meets a condition on it."""
+        for condition in self.conditions:
+            results = (version.result for version in self.view.every_version())
+            if condition.column and not any(map(condition.holds, results)):
+                cells = (condition.column.value_in(v.result) for v in self.view.every_version())
+                common = Counter(map(as_text, cells)).most_common(_MOST_VALUES)
+                values = ", ".join(value or "(blank)" for value, _ in common)
+                yield f"No item has {condition.text}. The most common values are: {values}."
+
     def versus(self, texts: Sequence[str]) -> "Selection":
         """The same, with these conditions in place of those on the same names."""
         new = [read_condition(text, self.view) for text in texts]
@@ -119,18 +135,31 @@ class Selection:
         return evolve(self, conditions=(*kept, *new))
 
     def _matching(self, versions: Iterator[Version]) -> Iterator[Version]:
-        if not self.conditions:
-            return versions
-        return (version for version in versions if self.matches(version.result))
+        for version in versions:
+            if not self.conditions or self.matches(version.result):
+                yield version
+            elif self.keeps_unplaced and self._may_come_to_match(version.result):
+                yield version._replace(result=evolve(version.result, answers={}))
+
+    def _may_come_to_match(self, result: Result) -> bool:
+        return result.status != "completed" and all(
+            condition.holds(result) or condition.question not in (None, *result.answers)
+            for condition in self.conditions
+        )
 
 
-def newest(versions: Iterable[Version], limit: int) -> tuple[list[Version], int]:
-    """The newest few, with the newest first, and how many there are in all."""
-    kept: list[tuple[tuple[float, int], int, Version]] = []
+def newest(
+    versions: Iterable[Version], limit: int, first_by: Callable[[Version], float] = lambda _: 0
+) -> tuple[list[Version], int]:
+    """The newest few, with the newest first, and how many there are in all.
+
+    Those with a higher `first_by` come before all others.
+    """
+    kept: list[tuple[float, tuple[float, int], int, Version]] = []
     total = 0
     for total, version in enumerate(versions, 1):
         keep = heapq.heappush if len(kept) < limit else heapq.heappushpop
-        keep(kept, (version.age_order, total, version))
+        keep(kept, (first_by(version), version.age_order, total, version))
     return [version for *_, version in sorted(kept, reverse=True)], total
 
 

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +29,9 @@ _FIELDS = f"""id, status, ifnull(first_decision_id, decision_id), later_decision
     error_code, error_message, session_id, columns, emulated, judged_at,
     items.number, {TIME}, {_IS_CURRENT}, members.number, copies"""
 _ALL = f"SELECT {_FIELDS} FROM {MEMBERS}"
+_HAS_OTHER_CONTENT = """EXISTS (SELECT * FROM members AS other
+    WHERE other.id = members.id AND other.content != members.content)"""
+_COPIES = 15  # The place of `copies` among the fields.
 _OF_ITEMS = "items CROSS JOIN members ON members.item = items.number"
 _IN_RANGE = f"{TIME} >= :start AND {TIME} < :end"
 
@@ -80,6 +83,7 @@ class Version(NamedTuple):
         is_current: Whether it is one of the job's items today.
         member: Its member's row in the job file.
         copy: Which of several equal rows with no id it is, from 0.
+        may_repeat: Whether its id may come more than once in its selection.
     """
 
     result: Result
@@ -88,6 +92,7 @@ class Version(NamedTuple):
     is_current: bool
     member: int
     copy: int = 0
+    may_repeat: bool = False
 
     @property
     def key(self) -> tuple[str, int]:
@@ -185,7 +190,8 @@ class Snapshot:
     def between(self, start: float, end: float, write_number: int) -> Iterator[Version]:
         """Each id's last answer of each day in a range, and the current rows there with none."""
         return self._rows(
-            f"""{_ALL} WHERE members.number IN ({_ANSWERS_BY_DAY} UNION ALL
+            f"""SELECT {_FIELDS}, {_HAS_OTHER_CONTENT} FROM {MEMBERS}
+            WHERE members.number IN ({_ANSWERS_BY_DAY} UNION ALL
                 SELECT members.number FROM {UNFINISHED}
                 WHERE {CURRENT} AND answers IS NULL AND {_IN_RANGE} AND first_write <= :write)
             ORDER BY +end_write IS NULL, +position, members.number""",
@@ -242,8 +248,16 @@ class Snapshot:
         is_busy = self._value("SELECT count(*) FROM busy WHERE id = ?", item_id)
         return bool(is_busy or self.versions_of(item_id))
 
-    def revision_of(self, version: Version) -> str:
-        return str(self._value("SELECT revision FROM items WHERE number = ?", version.number))
+    def revisions_of(self, version: Version) -> list[str]:
+        """The names of its revision, the best first. A Session's may be a turn or a time."""
+        query = "SELECT judged_turn, revision FROM items WHERE number = ?"
+        turn, revision = self._db.execute(query, (version.number,)).fetchone()
+        listed_at = version.result.session_id and version.result.columns.get("updated_at")
+        return [turn or revision, revision, listed_at or revision]
+
+    def has_several_days(self) -> bool:
+        ends = f"SELECT (SELECT min({TIME}) FROM items), (SELECT max({TIME}) FROM items)"
+        return len({date.fromtimestamp(end or 0) for end in self._db.execute(ends).fetchone()}) > 1
 
     def context_of(self, version: Version) -> Context | None:
         """Which of a Session's events the judge read, if that is known."""
@@ -264,7 +278,7 @@ class Snapshot:
         """Yield each version as often as the input has it."""
         for row in self._db.execute(query, values):
             yield (version := self._version(row))
-            for copy in range(1, row[-1]):
+            for copy in range(1, row[_COPIES]):
                 yield version._replace(copy=copy)
 
     def _versions(self, query: str, **values: object) -> Iterator[Version]:
@@ -272,7 +286,7 @@ class Snapshot:
 
     def _version(self, row: tuple[Any, ...]) -> Version:
         item_id, status, decision_id, later_ids, stored, code, message, session_id = row[:8]
-        columns, emulated, judged_at, number, time, is_current, member, _ = row[8:]
+        columns, emulated, judged_at, number, time, is_current, member = row[8:_COPIES]
         answers, decision_ids = {}, {}
         if stored:
             by_key, later = orjson.loads(stored), orjson.loads(later_ids) if later_ids else {}
@@ -293,7 +307,8 @@ class Snapshot:
             datetime.fromtimestamp(judged_at, UTC) if stored and judged_at is not None else None,
             decision_ids,
         )
-        return Version(result, number, time, bool(is_current), member)
+        may_repeat = row[_COPIES] > 1 or any(row[_COPIES + 1 :])
+        return Version(result, number, time, bool(is_current), member, 0, may_repeat)
 
     def _of_job(self, column: str) -> Any:
         return self._value(f"SELECT {column} FROM job")

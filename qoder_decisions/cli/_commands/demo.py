@@ -2,6 +2,10 @@
 
 import asyncio
 import csv
+import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,23 +14,18 @@ from attrs import evolve
 
 from ... import bulk
 from ..._calls.hooks import Attempt
+from ..._report.from_the_job import with_state
 from ..._report.html import write_html
 from ..._report.layout import lay_out
-from ..._report.with_state import with_state
 from ..._report.words import EMULATED
 from ..._rubric import Rubric
-from ...bulk._evidence import read_evidence
-from ...bulk._selection.selection import Selection, newest
+from ...bulk._selection.selection import Selection
 from ...bulk._store.snapshot import snapshot
 from ...testing import Emulator
-from .._output import command_line, print_line
-from .._print_items import print_items
-from .._print_report import print_leads
-from .._sample import FAULTS, SAMPLE, sample_tickets
+from .._output import Exit, command_line, print_line
+from .._sample import FAULTS, SAMPLE, add_a_month, sample_tickets
 
 _SHEET_SIZE = 20
-_NOW, _BEFORE, _WORST = "agent=legacy", "agent=thorough", "completion=Missing"
-_RULE = "change(completion.mean)>=0"
 
 
 @click.command()
@@ -34,7 +33,7 @@ _RULE = "change(completion.mean)>=0"
     "--keep",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="FOLDER",
-    help="Leave the sample, the job, its export, its labels and an HTML report in this new folder.",
+    help="Leave the samples, the jobs, an export, labels and two pages in this new folder.",
 )
 def demo(keep: Path | None) -> None:
     """Run a demo against the emulator. It needs no token and no network."""
@@ -46,8 +45,7 @@ def demo(keep: Path | None) -> None:
         job = folder / "tickets.job"
         print_line(EMULATED, "yellow")
         asyncio.run(_ask_and_score(job))
-        _show_the_drop(job)
-        _show_why(job)
+        _find_the_incident(folder)
         if keep:
             _keep_files(job)
         _show_next_steps(keep)
@@ -73,28 +71,34 @@ async def _ask_and_score(job: Path) -> None:
         )
 
 
-def _show_the_drop(job: Path) -> None:
-    _heading("3. The score drops when the legacy agent takes the tickets.")
-    _command("report", job.name, "--where", _NOW, "--versus", _BEFORE, "--require", _RULE)
-    summary = bulk.summarize(job, where=_NOW, versus=_BEFORE)
-    print_leads(lay_out(job.name, summary, bulk.check(summary, _RULE)))
-
-
-def _show_why(job: Path) -> None:
-    _heading("4. One command shows the conversations behind the drop.")
-    _command("show", job.name, "--where", _NOW, "--where", _WORST, "--limit", 2)
-    with snapshot(job) as view:
-        versions, total = newest(Selection.of(view, [_NOW, _WORST]), 2)
-        print_items(view, versions, total, read_evidence(view, versions, None))
+def _find_the_incident(folder: Path) -> None:
+    _heading("3. One command scores a month of model-written Sessions, and finds what broke.")
+    for name in "nightly.toml", "rubric.toml":
+        shutil.copyfile(SAMPLE / name, folder / name)
+    _command("run", "nightly.toml")
+    with Emulator() as emulator:
+        add_a_month(emulator)
+        service = {"QODER_FORWARD_BASE_URL": emulator.base_url, "QODER_ACCESS_TOKEN": "demo"}
+        ended = subprocess.run(
+            [sys.executable, "-m", "qoder_decisions", "run", folder / "nightly.toml"],
+            env=os.environ | service | {"PYTHONIOENCODING": "utf-8"},
+            capture_output=True,
+            encoding="utf-8",
+        )
+    if ended.returncode != Exit.RULE_BROKEN:
+        raise click.ClickException(f"The run did not end as it should: {ended.stderr}")
+    for line in ended.stdout.splitlines():
+        if line.startswith("For ") or " completed, " in line or "bad side" in line:
+            print_line(line, "bold red" if line.startswith("For ") else None)
 
 
 def _show_next_steps(keep: Path | None) -> None:
     _heading("What to try next")
     folder = keep or Path("demo")
     if keep:
-        print_line(f"Open {keep / 'report.html'} in a browser. Its labels are model-labelled.")
+        print_line(f"Open {keep / 'nightly.html'} in a browser.")
     else:
-        _command("demo", "--keep", folder, about="Keep the job, and get its report as a page.")
+        _command("demo", "--keep", folder, about="Keep the jobs, and get their reports as pages.")
     job, labels = folder / "tickets.job", folder / "labels.csv"
     _command("report", job, "--by", "agent", "--labels", labels, about="Check the judge itself.")
     _command("emulate", about="Run your own code, or the guides in docs/, with no token.")
@@ -102,8 +106,7 @@ def _show_next_steps(keep: Path | None) -> None:
 
 def _keep_files(job: Path) -> None:
     folder = job.parent
-    for name in "tickets.csv", "rubric.toml":
-        (folder / name).write_bytes((SAMPLE / name).read_bytes())
+    shutil.copyfile(SAMPLE / "tickets.csv", folder / "tickets.csv")
     bulk.export(job, folder / "results.csv")
     bulk.review(job, sheet := folder / "labels.csv", size=_SHEET_SIZE)
     _fill_in(sheet)

@@ -1,5 +1,7 @@
 """The `report` command."""
 
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +11,13 @@ from click.core import ParameterSource
 from ... import bulk
 from ..._client import AsyncClient
 from ..._report.as_json import as_json
+from ..._report.from_the_job import with_items
+from ..._report.from_the_job import with_state as add_state
 from ..._report.html import write_html
 from ..._report.layout import lay_out
 from ..._report.markdown import markdown
-from ..._report.with_state import with_state as add_state
 from ...bulk._safe_write import check_output_path
+from ...bulk._selection.conditions import split_condition
 from ...bulk._selection.selection import Selection
 from ...bulk._selection.span import Span
 from ...bulk._store.snapshot import snapshot
@@ -109,6 +113,7 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     multiple=True,
     metavar="RULE",
     help='Exit with 1 if the rule fails: "NAME.mean>=0.7", "NAME.VALUE<=10%", '
+    '"drop(NAME.VALUE)<=5%", "rise(NAME.mean)<=0.1", '
     '"change(NAME.mean)>=0", "corrected(NAME.mean)>=0.7", "agreement(NAME)>=0.8", '
     '"kappa(NAME)>=0.6", "change(agreement(NAME))>=0", "completed>=400", "shared>=95%", '
     '"busy<=5", "coverage>=0.99". Repeatable. Coverage must be 1 unless a rule says otherwise.',
@@ -119,7 +124,7 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     type=click.IntRange(0),
     default=10,
     metavar="N",
-    help="List N lowest, changed and disagreeing items, in full tables.  [default: 10]",
+    help="List N items of each kind, in full tables.  [default: 10]",
 )
 @click.option("--json", "in_json", is_flag=True, help="Print JSON.")
 @click.option("--markdown", "in_markdown", is_flag=True, help="Print Markdown.")
@@ -141,31 +146,24 @@ def report(
     **options: Any,
 ) -> Exit:
     """Summarize a job, finished or not. It needs a token only to show the messages of Sessions."""
-    if in_json and in_markdown:
-        raise click.UsageError("Give --json or --markdown, not both.")
-    if per_group and not (options["by"] and rules):
-        raise click.UsageError("--per-group needs --by and --require.")
-    if with_state and not html:
-        raise click.UsageError(
-            "--with-state goes with --html. In a terminal, use the show command."
-        )
-    if html:
-        check_output_path(html, job, options["baseline"] or job, suffixes=(".html", ".htm"))
-
+    refuse_mistakes(click.get_current_context().params)
     summary = bulk.summarize(job, **options)
     has_labels = any(question.labels for question in summary.questions.values())
     if (options["labels"] or options["label_columns"]) and not has_labels:
         print_error(
-            "No completed item in this report has a label. Was the sheet filled in and saved?"
+            "No completed item in this report has a label for its present content. "
+            "Was the sheet filled in and saved?"
         )
     checks = bulk.check(summary, rules, per_group=per_group)
-    laid_out = lay_out(job.name, summary, checks)
-    page = laid_out
-    if with_state:
-        with snapshot(job) as view:
-            span = Span.of(options["since"], options["until"])
-            selection = Selection.of(view, options["where"], span)
-            page = add_state(laid_out, summary, selection, options["top"], client)
+    with ExitStack() as stack:
+        view = stack.enter_context(snapshot(job))
+        span = Span.of(options["since"], options["until"])
+        selection = Selection.of(view, options["where"], span)
+        laid_out = lay_out(job.name, summary, checks)
+        page = laid_out = with_items(laid_out, summary, checks, selection, options["top"])
+        if with_state:
+            baseline = options["baseline"] and stack.enter_context(snapshot(options["baseline"]))
+            page = add_state(laid_out, summary, selection, options["top"], client, baseline)
     if html:
         write_html(page, html)
 
@@ -182,7 +180,25 @@ def report(
         if html:
             print_line(f"Wrote {html}.")
     if in_json or in_markdown:  # These often go to a file, and the log should still say why.
-        for verdict in laid_out.verdicts:
-            if not verdict.passed:
-                print_error(verdict.text)
+        for result in laid_out.results:
+            if not result.passed:
+                print_error(result.text)
     return Exit.DONE if laid_out.passed else Exit.RULE_BROKEN
+
+
+def refuse_mistakes(options: Mapping[str, Any]) -> None:
+    """Raise for what is wrong with the options, whatever the job holds."""
+    if options["in_json"] and options["in_markdown"]:
+        raise click.UsageError("Give --json or --markdown, not both.")
+    if options["per_group"] and not (options["by"] and options["rules"]):
+        raise click.UsageError("--per-group needs --by and --require.")
+    span = Span.of(options["since"], options["until"])
+    if options["against"] is not None:
+        span.before(options["against"])
+    for text in (*options["where"], *options["versus"]):
+        split_condition(text)
+    if html := options["html"]:
+        job = options["job"]
+        check_output_path(html, job, options["baseline"] or job, suffixes=(".html", ".htm"))
+    elif options["with_state"]:
+        raise click.UsageError("--with-state goes with --html. In a terminal, use show.")

@@ -9,7 +9,7 @@ import click
 from ..._report.words import EMULATED, count
 from ...testing import Emulator
 from .._output import IS_WINDOWS, print_line
-from .._sample import FAULTS, add_sample_sessions
+from .._sample import FAULTS, add_a_month, add_sample_sessions
 
 
 @click.command()
@@ -62,6 +62,7 @@ def emulate(fault_rate: float, **settings: Any) -> None:
     """Run the emulator on this machine. It has sample Sessions, and takes any token or id."""
     emulator = Emulator(fault_rates=dict.fromkeys(FAULTS, fault_rate / len(FAULTS)), **settings)
     add_sample_sessions(emulator)
+    add_a_month(emulator)
 
     async def serve() -> None:
         async with emulator:

@@ -62,6 +62,8 @@ def show(
             print_json({"matched": total, "items": items})
         else:
             print_items(view, versions, total, evidence)
+            for line in () if total else selection.mistyped_values():
+                print_line(line)
             if any(version.result.emulated for version in versions):
                 print_line()
                 print_line(EMULATED, "yellow")

@@ -1,0 +1,137 @@
+"""A summary's answers day by day and group by group, for the alarm and for trends."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import date
+from functools import partial
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from attrs import define, field
+
+from ..._questions import Value
+from .._store.snapshot import Version
+from . import stats
+
+Cell = tuple[str, ...]
+"""The smallest kind of group: one value for each name that the summary is split by."""
+
+CAUSES = ("template_version", "model")
+"""The columns of a Session whose change may explain a drop."""
+
+
+# It counts twice as fast as a Counter.
+_new_counts: Callable[[], defaultdict[Any, int]] = partial(defaultdict, int)
+
+
+class Day(NamedTuple):
+    """Some answers of one day, as numbers from 0 to 1: how many, their sum, and their squares'."""
+
+    day: date
+    size: int
+    total: float
+    squares: float
+
+
+@define
+class History:
+    """Counts of answers.
+
+    Attributes:
+        names: What the cells are split by.
+        unfinished_from: The first day that is not covered to its end.
+        reworded: The day on which a question got its current wording, if it has had another.
+    """
+
+    names: tuple[str, ...] = ()
+    unfinished_from: date = date.max
+    reworded: dict[str, date] = field(factory=dict)
+    _answers: defaultdict[tuple[str, Cell, date, Value], int] = field(factory=_new_counts)
+    _causes: defaultdict[tuple[Any, ...], int] = field(factory=_new_counts)
+    _returning: dict[tuple[Cell, str], list[Mapping[str, Value]]] = field(factory=dict)
+
+    def add(self, version: Version, cell: Cell) -> None:
+        result = version.result
+        if version.time is None or not result.answers:
+            return
+        day = date.fromtimestamp(version.time)
+        for name, answer in result.answers.items():
+            self._answers[name, cell, day, answer] += 1
+        if result.session_id:
+            template_version, model = map(result.columns.get, CAUSES)
+            self._causes[cell, day, str(template_version or ""), str(model or "")] += 1
+        if version.may_repeat:
+            self._returning.setdefault((cell, result.id), []).append(result.answers)
+
+    def series(self, question: str, worth: Mapping[Value, float]) -> "Series":
+        """Return one question's answers, with each turned into the number that it is worth."""
+        series = Series(self.names)
+        for (name, cell, day, answer), count in self._answers.items():
+            if name == question:
+                series.counts[cell][day, worth.get(answer, 0)] += count
+        for (cell, _), answers in self._returning.items():
+            if len(answers) > 1:
+                cluster = [worth.get(one[question], 0) for one in answers if question in one]
+                series.clusters[cell].append(cluster)
+        return series
+
+    def changes_on(self, first_day: date, cells: Collection[Cell]) -> dict[str, str]:
+        """Return the `CAUSES` of which a new value has taken over in some cells, from a day on."""
+        changes = {}
+        for place, name in enumerate(CAUSES):
+            before, after = Counter[str](), Counter[str]()
+            for (cell, day, *values), count in self._causes.items():
+                if cell in cells:
+                    (before if day < first_day else after)[values[place]] += count
+            for value, count in after.items():
+                if value and count / after.total() - before[value] / (before.total() or 1) > 1 / 2:
+                    changes[name] = value
+        return changes
+
+
+class Series:
+    """The history of one figure.
+
+    Attributes:
+        counts: For each cell, how many answers each day has of each worth.
+        clusters: For each cell, the answers of each item that has several.
+    """
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = names
+        self.counts: defaultdict[Cell, Counter[tuple[date, float]]] = defaultdict(Counter)
+        self.clusters: defaultdict[Cell, list[list[float]]] = defaultdict(list)
+
+    def groups(self) -> Iterator[tuple[dict[str, str], frozenset[Cell]]]:
+        """Yield all items, each value of each name, and their crosses. None comes twice."""
+        seen = set()
+        for size in range(len(self._names) + 1):
+            for places in combinations(range(len(self._names)), size):
+                groups = defaultdict(list)
+                for cell in sorted(self.counts):
+                    groups[tuple((self._names[n], cell[n]) for n in places)].append(cell)
+                for values, cells in groups.items():
+                    if frozenset(cells) not in seen:
+                        seen.add(frozenset(cells))
+                        yield dict(values), frozenset(cells)
+
+    def days(self, cells: Collection[Cell]) -> list[Day]:
+        """Return the days on which some cells have answers, the earliest first."""
+        sums: defaultdict[date, list[Any]] = defaultdict(lambda: [0, 0.0, 0.0])
+        for cell in cells:
+            for (day, worth), count in self.counts[cell].items():
+                of_day = sums[day]
+                of_day[0] += count
+                of_day[1] += count * worth
+                of_day[2] += count * worth * worth
+        return [Day(day, *of_day) for day, of_day in sorted(sums.items())]
+
+    def design_effect(self, cells: Collection[Cell]) -> float:
+        clusters = [cluster for cell in cells for cluster in self.clusters[cell]]
+        if not clusters:
+            return 1
+        counts = Counter[float]()
+        for cell in cells:
+            for (_, worth), count in self.counts[cell].items():
+                counts[worth] += count
+        return stats.design_effect(counts, clusters)
