@@ -37,6 +37,7 @@ nav:
   - Contributing:
       - contributing/architecture.md
       - contributing/jobs.md
+      - contributing/statistics.md
   - Reference:
       - glossary.md
       - api.md

@@ -381,7 +381,8 @@ class _Create:
     def _not_allowed(self) -> DecisionsError:
         """Return the error for a create that may not go on: its last one, if it has had any."""
         call, error = self._call, self._last_error
-        self._cause = Cause.REFUSED if self._key.was_refused else Cause.NOT_ALLOWED
+        is_unpaid = self._prior.may_change_key and not self._key.maybe_completed
+        self._cause = Cause.REFUSED if self._key.was_refused and is_unpaid else Cause.NOT_ALLOWED
         if error is None and call.attempts:
             error = ServiceError("The evaluation has not ended yet.")
         elif error is None:

@@ -13,11 +13,16 @@ Tested = Sequence[tuple[Rule, Check]]
 
 def rule_result(rule: Rule, check: Check) -> RuleResult:
     """Return the line for a log."""
-    subject = check.rule
-    if check.group is not None:
-        subject += f" for {group_name([check.group])}"
-    facts = "; ".join(filter(None, [_measured(rule, check), check.reason]))
-    return RuleResult(f"{'PASS' if check.passed else 'FAIL'}: {subject} ({facts})", check.passed)
+    word = "PASS" if check.passed else "FAIL"
+    return RuleResult(f"{word}: {_rule_for(check)} ({_facts(rule, check)})", check.passed)
+
+
+def _rule_for(check: Check) -> str:
+    return check.rule if check.group is None else f"{check.rule} for {group_name([check.group])}"
+
+
+def _facts(rule: Rule, check: Check) -> str:
+    return "; ".join(filter(None, [_measured(rule, check), check.reason]))
 
 
 def _measured(rule: Rule, check: Check) -> str:
@@ -45,8 +50,10 @@ def findings(tested: Tested, summary: Summary) -> Iterator[str]:
         for drop in check.drops:
             when = f"{drop.day.day} {drop.day:%B}"
             yield f"For {_who(drop)}, {subject} {_movement(rule, drop)} on {when}{_cause(drop)}."
-        if not check.passed and not check.drops:
-            yield rule_result(rule, check).text
+        if not rule.is_alarm and not check.passed:
+            yield f"The rule {_rule_for(check)} fails: {_facts(rule, check)}."
+        elif check.reason:
+            yield f"The alarm on {subject} cannot tell: {check.reason}."
         elif check.passed and rule.is_alarm:
             yield f"There is no clear {_bad_way(rule)} in {subject}, in any group."
 

@@ -1,6 +1,7 @@
 """A summary laid out as words, tables and bars, for any of the report's forms to draw."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from ..bulk import Change, Check, QuestionSummary, Summary
 from ..bulk._analysis.figure import Figure, change_in, is_yes_or_no, percent
@@ -16,16 +17,19 @@ from .parts import BAR, INTERVAL, Bar, Cell, Column, Report, Section, Table, tab
 from .trends import trends
 from .words import EMULATED, count, covered, period
 
+_MOST_FINDINGS = 5  # Every rule has a line at the end too.
+
 
 def lay_out(name: str, summary: Summary, checks: Sequence[Check] = ()) -> Report:
     tested = [(read_rule(check.rule, summary.questions), check) for check in checks]
+    by_failure = sorted(tested, key=lambda pair: pair[1].passed)
     sections = [_section(question, summary, tested) for question in summary.questions.values()]
     if (unanswered := unanswered_table(summary)).rows:
         sections.append(Section("Not answered", "", [], [unanswered]))
     return Report(
         title=f"Report on {name}",
-        findings=list(findings(tested, summary)),
-        opening=list(_alarm_trends(tested, summary)),
+        findings=list(islice(findings(by_failure, summary), _MOST_FINDINGS)),
+        opening=list(_alarm_trends(by_failure, summary)),
         headlines=list(headlines(summary, tested)),
         warning=EMULATED if summary.emulated else None,
         scope=list(_scope(summary)),
@@ -36,7 +40,7 @@ def lay_out(name: str, summary: Summary, checks: Sequence[Check] = ()) -> Report
 
 
 def _alarm_trends(tested: Tested, summary: Summary) -> Iterator[Section]:
-    for rule, check in sorted(tested, key=lambda pair: pair[1].passed):
+    for rule, check in tested:
         if rule.is_alarm:
             drawn = trends(summary.questions[rule.question], rule.figure, summary, check.drops)
             if drawn:

@@ -7,7 +7,6 @@ from .parts import Bar, Cell, Headline, Report, Section, Table, can_encode
 from .words import printable
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~#$!@:]|(?<=www)\.")
-_MOST_FINDINGS = 5  # All the rules are in the part that is folded.
 _JOINER = "\u2060"
 
 
@@ -21,7 +20,7 @@ def markdown(report: Report, encoding: str) -> str:
 
 def _blocks(report: Report, encoding: str) -> Iterator[str]:
     yield f"## {_escaped(report.title)}"
-    yield from (f"**{_escaped(finding)}**" for finding in report.findings[:_MOST_FINDINGS])
+    yield from (f"**{_escaped(finding)}**" for finding in report.findings)
     yield "\n".join(map(_line, report.headlines))
     yield from map(_escaped, report.scope)
     if report.warning:

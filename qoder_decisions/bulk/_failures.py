@@ -192,10 +192,10 @@ class FailureClassifier:
 
         While answers still come, and most tries fail, the service is the likelier cause.
         """
-        if len(self._items) == 1:
-            return True
         if self._answers > failures.answers_before:
             return False
+        if len(self._items) == 1:
+            return True
         has_later_answer = failures.since < self._last_answered
         is_one_of_few = self._answers > 0 and len(self._items) <= _FEW_ITEMS
         return failures.was_suspect or has_later_answer or is_one_of_few

@@ -15,8 +15,7 @@ def print_report(report: Report, *, is_brief: bool) -> None:
     """If it is brief, each list of items is one line of ids."""
     print_line(report.title, "bold underline")
     for finding in report.findings:
-        if not finding.startswith("FAIL:"):  # Those lines are at the end.
-            print_line(finding, "bold" if report.passed else "bold red")
+        print_line(finding, "bold" if report.passed else "bold red")
     width = max(cell_len(line.name) for line in report.headlines)
     for headline in report.headlines:
         _print_headline(headline, width)

@@ -54,7 +54,7 @@ def tries():
     return Tries()
 
 
-@pytest.mark.parametrize(("failed", "chance"), [(5, 1 / 2), (6, 1)])
+@pytest.mark.parametrize(("failed", "chance"), [(4, 5 / 12), (6, 1)])
 def test_a_try_counts_for_nothing_if_most_neighbours_failed_though_they_have_recovered(
     tries, failed, chance
 ):

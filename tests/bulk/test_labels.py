@@ -104,7 +104,7 @@ async def test_items_that_someone_picked_give_no_corrected_figure(drawn, job, sh
     summary = bulk.summarize(job, labels=write_sheet(sheet, picked))
     labels = summary.questions["completion"].labels
     assert (labels.corrected, "own random draw" in labels.why_not_corrected) == (None, True)
-    assert not bulk.check(summary, ["corrected(completion.mean)>=0"])[0].passed
+    assert not bulk.check(summary, ["corrected(completion.mean)>=0.1"])[0].passed
     assert labels_of(job, sheet, picked, assume_random=True).corrected
 
     everything = [{"id": f"i{n}", "completion": "1" if n < 50 else ""} for n in range(90)]
@@ -258,11 +258,12 @@ async def test_a_column_that_is_plainly_labels_or_scores(mean_of_labels, cells, 
 async def test_the_report_tells_of_labelled_items_that_were_judged_again(run, job, sheet):
     write_sheet(sheet, [{"id": f"i{n}", "completion": "Missing"} for n in range(3)])
     await run(scored_items([0, 0, 0, 0]))
-    assert "out of date" not in repr(lay_out("a", bulk.summarize(job, labels=sheet)))
+    assert "Not used" not in repr(lay_out("a", bulk.summarize(job, labels=sheet)))
 
-    await run(scored_items([0, 0, 1, 0]), limit=0)  # This change is undone before it is judged.
+    await run(scored_items([0, 0, 0.5, 0]), limit=0)  # This change is undone before it is judged.
     await run(scored_items([1, 1, 0, 1]))
     summary = bulk.summarize(job, labels=sheet)
-    assert summary.questions["completion"].labels.judged_again == 2
+    labels = summary.questions["completion"].labels
+    assert (labels.count, labels.judged_again) == (1, 2)
     report = repr(lay_out("a", summary))
-    assert "2 labels may be out of date, as the content has changed: i0, i1." in report
+    assert "Not used, as the content may have changed: 2 labels (i0, i1)." in report

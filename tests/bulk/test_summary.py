@@ -95,13 +95,16 @@ async def test_missing_results_never_pass_by_accident(scored, job):
     await scored(SCORES, limit=9)
     summary = bulk.summarize(job)
     assert bulk.check(summary, []) == ()
-    assert [check.passed for check in bulk.check(summary, ["completion.mean>=0"])] == [True, False]
+    assert [check.passed for check in bulk.check(summary, ["completion.mean>=0.1"])] == [
+        True,
+        False,
+    ]
     assert bulk.check(summary, ["coverage>=0.9"]) == (bulk.Check("coverage>=0.9", 0.9, True),)
 
 
 async def test_an_empty_job_meets_no_rule(run, job):
     await run([], keep_earlier=True)
-    checks = bulk.check(bulk.summarize(job), ["completion.mean<=1", "resolved.true<=1"])
+    checks = bulk.check(bulk.summarize(job), ["completion.mean<=0.9", "resolved.true<=0.9"])
     assert [(check.measured, check.passed) for check in checks] == [(None, False)] * 2 + [
         (0, False)
     ]
@@ -156,7 +159,7 @@ async def test_busy_sessions_and_a_sample(scored, job):
     edit_job(
         job,
         "INSERT INTO busy VALUES ('sess_1', 'running'), ('sess_2', NULL)",
-        "UPDATE members SET outside_sample = 1 WHERE position > 4",
+        "UPDATE members SET outside_sample = 1 WHERE number > 4",
     )
     summary = bulk.summarize(job, by="agent name", baseline=job)
     assert summary.coverage == summary.baseline.coverage == bulk.Coverage(4, 0, 0, {}, busy=2)
@@ -201,7 +204,7 @@ async def test_rules_for_each_group(scored, job):
         *[("a", 1, True), ("b", 0, False), ("new", 1, True)],
         *[("a", 0, True), ("b", -1, False), ("new", None, False)],
     ]
-    assert [check.rule for check in checks[6:]] == ["coverage>=1"] * 3
+    assert [check.rule for check in checks[6:]] == ["coverage>=1"] * 3 + ["shared>=1"]
     assert summary.baseline.changes["completion"].paired == 1
     assert [group.baseline.changes["completion"].paired for group in summary.groups] == [0, 0, 0]
     with pytest.raises(qd.InvalidRequestError, match="needs groups"):
@@ -210,7 +213,7 @@ async def test_rules_for_each_group(scored, job):
 
 async def test_a_job_with_no_groups_does_not_pass_for_each_group(run, job):
     await run([], keep_earlier=True)
-    checks = bulk.check(bulk.summarize(job, by="agent"), "resolved.true>=0", per_group=True)
+    checks = bulk.check(bulk.summarize(job, by="agent"), "resolved.true>=0.1", per_group=True)
     assert [check.passed for check in checks] == [False, False]
 
 

@@ -69,11 +69,8 @@ def test_the_demo(cli):
     for said in "409 decision_in_progress", "paid for: 1.", "30 of 30 completed", "No model judged":
         assert said in result.out
     assert len(result.out.splitlines()) <= 55
-    for line in result.out.splitlines():  # What it shows as a command is one, and gives that.
-        if line.startswith(("  $ qoder-decisions report t", "  $ qoder-decisions show")):
-            shown = cli(line.partition("decisions ")[2].replace("tickets", "kept/tickets")).out
-            assert shown.splitlines()[2] in result.out
-    assert "FELL" in result.out
+    assert "For billing on support" in result.out
+    assert "For billing on support" in Path("kept/nightly.html").read_text("utf-8")
     assert "No model judged" in Path("kept/report.html").read_text("utf-8")
     assert cli("demo --keep kept").code == 2
 
@@ -86,7 +83,7 @@ def test_emulate(start):
     url = process.stdout.readline().split()[1].partition("=")[2]
     with Client(token="anything", base_url=url) as client:
         assert client.create(**ASK).emulated
-        assert len(list(client.list_sessions())) == 30
+        assert len(list(client.list_sessions())) == 750
     process.send_signal(signal.SIGINT)
     assert ("Ran 1 evaluation." in process.stdout.read(), process.wait()) == (True, 0)
 

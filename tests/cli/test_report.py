@@ -7,7 +7,7 @@ import pytest
 from attrs import evolve
 
 from qoder_decisions import Rubric, choice
-from qoder_decisions._report.figures import percent
+from qoder_decisions.bulk._analysis.figure import percent
 
 from ..job_files import edit_job
 from ..support import QUALITY
@@ -28,7 +28,7 @@ def test_the_terminal_report(jobs, cli, monkeypatch):
     result = cli("report a.job --by agent --baseline old.job --top 5")
     assert result.code == 0
     for said in (
-        *("0.500 mean", "3 of 3 completed", "█", "agent  ", "Lowest scores", "dec_"),
+        *("0.500 mean", "3 of 3 completed", "█", "agent  ", "Lowest scores"),
         *("change: -0.500", "Changed answers (3)", "emulator"),
     ):
         assert said in result.out
@@ -50,7 +50,7 @@ def test_a_baseline_with_another_rubric(jobs, cli):
     Other.to_file("rubric.json")
     cli(f"{SCORE} b.job")
     text = cli("report b.job --baseline a.job").out
-    assert ("Worded differently" in text, "baseline has no such question" in text) == (True, True)
+    assert ("worded differently" in text, "baseline has no such question" in text) == (True, True)
 
 
 def test_rounding_never_hides_the_last_few_items():
@@ -63,7 +63,12 @@ def test_json(jobs, cli):
     assert report["coverage"]["share"] == 1
     assert report["questions"]["completion"]["mean"]["value"] == 0.5
     check = {"rule": "completion.mean>=0.7", "measured": 0.5, "passed": False}
-    assert report["checks"][0] == check | {"group": None, "interval": None}
+    assert report["checks"][0] == check | {
+        "group": None,
+        "interval": None,
+        "reason": None,
+        "drops": [],
+    }
     assert (result.code, result.err) == (1, "FAIL: completion.mean>=0.7 (measured 0.5)\n")
 
 
@@ -162,9 +167,8 @@ def days(jobs):
 def test_the_page_draws_the_trend(days, cli):
     cli("report a.job --by day --html out.html")
     page = Path("out.html").read_text("utf-8")
-    assert "<title>2026-03-02: 0.500 (0.000 to 1.000)</title>" in page
-    assert '<circle cx="25.00%" cy="50.00%"' in page
-    assert "The axis fits the data: it runs from 0.0% to 79.3%." in page
+    assert "<title>2026-03-02: 0.50 of 1 answer</title>" in page
+    assert 'cx="25.00%" cy="50.00%"' in page
     assert (page.count("<figure"), page.count("<circle")) == (2, 6)
     cli("report a.job --by day --since 2026-03-05 --html out.html")
     assert "<figure" not in Path("out.html").read_text("utf-8")

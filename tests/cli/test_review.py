@@ -81,7 +81,7 @@ def test_each_form_shows_the_labels(job, cli, form):
         text = Path("out.html").read_text("utf-8")
     for said in (
         "The judge agrees with 30 of 40 labels; it puts the share of true at 100.0%, "
-        "and labels on every item would put it at about 75.0% (interval",
+        "and the labels put it at 75.0%.",
         *("Corrected", "Agreement is 75.0%", "kappa 0.00", "Label: false"),
         *("Disagreements (10)", "0036", "% of 20"),
     ):

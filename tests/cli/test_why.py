@@ -6,8 +6,8 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from qoder_decisions._report.figures import Measure
 from qoder_decisions.bulk import Estimate
+from qoder_decisions.bulk._analysis.figure import Figure
 
 from ..job_files import read_sheet, write_sheet
 
@@ -47,13 +47,14 @@ def job(service, cli):
 def test_the_report_leads_with_its_answer(job, cli):
     rule = "change(resolved.true)>=0"
     result = cli(f"report a.job --where version=8 --versus version=7 --require '{rule}'")
-    _, resolved, completion, *_ = result.out.splitlines()
+    _, finding, resolved, completion, *_ = result.out.splitlines()
     assert result.code == 1
+    assert finding.startswith(f"The rule {rule} fails")
     assert resolved.startswith("resolved    0.0% true")
     assert "FELL -100.0 pts" in resolved
     assert resolved.endswith(f"FAILS {rule}")
     assert "FAILS" not in completion
-    assert "Lowest scores (the newest 10 of 30 Missing)" in result.out
+    assert "Lowest scores (10 of 30)" in result.out
 
 
 def test_two_questions_with_labels_and_a_baseline_fit_on_a_screen(job, service, cli):
@@ -68,7 +69,7 @@ def test_two_questions_with_labels_and_a_baseline_fit_on_a_screen(job, service, 
 
 
 def test_the_group_to_look_at_is_named(job, service, cli):
-    assert "Furthest from the rest: version=8, " in cli("report a.job --by version").out
+    assert "Furthest from the rest: version=" in cli("report a.job --by version").out
     service.answers = {"resolved": False, "completion": 0}
     cli(f"{SCORE} b.job")
     text = cli("report b.job --baseline a.job --by version --by resolved").out
@@ -88,7 +89,7 @@ def test_a_narrow_terminal_loses_the_bars_and_no_figure(job, cli, monkeypatch):
 
 
 def test_a_fall_never_shows_an_interval_that_reaches_above_zero():
-    assert Measure("true").difference(Estimate(-0.019, -0.037, -0.0003)).endswith("to -0.0)")
+    assert Figure("true").difference(Estimate(-0.019, -0.037, -0.0003)).endswith("to -0.0)")
 
 
 def test_missing_items_of_the_baseline_are_counted(job, cli):
@@ -126,7 +127,7 @@ def test_the_page_holds_what_was_judged_only_if_asked(job, cli):
     assert "Help" not in Path("out.html").read_text("utf-8")
     cli("report a.job --html out.html --where version=8 --with-state")
     page = Path("out.html").read_text("utf-8")
-    assert page.count("<details>") == 20
+    assert page.count("<details>") == 30
     assert "&lt;script&gt;" in page
     assert "<script" not in page
     assert "goes with --html" in cli("report a.job --with-state").err

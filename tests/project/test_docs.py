@@ -67,7 +67,7 @@ def run_line(line):
         case ["cp", source, target]:
             shutil.copy(source, target)
         case ["qoder-decisions", *words] if not line.startswith(NEVER_END):
-            assert run(words) == 0, line
+            assert run(words) == ("# Exits with 1" in line), line
 
 
 async def test_the_opentelemetry_example_gives_spans_and_metrics(service, monkeypatch):

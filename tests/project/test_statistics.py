@@ -92,7 +92,8 @@ def test_odd_scales(levels):
     scale, counts = Scale(levels), dict.fromkeys(levels, 2)
     change = stats.mean_change(counts, counts, {(levels[0], levels[-1]): 1}, scale)
     assert -scale.width <= change.low <= change.value == 0 <= change.high <= scale.width
-    assert (scale.low, scale.high) == pytest.approx(stats.ends(stats.mean(counts, scale)), rel=0.3)
+    mean = stats.mean(counts, scale)
+    assert (scale.low, scale.high) == pytest.approx((mean.low, mean.high), rel=0.3)
 
 
 def test_kappa():

@@ -57,7 +57,7 @@ class Figure:
         """The same for a sentence."""
         if self.answer is None:
             return f"{value:z.2f}"
-        return f"{value:.0%}" if 0.1 <= value <= 0.95 else percent(value)
+        return f"{value:.0%}" if 0.1 <= value <= 0.95 or value in (0, 1) else percent(value)
 
     def interval(self, estimate: Estimate) -> str:
         return f"{self.text(estimate.low)} to {self.text(estimate.high)}"

@@ -83,11 +83,17 @@ def design_effect(counts: Counts, clusters: Iterable[Sequence[float]]) -> float:
     squares = sum((value - centre) ** 2 * count for value, count in counts.items())
     if sum(map(bool, counts.values())) == 1:  # They are all alike, so only the clusters count.
         return total / (total - sum(len(cluster) - 1 for cluster in clusters if cluster))
-    extra = 0.0
+    extra, extra_if_alike = 0.0, 0
     for cluster in clusters:
         distances = [value - centre for value in cluster]
-        extra += sum(distances) ** 2 - sum(distance**2 for distance in distances)
-    return max(1 + extra / squares, 1)
+        # A large cluster draws the centre toward itself, which hides a part of its distance.
+        hidden = min(len(cluster) / total, 1 / 2)
+        extra += (sum(distances) / (1 - hidden)) ** 2 - sum(one**2 for one in distances)
+        extra_if_alike += len(cluster) * (len(cluster) - 1)
+    most = 1 + extra_if_alike / total
+    # With few clusters the estimate is itself uncertain, as in Student's interval.
+    margin = (_t_quantile(max(round(total / most) - 1, 1)) / _Z) ** 2
+    return min(max((1 + extra / squares) * margin, 1), most)
 
 
 def among_many(estimate: Estimate, tests: int, width: float = 1) -> Estimate:

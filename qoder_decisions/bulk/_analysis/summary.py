@@ -131,7 +131,7 @@ class Corrected:
     judged: Mapping[str, int] = field(factory=dict)
     since: datetime | None = None
     until: datetime | None = None
-    reach: float = 1.0
+    reach: float = field(default=1.0, eq=False)
 
 
 @frozen

@@ -26,6 +26,7 @@ from .._output import Exit, command_line, print_line
 from .._sample import FAULTS, SAMPLE, add_a_month, sample_tickets
 
 _SHEET_SIZE = 20
+_ABOUT_LABELS = "Check the judge itself, against a model-labelled sheet."
 
 
 @click.command()
@@ -100,7 +101,7 @@ def _show_next_steps(keep: Path | None) -> None:
     else:
         _command("demo", "--keep", folder, about="Keep the jobs, and get their reports as pages.")
     job, labels = folder / "tickets.job", folder / "labels.csv"
-    _command("report", job, "--by", "agent", "--labels", labels, about="Check the judge itself.")
+    _command("report", job, "--by", "agent", "--labels", labels, about=_ABOUT_LABELS)
     _command("emulate", about="Run your own code, or the guides in docs/, with no token.")
 
 
