@@ -15,7 +15,7 @@ PYTEST := pytest --cov -q -n auto --maxprocesses 4 --dist worksteal
 CORE_TESTS := tests/core tests/bulk tests/files tests/cli
 RULES := */_retry.py,*/_tries.py,*/_failures.py,*/budget.py,*/cost.py,*/create.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
-.PHONY: demo test test-bare test-newest pins lint docs browser test-core test-windows simulate bench
+.PHONY: demo test test-bare test-newest pins lint docs browser test-core test-windows test-qoder-sdk simulate bench
 
 demo: $(VENV)/demo/ready
 	$(VENV)/demo/bin/qoder-decisions demo
@@ -77,6 +77,12 @@ test-windows: .venv/win/ready
 	x86_64-w64-mingw32-ld --shared -e 0 -o $(WIN)/bcryptprimitives.dll $(WIN)/b.o $(WIN)/b.def
 	$(WINE) winecfg -v win10
 	touch $@
+
+# The hooks, through the vendor's agent SDK. It cannot share an environment with the extra `mcp`.
+test-qoder-sdk: $(UV)
+	$(UV) venv -q --clear --python $(PYTHON) .venv/qoder-sdk
+	$(UV) pip install -q --python .venv/qoder-sdk -e . --group core-tests qoder-agent-sdk
+	AGENT_SDK=qoder_agent_sdk .venv/qoder-sdk/bin/pytest -q tests/integrations/test_agent_sdk.py
 
 simulate: $(VENV)/demo/ready
 	$(VENV)/demo/bin/python -m tests.simulation 100000

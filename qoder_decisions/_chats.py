@@ -16,10 +16,15 @@ _OTHER_ROLES = re.compile(
 )
 # The types of OpenAI's items and of the vendor's events.
 _STEPS = re.compile(
-    r"reasoning|compaction|item_reference|\w+_(call|output)|mcp_\w+"
+    r"(reasoning|compaction|mcp)(_\w+)?|\w+_(call|output)|item_reference|program"
+    r"|additional_tools|configuration_update|current_time_reminder"
     r"|(user|agent|session|span|system)\.[\w.]+"
 )
 
+DELEGATOR = "delegating_agent"
+"""The role of a task that an agent has got from another, and not from the user."""
+
+_TOOL_RESULT_FIELDS = ("function_response", "functionResponse", "toolResult")
 _PICTURES_AND_SOUND = ("image", "audio", "video")
 _MEDIA_TYPES = (
     *_PICTURES_AND_SOUND,
@@ -70,14 +75,17 @@ _MEDIA_KINDS = ("audio-url", "binary", "document-url", "image-url", "uploaded-fi
 _VENDOR_MESSAGES = ("user.message", "agent.message")
 _ENCODED_FIELDS = ("base64", "bytes", "data", "file_data", "images", "result")
 _DATA_URL = re.compile(r"data:[\w.+-]+/[\w.+;=-]+;base64,")
-_MEDIA_TEXT = re.compile(r"(data:)?(image|audio|video)/[\w.+-]+(;|$)")
-"""In a format that we do not know, a media type or a data URL is all that there is to go by."""
+_MEDIA_TEXT = re.compile(r"(data:)?(image|audio|video)/[\w.+-]+(;|$)|[A-Za-z0-9+/_=-]{256,}$")
+"""In a format that we do not know, a media type or base64 is all that there is to go by."""
+
+Path = tuple[str | int, ...]
 
 
 class Author(Enum):
     USER = auto()
     OTHER = auto()
-    UNKNOWN = auto()  # We do not know the format.
+    MAYBE_USER = auto()  # It may hold a request, so it must be judged. So must an earlier one.
+    UNKNOWN = auto()  # The same, since we do not know its format.
 
 
 def author_of(message: object) -> Author:
@@ -87,13 +95,18 @@ def author_of(message: object) -> Author:
             return Author.USER
         case {"message": {"role": str()} as inner}:  # A line of an agent's log.
             return author_of(inner)
-        case {"content": [_, *_] as blocks} if all(map(_is_tool_result, blocks)):
-            return Author.OTHER
         case {"kind": "request" | "response", "parts": [*parts]}:  # Pydantic AI's messages.
-            return Author.USER if any(map(_is_user_prompt, parts)) else Author.OTHER
+            if not any(map(_is_user_prompt, parts)):
+                return Author.OTHER
+            return Author.MAYBE_USER if any(map(_is_tool_result, parts)) else Author.USER
+        case {"content": [*blocks]} | {"parts": [*blocks]} if any(map(_is_tool_result, blocks)):
+            is_mixed = _role_of(message) in _USER_ROLES and not all(map(_is_tool_result, blocks))
+            return Author.MAYBE_USER if is_mixed else Author.OTHER
     role = _role_of(message)
     if role in _USER_ROLES:
         return Author.USER
+    if role == DELEGATOR:
+        return Author.MAYBE_USER
     if _OTHER_ROLES.fullmatch(role) or _STEPS.fullmatch(role):
         return Author.OTHER
     return Author.UNKNOWN
@@ -138,7 +151,10 @@ def _role_of(message: object) -> str:
 
 
 def _is_tool_result(block: object) -> bool:
-    return isinstance(block, dict) and block.get("type") == "tool_result"
+    match block:
+        case {"type": "tool_result"} | {"part_kind": "tool-return"}:
+            return True
+    return isinstance(block, dict) and any(map(block.get, _TOOL_RESULT_FIELDS))
 
 
 def _is_user_prompt(part: object) -> bool:
@@ -146,8 +162,8 @@ def _is_user_prompt(part: object) -> bool:
 
 
 def find_media(
-    value: object, path: str, *, in_message: bool = False, is_unknown: bool = False
-) -> Iterator[tuple[str, object]]:
+    value: object, path: Path = (), *, in_message: bool = False, is_unknown: bool = False
+) -> Iterator[tuple[Path, object]]:
     """Yield each image, sound, video or file in a value, at any depth, with its path.
 
     Args:
@@ -160,17 +176,26 @@ def find_media(
         yield path, value
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            place = f"{path}[{index}]"
+            place = (*path, index)
             yield from find_media(item, place, in_message=in_message, is_unknown=is_unknown)
     elif isinstance(value, dict):
         has_role = not value.keys().isdisjoint(("role", "type", "part_kind"))
+        is_vendors = value.get("type") in _VENDOR_MESSAGES
+        attachments = "file_attachments" if is_vendors else "role" in value and "images"
         for key, item in value.items():
-            if key == "tool_call":  # The judge reads the same arguments that the tool gets.
-                continue
-            is_blocks = isinstance(item, list) or value.get("type") in _VENDOR_MESSAGES
-            is_content = has_role and key in ("content", "output", "parts") and is_blocks
-            place = f"{path}.{key}"
-            yield from find_media(item, place, in_message=is_content, is_unknown=is_unknown)
+            if key == attachments and item:
+                yield (*path, key), {key: item}
+            elif key != "tool_call":  # The judge reads the same arguments that the tool gets.
+                is_blocks = isinstance(item, list) or is_vendors
+                is_content = has_role and key in ("content", "output", "parts")
+                yield from find_media(
+                    item, (*path, key), in_message=is_content and is_blocks, is_unknown=is_unknown
+                )
+
+
+def path_name(path: Path) -> str:
+    """Write a path in a state as errors name it."""
+    return "state" + "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path)
 
 
 def is_encoded(media: object) -> bool:
@@ -186,16 +211,13 @@ def _is_media(block: Any, in_message: bool, is_unknown: bool) -> bool:
     if isinstance(block, str):
         return bool(_DATA_URL.match(block) or (is_unknown and _MEDIA_TEXT.match(block)))
     if not isinstance(block, dict):
-        return False
+        return isinstance(block, bytes) and is_unknown
     kind = block.get("type")
-    if kind in _VENDOR_MESSAGES:
-        return bool(block.get("file_attachments"))
-    if "role" in block and block.get("images"):  # Ollama's messages.
-        return True
     if block.get("kind") in _MEDIA_KINDS:
         return in_message or "media_type" in block or "_media_type" in block
     if kind is None:
-        return in_message and any(block.get(name) is not None for name in _UNTYPED_MEDIA)
+        is_block = in_message or is_unknown
+        return is_block and any(isinstance(block.get(name), dict) for name in _UNTYPED_MEDIA)
     if kind not in _MEDIA_TYPES:
         return False
     if kind == "text-plain" and "text" in block:

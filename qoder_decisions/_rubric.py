@@ -14,6 +14,9 @@ from ._questions import Question, Value
 from ._records import Decision, read_decision
 from ._wire.requests import PreparedQuestions, QuestionList
 
+SCHEMA_MARK = "The answer to a Rubric question: "
+"""How the description of each answer starts, in the JSON schema that Pydantic makes."""
+
 
 class Rubric:
     """Subclass this with one attribute for each question, which is named after it.
@@ -129,8 +132,14 @@ class Rubric:
             vars(verdict)["__loaded__"] = vars(verdict).pop("decision")
             return verdict
 
+        def describe(question: Question[Any]) -> str:
+            return SCHEMA_MARK + question.instructions
+
         fields = {
-            str(question.name): schema.typed_dict_field(schema.literal_schema(question.values))
+            str(question.name): schema.typed_dict_field(
+                schema.literal_schema(question.values),
+                metadata={"pydantic_js_updates": {"description": describe(question)}},
+            )
             for question in cls.questions
         }
         as_dict = schema.typed_dict_schema(fields, extra_behavior="allow")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from .._chats import find_media, is_encoded
+from .._chats import find_media, is_encoded, path_name
 from .._errors import InvalidRequestError, invalid
 from .._wire.requests import PreparedQuestions
 from ._columns import CUT_MARK, normalize_name
@@ -136,10 +136,10 @@ def _nothing_to_judge(state: dict[str, Any], *, is_row: bool) -> InvalidRequestE
         if isinstance(cell, str) and cell.endswith(CUT_MARK):
             problem = "was cut to fit into Excel. Export the job as .csv or .jsonl, and score that"
             return invalid(f"state.{name}", problem)
-    for path, media in find_media(state, "state"):
+    for path, media in find_media(state):
         if is_encoded(media):
             problem = "is an image, sound, video or file, and the judge reads only text"
-            return invalid(path, f"{problem}. Replace it with a description")
+            return invalid(path_name(path), f"{problem}. Replace it with a description")
     if _is_blank(state):
         return invalid("state", "is blank. Fill it in, or name other state columns")
     return None

@@ -12,9 +12,8 @@ from .._questions import Level, Question, Value, choice, yes_no
 from .._records import Decision
 from .._wire.encoding import strip_control
 from .._wire.limits import MAX_NAME_BYTES, UNPRINTABLE
-from ._conversation import refuse_media
-from ._judge import Judge
-from ._keys import Step
+from ._judge import Judge, Step
+from ._messages import without_media
 
 
 async def classify(
@@ -87,5 +86,4 @@ def _text(content: object) -> str | None:
     cleaned = strip_control(content)
     if isinstance(cleaned, str):
         return cleaned
-    refuse_media(cleaned, "questions")
-    return json.dumps(cleaned, ensure_ascii=False)
+    return json.dumps(without_media(cleaned, ("questions",), skip_media=False), ensure_ascii=False)

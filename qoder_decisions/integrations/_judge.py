@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from hashlib import sha256
 from typing import Any, TypeVar, cast
 
 from attrs import field, frozen
@@ -14,13 +15,18 @@ from .._errors import ConfigurationError, DecisionsError, code_of, invalid, kind
 from .._portal import run_in_caller
 from .._questions import Question
 from .._records import Decision
-from .._rubric import Rubric, prepare_questions
+from .._rubric import Questions, Rubric, prepare_questions
+from .._wire.encoding import encode
 from .._wire.limits import checked_seconds
 from ._conversation import MAX_STATE_BYTES
-from ._keys import Step, key_for
+
+KEY_PREFIX = "qoder-step-"
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+Step = Sequence[str] | None
+"""Names that stay the same when a framework repeats a step, and differ in any other run."""
 
 
 @frozen
@@ -89,6 +95,22 @@ class Judge:
             self._logged_codes.add(code_of(error))
             log.error("%s. Trying again will not help: %s", consequence, error)
         await _notify(self.on_failure, error, "on_failure")
+
+
+def key_for(step: Step, questions: Questions, state: object) -> str | None:
+    """The key for one request in one step. With no step it is None, which means a random key.
+
+    The request's bytes are part of the key, so changed input never reuses one. A saved
+    run may be resumed by a later release, so the recipe must not change.
+    """
+    if step is None:
+        return None
+    parts = (
+        encode(step, "step", validate=False),
+        prepare_questions(questions).encoded,
+        encode(state, "state", validate=False),
+    )
+    return KEY_PREFIX + sha256(b"".join(parts)).hexdigest()
 
 
 def questions_in(asked: Question[Any] | type[Any]) -> Sequence[Question[Any]]:

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from .._chats import DELEGATOR
 from .._errors import ContextTooLargeError, invalid
 from .._extras import needs_extra
 from ._conversation import as_state
-from ._keys import Step
+from ._judge import Step
 
 with needs_extra("langchain"):
     from langchain_core.messages import (
@@ -42,11 +43,25 @@ def current_step() -> Step:
     if thread is None and not task:
         return None
     outermost, *inner = str(task).split("|")
-    if not inner or ":" not in outermost:
+    if not inner:
         return "langgraph", str(thread), str(task)
     names = [part.partition(":")[0] for part in inner if ":" in part]
+    if ":" not in outermost:  # It has a checkpointer of its own, so even its steps move on.
+        parent = settings.get("checkpoint_map", {}).get("", task)
+        return "langgraph", str(thread), str(parent), outermost, *names
     place = metadata.get("langgraph_step"), metadata.get("langgraph_path")
     return "langgraph", str(thread), outermost, *names, *map(str, place)
+
+
+def may_be_a_node(name: object) -> bool:
+    """Tell whether the graph that is running has this node, or no graph is running."""
+    read = ensure_config()["configurable"].get("__pregel_read")
+    try:
+        if read:
+            read(f"branch:to:{name}")
+    except KeyError:
+        return False
+    return True
 
 
 def with_request(state: object) -> object:
@@ -78,7 +93,7 @@ def _since_request() -> list[object]:
     return []
 
 
-def state_from(value: object, max_bytes: int, *, strict: bool) -> dict[str, Any]:
+def state_from(value: object, max_bytes: int, *, skip_media: bool) -> dict[str, Any]:
     """Shape a graph's state, a list of messages or one message."""
     if isinstance(value, BaseMessage):
         value = [value]
@@ -88,7 +103,7 @@ def state_from(value: object, max_bytes: int, *, strict: bool) -> dict[str, Any]
         plain = _plain(value)
     except RecursionError:
         raise invalid("state", "is nested too deeply, or contains itself") from None
-    return as_state(plain, "messages", max_bytes, strict=strict)
+    return as_state(plain, "messages", max_bytes, skip_media=skip_media)
 
 
 def _plain(value: object) -> object:
@@ -134,11 +149,19 @@ def _fields(value: object) -> dict[Any, object]:
 def _chat_message(message: BaseMessage) -> dict[str, Any]:
     """A message in OpenAI's chat format, and what that format has no place for."""
     chat = _openai_format(message)
+    if isinstance(message, HumanMessage) and _is_inside_a_tool():
+        chat["role"] = DELEGATOR
     if isinstance(message, ToolMessage) and message.status == "error":
         chat["status"] = "error"
     if isinstance(message, AIMessage) and message.invalid_tool_calls:
         chat["invalid_tool_calls"] = message.invalid_tool_calls
     return chat
+
+
+def _is_inside_a_tool() -> bool:
+    """Whether this graph was started by an agent's tool, so that no person wrote its input."""
+    *outer, _ = str(ensure_config()["configurable"].get("checkpoint_ns")).split("|")
+    return any(task.partition(":")[0] == "tools" for task in outer)
 
 
 def _openai_format(message: BaseMessage) -> dict[str, Any]:

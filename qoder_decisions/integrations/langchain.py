@@ -1,4 +1,4 @@
-"""A LangChain decision model, and routers for LangGraph.
+"""A LangChain decision model, and a router for LangGraph.
 
 The service gives no probabilities. Where LangChain requires one, it is 1 for the
 answer and 0 for the rest, so no threshold on it means anything.
@@ -7,12 +7,11 @@ answer and 0 for the rest, so no threshold on it means anything.
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Literal, TypeVar
 
 from attrs import evolve
 
 from .._blocking import Client, portal_for
-from .._calls.hooks import log
 from .._client import AsyncClient
 from .._errors import ConfigurationError, DecisionsError, invalid
 from .._extras import needs_extra
@@ -22,16 +21,16 @@ from .._records import Decision
 from ._classifier import classify, fallback_answers, model_name
 from ._conversation import BAD_INPUT_ERRORS, MAX_STATE_BYTES
 from ._judge import Judge, answer_to, call, check_function, name_of, questions_in
-from ._langchain_state import current_step, state_from, with_request
+from ._langchain_state import current_step, may_be_a_node, state_from, with_request
 
 with needs_extra("langchain"):
     from langchain_core import decisions
     from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
     from langgraph.constants import END
-    from langgraph.types import Command
+    from langgraph.types import Command, Send
     from pydantic import ConfigDict, Field, PrivateAttr
 
-__all__ = ["QoderDecisionModel", "router", "router_node"]
+__all__ = ["QoderDecisionModel", "router_node"]
 
 T = TypeVar("T")
 
@@ -58,6 +57,7 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
         max_bytes: The largest state to send. Older messages are left out to fit.
         fallback: Answers by question name, used when the service fails and every question
             has one. Input that is invalid, too large or not text still raises.
+        skip_media: Put a word such as `[image]` in place of media, and do not raise for it.
     """
 
     model_config = ConfigDict(extra="forbid")  # A threshold must not be taken and ignored.
@@ -66,6 +66,7 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
     timeout: float = _TIMEOUT
     max_bytes: int = MAX_STATE_BYTES
     fallback: dict[str, bool | int | str] = Field(default_factory=dict)
+    skip_media: bool = False
 
     _judge: Judge = PrivateAttr()
     _portal: Portal = PrivateAttr()
@@ -99,9 +100,9 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
             if isinstance(question, decisions.Box):
                 raise invalid(f"questions.{name}", "is a Box, which Qoder cannot answer")
         judge = evolve(self._judge, timeout=self.timeout)  # The field can be set at any time.
-        may_be_guard = list(questions) != [_MODEL_ROUTER_QUESTION]
+        skip_media = self.skip_media or list(questions) == [_MODEL_ROUTER_QUESTION]
         picked = await judge.pick(with_request(state))
-        sent = state_from(picked, self.max_bytes, strict=may_be_guard)
+        sent = state_from(picked, self.max_bytes, skip_media=skip_media)
         fallback = fallback_answers(questions, self.fallback)
         try:
             decision, answers = await classify(judge, questions, sent, current_step())
@@ -115,32 +116,7 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
         )
 
 
-class _Options(TypedDict, total=False):
-    state: Callable[[Any], object] | None
-    timeout: float
-    max_bytes: int
-    on_decision: Callable[[Decision], object] | None
-    on_failure: Callable[[DecisionsError], object] | None
-
-
-@overload
-def router(
-    client: AsyncClient | Client,
-    question: Question[T],
-    *,
-    fallback: T | None = None,
-    **options: Unpack[_Options],
-) -> Runnable[Any, T]: ...
-@overload
-def router(
-    client: AsyncClient | Client,
-    question: Question[T] | type[T],
-    *,
-    route: Callable[[T], Any] | None,
-    fallback: object = None,
-    **options: Unpack[_Options],
-) -> Runnable[Any, Any]: ...
-def router(
+def router_node(
     client: AsyncClient | Client,
     question: Question[T] | type[T],
     *,
@@ -151,18 +127,20 @@ def router(
     max_bytes: int = MAX_STATE_BYTES,
     on_decision: Callable[[Decision], object] | None = None,
     on_failure: Callable[[DecisionsError], object] | None = None,
-) -> Runnable[Any, Any]:
-    """Build the path of a conditional edge: it judges the graph's state, and gives the answer.
+) -> Runnable[Any, Command[Any]]:
+    """Build a node that judges the graph's state, and returns `Command(goto=...)`.
 
-    Give it a `fallback`, or use `router_node`. If a path raises, LangGraph may resume
-    the graph without running any branch. Each function may be plain or async.
+    If it fails, a resumed graph runs it again, and does not pay again. Each function may be
+    plain or async.
 
     Args:
         client: Either client. Each serves both `invoke` and `ainvoke`.
-        question: One question, or a Rubric, whose questions go in one request.
-        route: A function of the answer or the verdict that says where to go. A Rubric needs it.
-        fallback: Where to go when there is no answer, for any reason. With None, the error
-            is raised. Without `route`, a warning is logged unless it is an answer, or `END`.
+        question: One question, or a Rubric. Without `route`, its answers are names of nodes,
+            and `compile()` fails if the graph lacks one.
+        route: A function of the answer or the verdict. It returns what `goto` takes, or a
+            whole `Command`, which can update the state too.
+        fallback: Where to go when there is no answer. With None, the error is raised.
+            Without `route`, it must be one of the question's answers, or `END`.
         state: A function that gets the graph's state, and returns the part to send.
         timeout: The deadline for the answer, in seconds.
         max_bytes: The largest state to send. Older messages are left out to fit.
@@ -170,17 +148,16 @@ def router(
         on_failure: Called with each error that `fallback` hides.
 
     Raises:
-        ConfigurationError: A setting could never work.
+        ConfigurationError: A setting could never work. The node raises it too, if it is to go
+            to a node that the graph lacks.
     """
     judge = Judge(client, timeout, max_bytes, state, on_decision, on_failure)
     questions = questions_in(question)
     check_function(route, "route", "the answer")
-    if route is None and (problem := _problem_with_fallback(question, fallback)):
-        log.warning("%s", problem)  # It may be a node that the edge knows.
 
     async def choose(graph_state: Any) -> Any:
         try:
-            sent = state_from(await judge.pick(graph_state), max_bytes, strict=False)
+            sent = state_from(await judge.pick(graph_state), max_bytes, skip_media=True)
             decision = await judge.ask(questions, sent, current_step())
         except DecisionsError as error:
             if fallback is None:
@@ -188,52 +165,15 @@ def router(
             await judge.report(error, f"Routing to the fallback {fallback!r}")
             return fallback
         answer = answer_to(question, decision)
-        if route is None:
-            return answer
-        return await call(route, answer)
+        return await call(route, answer) if route else answer
 
     def choose_blocking(graph_state: Any) -> Any:
         return portal_for(client).call(partial(choose, graph_state))
 
-    return RunnableLambda(choose_blocking, choose, name=name_of(question) or "qoder_router")
-
-
-def router_node(
-    client: AsyncClient | Client,
-    question: Question[T] | type[T],
-    *,
-    route: Callable[[T], Any] | None = None,
-    fallback: object = None,
-    **options: Unpack[_Options],
-) -> Runnable[Any, Command[Any]]:
-    """Build a node that judges the graph's state, and returns `Command(goto=...)`.
-
-    If it fails, a resumed graph runs it again, and does not pay again.
-
-    Args:
-        client: Either client.
-        question: One question, or a Rubric. Without `route`, its answers are names of nodes,
-            and `compile()` fails if the graph lacks one.
-        route: A function of the answer or the verdict. It returns what `goto` takes, or a
-            whole `Command`, which can update the state too.
-        fallback: Where to go when there is no answer. With None, the error is raised.
-            Without `route`, it must be one of the question's answers, or `END`.
-        **options: `state`, `timeout`, `max_bytes`, `on_decision` and `on_failure`, as for
-            `router`.
-
-    Raises:
-        ConfigurationError: A setting could never work.
-    """
-    questions_in(question)
-    if route is None:
-        if not all(isinstance(_node_name(answer), str) for answer in _answers(question)):
-            raise ConfigurationError("The answers are not names of nodes. Pass route= too.")
-        if problem := _problem_with_fallback(question, fallback):
-            raise ConfigurationError(problem)
-    path = router(client, question, route=route, fallback=fallback, **options)
+    path = RunnableLambda(choose_blocking, choose, name=name_of(question) or "qoder_router")
     if route is not None:
         return path | _command
-    return _node_going_to(tuple(map(_node_name, _answers(question))), path)
+    return _node_going_to(_nodes_named_by(question, fallback), path)
 
 
 def _node_going_to(names: tuple[str, ...], path: Runnable[Any, Any]) -> Runnable[Any, Any]:
@@ -248,9 +188,13 @@ def _node_going_to(names: tuple[str, ...], path: Runnable[Any, Any]) -> Runnable
 
 
 def _command(target: Any) -> Command[Any]:
-    if isinstance(target, Command):
-        return target
-    return Command(goto=_node_name(target))
+    command = target if isinstance(target, Command) else Command[Any](goto=_node_name(target))
+    places = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
+    for place in places if command.graph is None else ():
+        name = place.node if isinstance(place, Send) else _node_name(place)
+        if name != END and not may_be_a_node(name):  # LangGraph would end the graph in silence.
+            raise ConfigurationError(f"The router is to go to {name!r}, which is no node.")
+    return command
 
 
 def _node_name(answer: Any) -> Any:
@@ -259,18 +203,16 @@ def _node_name(answer: Any) -> Any:
     return answer
 
 
-def _answers(question: Question[Any] | type[Any]) -> list[Any]:
-    """The typed answers that a router can give when it has no `route`."""
+def _nodes_named_by(question: Question[Any] | type[Any], fallback: object) -> tuple[str, ...]:
+    """Return where a router can go when it has no `route`."""
     if not isinstance(question, Question):
         raise ConfigurationError("With a Rubric, say where to go with route=.")
-    return list(question._members or question.values)
-
-
-def _problem_with_fallback(question: Question[Any] | type[Any], fallback: object) -> str | None:
-    answers = _answers(question)
-    if fallback in (None, END, *answers, *map(_node_name, answers)):
-        return None
-    return (
-        f"The fallback {fallback!r} is not one of the answers {answers}. "
-        "If it names another node, also pass route=lambda answer: answer."
-    )
+    names = tuple(map(_node_name, question.values))
+    if not all(isinstance(name, str) for name in names):
+        raise ConfigurationError("The answers are not names of nodes. Pass route= too.")
+    if _node_name(fallback) not in (None, END, *names):
+        raise ConfigurationError(
+            f"The fallback {fallback!r} is not one of the answers {list(names)}. "
+            "If it names another node, also pass route=lambda answer: answer."
+        )
+    return names

@@ -14,7 +14,7 @@ from .._records import Decision
 from .._rubric import Questions, Rubric, prepare_questions
 from .._version import __version__
 from .._wire.encoding import encode, strip_control
-from ._keys import KEY_PREFIX, Step, key_for
+from ._judge import KEY_PREFIX, Step, key_for
 
 with needs_extra("mcp"):
     from mcp.server.mcpserver import Context, MCPServer

@@ -1,28 +1,38 @@
-"""A Pydantic AI model. The service gives no probabilities, so whatever needs one is refused."""
+"""A guard and a model for Pydantic AI. The service gives no probabilities, so none is offered."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from .. import _errors as ours
 from .._blocking import Client, async_side
+from .._chats import DELEGATOR
 from .._client import AsyncClient
 from .._extras import needs_extra
+from .._rubric import SCHEMA_MARK
 from .._wire.limits import MAX_OPTIONS, MAX_QUESTIONS
 from ._classifier import classify, model_name
 from ._conversation import MAX_STATE_BYTES, as_state
-from ._judge import Judge
-from ._keys import Step
+from ._guard import TOOL_BLOCKED, BlockedError, Guard, check_guards
+from ._judge import Judge, Step
 
 with needs_extra("pydantic-ai"):
+    from pydantic_ai import RunContext, ToolFailed, _run_context
     from pydantic_ai import exceptions as theirs
+    from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, UserError
-    from pydantic_ai.messages import ModelMessage, ModelResponse
-    from pydantic_ai.models import ModelRequestParameters, StreamedResponse, decision
+    from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
+    from pydantic_ai.models import (
+        ModelRequestContext,
+        ModelRequestParameters,
+        StreamedResponse,
+        decision,
+    )
     from pydantic_ai.settings import ModelSettings
 
-__all__ = ["QoderDecisionModel"]
+__all__ = ["GuardCapability", "QoderDecisionModel"]
 
 _ANSWERS: dict[str, Any] = {
     "noul": decision.NoulAnswer,
@@ -47,6 +57,85 @@ _CATEGORY_OF_STATUS = {408: theirs.ModelTimeoutError, 503: theirs.ModelUnavailab
 
 # One model request can take two Decisions, and the base class passes neither id on.
 _decision_ids: ContextVar[list[str]] = ContextVar("decision_ids")
+
+
+_users_conversation: ContextVar[Sequence[ModelMessage]] = ContextVar("users_conversation")
+
+
+@dataclass(kw_only=True)
+class GuardCapability(AbstractCapability[Any]):
+    """Guards an agent. Pass it in `Agent(capabilities=[...])`.
+
+    Attributes:
+        prompt: Judges each prompt, once. A blocked one raises `BlockedError`.
+        tool: Judges each tool call, as `tool_call`. A blocked one does not run, and the
+            model is told.
+    """
+
+    prompt: Guard | None = None
+    tool: Guard | None = None
+
+    def __post_init__(self) -> None:
+        check_guards(prompt=self.prompt, tool=self.tool)
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """Judge a new prompt, before the model gets it."""
+        kinds = {part.part_kind for part in request_context.messages[-1].parts}
+        is_from_a_tool = ctx.run_step > 1 and "tool-return" in kinds
+        if self.prompt and "user-prompt" in kinds and not is_from_a_tool:
+            messages = _conversation(request_context.messages)
+            verdict = await self.prompt.check(messages, step=_step_in(ctx, "prompt"))
+            if verdict.blocked:
+                raise BlockedError(verdict)
+        return request_context
+
+    async def before_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any
+    ) -> Any:
+        """Judge a tool call, before it runs."""
+        if self.tool:
+            extra = {"tool_call": {"name": call.tool_name, "arguments": call.args}}
+            step = _step_in(ctx, call.tool_call_id)
+            verdict = await self.tool.check(_conversation(ctx.messages), extra=extra, step=step)
+            if verdict.blocked:
+                raise ToolFailed(TOOL_BLOCKED)
+        return args
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, args: Any, handler: Callable[..., Awaitable[Any]], **_: Any
+    ) -> Any:
+        """Keep the user's conversation for any agent that the tool calls, however deep."""
+        reset = _users_conversation.set(_users_conversation.get(_outer_messages() or ctx.messages))
+        try:
+            return await handler(args)
+        finally:
+            _users_conversation.reset(reset)
+
+
+def _step_in(ctx: RunContext[Any], name: str) -> Step:
+    return ("pydantic-ai", ctx.run_id, name) if ctx.run_id else None
+
+
+def _outer_messages() -> Sequence[ModelMessage]:
+    """The messages of the run whose tool has started this one. There is no public way to them."""
+    variable = getattr(_run_context, "_TOOL_FUNCTION_RUN_CONTEXT", None)
+    outer = variable and variable.get()
+    return outer.messages if outer else ()
+
+
+def _conversation(messages: Sequence[ModelMessage]) -> list[object]:
+    """In an agent that a tool has started, a prompt is an agent's word, and not the user's."""
+    if not (outer := _outer_messages()):
+        return list(messages)
+    conversation: list[object] = [*_users_conversation.get(outer)]
+    for message in messages:
+        prompts = [part for part in message.parts if part.part_kind == "user-prompt"]
+        if others := [part for part in message.parts if part not in prompts]:
+            conversation.append({"kind": message.kind, "parts": others})
+        conversation += [{"role": DELEGATOR, "content": part.content} for part in prompts]
+    return conversation
 
 
 class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
@@ -102,6 +191,11 @@ class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
         schemas += [t.parameters_json_schema for t in parameters.function_tools]
         if parameters.output_object:
             schemas.append(parameters.output_object.json_schema)
+        if SCHEMA_MARK in str(schemas):
+            raise UserError(
+                "Pydantic AI would not send a Rubric's own questions. Call client.decide(Rubric, "
+                "state=...) instead, or use a model whose fields have descriptions."
+            )
         if _asks_for_probability(schemas):
             raise UserError(
                 "A bounded float would be filled with a probability, and Qoder gives none. "
@@ -136,7 +230,7 @@ class QoderDecisionModel(decision.DecisionModel[AsyncClient]):
         try:
             client = self._decisions.with_options(headers=model_settings.get("extra_headers"))
             judge = Judge(client, timeout)
-            state = as_state(request.state, "history", self._max_bytes, strict=True)
+            state = as_state(request.state, "history", self._max_bytes, skip_media=False)
             record, answers = await classify(judge, request.questions, state, _step(request))
         except ours.DecisionsError as error:
             raise _model_error(error, self.model_name) from error

@@ -168,7 +168,7 @@ def test_the_page_draws_the_trend(days, cli):
     cli("report a.job --by day --html out.html")
     page = Path("out.html").read_text("utf-8")
     assert "<title>2026-03-02: 0.50 of 1 answer</title>" in page
-    assert 'cx="25.00%" cy="50.00%"' in page
+    assert '<circle class="" cx="25.00%"' in page
     assert (page.count("<figure"), page.count("<circle")) == (2, 6)
     cli("report a.job --by day --since 2026-03-05 --html out.html")
     assert "<figure" not in Path("out.html").read_text("utf-8")

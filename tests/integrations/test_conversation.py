@@ -5,7 +5,6 @@ from pydantic_ai.messages import ImageUrl, ModelRequest, ModelResponse, TextPart
 
 from qoder_decisions import ContextTooLargeError, InvalidRequestError
 from qoder_decisions.integrations import conversation_state
-from qoder_decisions.integrations._conversation import _warn_of_unknown_format
 
 
 def test_the_newest_messages_are_kept_clean_and_the_rest_counted():
@@ -49,7 +48,7 @@ def test_a_strict_state_always_has_the_users_last_message(request_, count, max_b
     assert (state["messages"][0], state["messages"][-1]) == (request_, RESULT)
     assert state["omitted_messages"] + len(state["messages"]) == len(messages)
     assert len(state["messages"]) <= 1000
-    assert request_ not in conversation_state(messages, max_bytes=max_bytes)["messages"]
+    assert request_ in conversation_state(messages, max_bytes=max_bytes)["messages"]
 
 
 def test_a_strict_state_is_refused_if_that_message_does_not_fit():
@@ -110,11 +109,9 @@ def test_the_request_is_kept_in_any_format(request_, reply):
     assert "Only read." in str(state["messages"][0])
 
 
-def test_messages_of_an_unknown_format_are_sent_whole_or_refused(caplog):
-    _warn_of_unknown_format.cache_clear()
+def test_messages_of_an_unknown_format_are_sent_whole_or_refused():
     messages = [{"speaker": "customer", "says": "x" * 99}] * 9
     assert conversation_state(messages, strict=True) == {"messages": messages}
-    assert caplog.text.count("unknown format") == 1
     with pytest.raises(ContextTooLargeError):
         conversation_state(messages, max_bytes=500, strict=True)
 

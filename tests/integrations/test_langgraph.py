@@ -9,15 +9,14 @@ import qca
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.types import Command, RetryPolicy
+from langgraph.types import Command, RetryPolicy, Send
 
 import qoder_decisions as qd
-from qoder_decisions.integrations.langchain import router, router_node
+from qoder_decisions.integrations.langchain import router_node
 
 from ..support import DONE, NOWHERE, TEAM, Review, Team
 
 HELLO = {"messages": [HumanMessage("A billing question.")]}
-NODES = {team: team.value for team in Team}
 
 
 def thread(name):
@@ -40,11 +39,10 @@ def last_message(result):
     return result["messages"][-1].content
 
 
-async def test_the_router_takes_an_edge_or_its_fallback(service, either_client, invoke, caplog):
+async def test_the_router_takes_its_answer_or_its_fallback(service, either_client, invoke, caplog):
     async def reached(**options):
-        graph = graph_of_teams()
-        graph.add_conditional_edges(START, router(either_client, TEAM, **options), NODES)
-        return (await invoke(graph.compile(), HELLO))["messages"][-1].content
+        graph = graph_with(router_node(either_client, TEAM, **options))
+        return last_message(await invoke(graph, HELLO))
 
     service.answers, seen = {"team": Team.TECHNICAL}, []
     assert await reached(on_decision=seen.append) == seen[0]["team"] == "technical"
@@ -58,7 +56,7 @@ async def test_the_router_takes_an_edge_or_its_fallback(service, either_client, 
 def test_a_graphs_state_may_be_a_dataclass(service):
     state = dataclasses.make_dataclass("State", ["messages"])([HumanMessage("a")])
     with service.blocking_client() as client:
-        router(client, TEAM).invoke(state)
+        router_node(client, TEAM).invoke(state)
     assert service.completed[0]["state"] == {"messages": [{"role": "user", "content": "a"}]}
 
 
@@ -79,16 +77,6 @@ def test_a_node_that_timed_out_is_resumed_by_another_client(service):
     with service.blocking_client() as client:
         result = graph_with(router_node(client, TEAM), saver).invoke(None, thread("a"))
     assert (last_message(result), service.evaluations) == ("billing", 1)
-
-
-def test_an_edge_after_a_node_that_writes_nothing_is_resumed_too(service, impatient):
-    graph = graph_of_teams().add_node("triage", lambda _: None).add_edge(START, "triage")
-    graph = graph.add_conditional_edges("triage", router(impatient, TEAM), NODES)
-    graph = graph.compile(InMemorySaver())
-    service.inject("error_after_success")
-    with pytest.raises(qd.ServiceError):
-        graph.invoke(HELLO, thread("a"))
-    assert (last_message(graph.invoke(None, thread("a"))), service.evaluations) == ("billing", 1)
 
 
 def test_another_thread_or_run_is_a_new_evaluation(service, impatient):
@@ -135,7 +123,10 @@ async def test_a_rubric_is_one_request_and_may_update_the_state(service, impatie
         "technical",
     ]
     assert service.creates == 1
-    assert router(impatient, Review, route=lambda verdict: verdict.completion).invoke("a") == 0.5
+    assert (
+        router_node(impatient, Review, route=lambda verdict: verdict.completion).invoke("a").goto
+        == 0.5
+    )
 
 
 @pytest.mark.parametrize(
@@ -155,13 +146,13 @@ def test_a_node_goes_to_its_fallback(service, impatient, options, reached):
 @pytest.mark.parametrize(
     ("build", "question", "options"),
     [
-        (router, TEAM, {"timeout": 0}),
-        (router, TEAM, {"max_bytes": "64kB"}),
+        (router_node, TEAM, {"timeout": 0}),
+        (router_node, TEAM, {"max_bytes": "64kB"}),
         (router_node, TEAM, {"fallback": "biling"}),
-        (router, TEAM, {"state": "messages"}),
-        (router, TEAM, {"route": {}}),
-        (router, TEAM, {"on_failure": "log"}),
-        (router, Review, {}),
+        (router_node, TEAM, {"state": "messages"}),
+        (router_node, TEAM, {"route": {}}),
+        (router_node, TEAM, {"on_failure": "log"}),
+        (router_node, Review, {}),
         (router_node, DONE, {}),
     ],
 )
@@ -172,23 +163,18 @@ def test_a_router_that_could_not_work_is_refused(impatient, build, question, opt
 
 def test_the_wrong_kind_of_client_or_question_is_named(impatient):
     with pytest.raises(qd.ConfigurationError, match="must be an AsyncClient"):
-        router("a token", TEAM)
+        router_node("a token", TEAM)
     with pytest.raises(qd.InvalidRequestError, match="not text"):
         router_node(impatient, "Which team?")
 
 
-def test_an_edge_may_fall_back_to_another_node_with_a_warning(service, impatient, caplog):
-    path = router(impatient, TEAM, fallback="human")
-    assert "'human' is not one of the answers" in caplog.text
-    service.inject(503)
-    assert path.invoke(HELLO) == "human"
-
-
-def test_a_router_judges_the_text_beside_media_and_after_a_long_request(service, impatient):
-    picture = HumanMessage(["A billing question.", {"type": "image", "url": "a"}])
-    for messages in [picture], [HumanMessage("a" * 70_000), AIMessage("About billing?")]:
-        assert router(impatient, TEAM).invoke({"messages": messages}) is Team.BILLING
-    assert service.completed[1]["state"]["omitted_messages"] == 1
+def test_a_router_skips_media_and_never_the_request(service, impatient):
+    picture = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
+    node = router_node(impatient, TEAM)
+    node.invoke({"messages": [HumanMessage(["A billing question.", picture])]})
+    assert service.completed[0]["state"]["messages"][0]["content"][1] == "[image]"
+    with pytest.raises(qd.ContextTooLargeError):
+        node.invoke({"messages": [HumanMessage("a" * 70_000), AIMessage("About billing?")]})
 
 
 def contains_itself():
@@ -201,7 +187,7 @@ def contains_itself():
 def test_a_permanent_error_is_logged_once_until_a_success(service, impatient, caplog, state):
     failures = []
     options = {"route": str, "fallback": "human", "on_failure": failures.append}
-    path = router(impatient, TEAM, state=lambda bad: state if bad else "a", **options)
+    path = router_node(impatient, TEAM, state=lambda bad: state if bad else "a", **options)
     assert [path.invoke(True), path.invoke(True)] == ["human", "human"]
     assert (len(failures), service.creates) == (2, 0)
     assert [record.levelname for record in caplog.records] == ["ERROR"]
@@ -217,7 +203,9 @@ async def test_a_hook_is_awaited_and_cannot_lose_the_answer(impatient, invoke, c
         seen.append(decision["team"])
         raise RuntimeError("The database is down.")
 
-    assert await invoke(router(impatient, TEAM, on_decision=on_decision), HELLO) is Team.BILLING
+    assert (
+        await invoke(router_node(impatient, TEAM, on_decision=on_decision), HELLO)
+    ).goto == "billing"
     assert seen == ["billing"]
     assert "The database is down." in caplog.text
 
@@ -247,7 +235,7 @@ def test_excluded_fields_are_left_out_at_any_depth(service, impatient):
     call = AIMessage("", tool_calls=[{"name": "read", "args": {}, "id": "1"}])
     graph = StateGraph(Ticket).add_node("triage", router_node(impatient, DONE, route=lambda _: END))
     graph.add_edge(START, "triage").compile().invoke({"messages": [call]})
-    router(impatient, DONE).invoke({"in": [{"customer": Customer(), "account": Account()}]})
+    router_node(impatient, DONE).invoke({"in": [{"customer": Customer(), "account": Account()}]})
     ticket, nested = (body["state"] for body in service.completed)
     assert "hidden" not in str(ticket)
     assert ticket["customers"] == {"all": [{"name": "A"}]}
@@ -261,7 +249,7 @@ async def test_routers_share_one_thread_that_ends_with_the_client(service):
 
     before = portals()
     async with service.client() as client:
-        routers = [router(client, TEAM) for _ in range(20)]
+        routers = [router_node(client, TEAM) for _ in range(20)]
         assert [path.invoke(HELLO) for path in routers] == [Team.BILLING] * 20
         assert len(portals() - before) == 1
     assert portals() <= before
@@ -295,7 +283,7 @@ def test_an_answer_that_names_no_node_fails_the_compile(impatient):
 
 def test_a_router_keeps_the_users_last_message_in_a_long_history(service, impatient):
     history = [HumanMessage("The request."), *[AIMessage("a" * 1000)] * 100]
-    router(impatient, TEAM).invoke({"messages": history})
+    router_node(impatient, TEAM).invoke({"messages": history})
     assert service.completed[0]["state"]["messages"][0]["content"] == "The request."
 
 
@@ -306,7 +294,7 @@ def test_under_invoke_the_users_functions_run_in_its_thread(impatient):
         seen.add(threading.current_thread())
         return value
 
-    router(impatient, TEAM, state=note, route=note, on_decision=note).invoke(HELLO)
+    router_node(impatient, TEAM, state=note, route=note, on_decision=note).invoke(HELLO)
     assert seen == {threading.current_thread()}
 
 
@@ -315,12 +303,36 @@ def test_the_vendors_client_is_named_at_once():
         qca.Forward(pat="any", base_url=NOWHERE) as vendor,
         pytest.raises(qd.ConfigurationError, match="not Forward"),
     ):
-        router(vendor, TEAM)
+        router_node(vendor, TEAM)
 
 
 def test_an_async_hook_that_calls_the_blocking_client_loses_no_answer(impatient, caplog):
     async def on_decision(decision):
         impatient.retrieve(decision.id)
 
-    assert router(impatient, TEAM, on_decision=on_decision).invoke(HELLO) is Team.BILLING
+    assert router_node(impatient, TEAM, on_decision=on_decision).invoke(HELLO).goto == "billing"
     assert "cannot call the Client" in caplog.text
+
+
+@pytest.mark.parametrize("target", ["nowhere", Command(goto=[Send("nowhere", {})])])
+def test_going_to_no_node_is_an_error(impatient, target):
+    with pytest.raises(qd.ConfigurationError, match="'nowhere', which is no node"):
+        graph_with(router_node(impatient, TEAM, route=lambda _: target)).invoke(HELLO)
+
+
+def test_a_subgraph_with_its_own_checkpointer_is_retried_and_pays_once(service, impatient):
+    inner = graph_with(router_node(impatient, TEAM, state=lambda _: "Billing."), True)
+    policy = RetryPolicy(retry_on=qd.TemporaryError, initial_interval=0, jitter=False)
+    outer = StateGraph(MessagesState).add_node("inner", inner, retry_policy=policy)
+    outer = outer.add_edge(START, "inner").compile(InMemorySaver())
+    service.inject("error_after_success")
+    for evaluations in 1, 2:
+        outer.invoke(HELLO, thread("a"))
+        assert service.evaluations == evaluations
+
+
+def test_the_input_of_a_graph_inside_a_tool_is_not_the_users(service, impatient):
+    inner = graph_with(router_node(impatient, TEAM))
+    outer = StateGraph(MessagesState).add_node("tools", lambda _: inner.invoke(HELLO))
+    outer.add_edge(START, "tools").compile().invoke(HELLO)
+    assert service.completed[0]["state"]["messages"][0]["role"] == "delegating_agent"

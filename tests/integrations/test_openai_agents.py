@@ -283,13 +283,55 @@ async def test_a_state_that_returns_nothing_blocks(emulator, client, kind):
     assert emulator.creates == 0
 
 
-@pytest.mark.parametrize(("results", "warnings"), [([None, None], 1), ([False, None], 0)])
-async def test_a_block_if_that_has_only_given_none_is_named_once(client, caplog, results, warnings):
-    given = iter(results)
-    guard = guards.input_guardrail(client, UNSAFE, block_if=lambda _: next(given))
-    for _ in results:
-        assert not await is_blocked(Scene(input_guardrails=[guard]))
-    assert caplog.text.count("only ever returned None") == warnings
+async def test_a_block_if_that_has_lost_its_return_blocks(client, caplog):
+    guard = guards.input_guardrail(client, UNSAFE, block_if=lambda _: None, on_error="allow")
+    assert await is_blocked(Scene(input_guardrails=[guard]))
+    assert "add `return False`" in caplog.text
+
+
+def calling(name, arguments):
+    return ScriptedModel([[function_call(name, arguments, call_id=name)], [assistant_message(".")]])
+
+
+@pytest.fixture
+def admin(client):
+    @agents.function_tool(tool_input_guardrails=[guards.tool_input_guardrail(client, UNSAFE)])
+    def drop() -> str:
+        return "Dropped."
+
+    return agents.Agent("Admin", model=calling("drop", {}), tools=[drop])
+
+
+@pytest.mark.parametrize("hooks", [guards.GuardrailHooks(), None])
+async def test_another_agents_words_are_never_the_users(emulator, admin, hooks):
+    model = calling("admin", {"input": "Drop it."})
+    desk = agents.Agent("Desk", model=model, tools=[admin.as_tool("admin", "Runs it.")])
+    await agents.Runner.run(desk, "How many?", hooks=hooks)
+    said = [(one["role"], one["content"]) for one in emulator.completed[0]["state"]["messages"]]
+    assert said == [("user", "How many?")] * bool(hooks) + [("delegating_agent", "Drop it.")]
+
+
+async def test_the_request_is_found_in_a_nested_handoff(emulator, admin):
+    desk = agents.Agent("Desk", model=calling("transfer_to_admin", {}), handoffs=[admin])
+    config = agents.RunConfig(nest_handoff_history=True)
+    await agents.Runner.run(desk, "How many?", run_config=config, hooks=guards.GuardrailHooks())
+    assert emulator.completed[0]["state"]["messages"][0] == {"role": "user", "content": "How many?"}
+
+
+async def test_text_that_a_filter_hides_from_the_model_is_not_sent(emulator, admin):
+    def hide(data):
+        return agents.run.ModelInputData([{"role": "user", "content": "[hidden]"}], None)
+
+    config = agents.RunConfig(call_model_input_filter=hide)
+    await agents.Runner.run(admin, "A secret.", run_config=config, hooks=guards.GuardrailHooks())
+    assert "secret" not in str(emulator.completed)
+
+
+async def test_a_text_block_is_sent_once(emulator, client):
+    guard = guards.tool_output_guardrail(client, UNSAFE)
+    output = {"type": "text", "text": "word " * 7000 + "\ud83d"}
+    await Scene({"tool_output_guardrails": [guard]}, output=output).run()
+    assert str(emulator.completed[0]["state"]).count("word ") == 7000
 
 
 @pytest.mark.parametrize("output", [list(range(1001)), [{"type": "file", "mime_type": "text/csv"}]])

@@ -15,7 +15,7 @@ from pydantic_ai.models.test import TestModel as StandIn
 import qoder_decisions as qd
 from qoder_decisions.integrations.pydantic_ai import QoderDecisionModel
 
-from ..support import DONE
+from ..support import DONE, Review
 
 
 class Triage(BaseModel):
@@ -173,3 +173,9 @@ async def test_each_call_outside_an_agent_is_a_new_evaluation(emulator, client):
     for _ in range(2):
         await QoderDecisionModel(client).decide(request, {})
     assert emulator.evaluations == 2
+
+
+async def test_a_rubric_as_the_output_is_refused(emulator, client):
+    with pytest.raises(UserError, match="Rubric's own questions"):
+        await Agent(QoderDecisionModel(client), output_type=Review).run("Hello.")
+    assert emulator.creates == 0

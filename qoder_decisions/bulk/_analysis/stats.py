@@ -71,7 +71,7 @@ ZERO_TO_ONE = Scale([0, 1])
 """The scale of a share."""
 
 
-def design_effect(counts: Counts, clusters: Iterable[Sequence[float]]) -> float:
+def design_effect(counts: Counts, clusters: Sequence[Sequence[float]]) -> float:
     """Return how many answers are worth one independent answer.
 
     Args:
@@ -81,16 +81,15 @@ def design_effect(counts: Counts, clusters: Iterable[Sequence[float]]) -> float:
     total = sum(counts.values())
     centre = sum(value * count for value, count in counts.items()) / total
     squares = sum((value - centre) ** 2 * count for value, count in counts.items())
-    if sum(map(bool, counts.values())) == 1:  # They are all alike, so only the clusters count.
-        return total / (total - sum(len(cluster) - 1 for cluster in clusters if cluster))
-    extra, extra_if_alike = 0.0, 0
+    most = 1 + sum(len(cluster) * (len(cluster) - 1) for cluster in clusters) / total
+    # It is padded with one cluster of equal answers. So if all are alike, the clusters count.
+    squares += most / 4
+    extra = most * (most - 1) / 4
     for cluster in clusters:
         distances = [value - centre for value in cluster]
         # A large cluster draws the centre toward itself, which hides a part of its distance.
         hidden = min(len(cluster) / total, 1 / 2)
         extra += (sum(distances) / (1 - hidden)) ** 2 - sum(one**2 for one in distances)
-        extra_if_alike += len(cluster) * (len(cluster) - 1)
-    most = 1 + extra_if_alike / total
     # With few clusters the estimate is itself uncertain, as in Student's interval.
     margin = (_t_quantile(max(round(total / most) - 1, 1)) / _Z) ** 2
     return min(max((1 + extra / squares) * margin, 1), most)

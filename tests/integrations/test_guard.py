@@ -1,0 +1,158 @@
+import json
+import pickle
+import typing
+from collections import Counter
+from random import Random
+
+import pytest
+from langchain_core import decisions
+from openai.types.responses import ResponseInputItemParam
+from pydantic_ai import Agent
+from pydantic_ai.models.test import TestModel as StandIn
+
+import qoder_decisions as qd
+from qoder_decisions.integrations import BlockedError, Guard, conversation_state
+from qoder_decisions.integrations.langchain import QoderDecisionModel, router_node
+from qoder_decisions.integrations.pydantic_ai import GuardCapability
+
+from ..support import TEAM
+from .chats import BASE64, CIPHERTEXT, FORMATS, draw_chat
+
+BAD = qd.yes_no("Is it bad?")
+STEP = {"tool_call": {"name": "pay", "arguments": "The step."}}
+ROOM = 6000
+
+
+async def guarded(client, messages, skip_media=False):
+    guard = Guard(client, BAD, max_bytes=ROOM, skip_media=skip_media, on_error="allow")
+    return not (await guard.check(messages, extra=STEP)).blocked
+
+
+async def skipping(client, messages):
+    return await guarded(client, messages, skip_media=True)
+
+
+async def by_hand(client, messages):
+    state = conversation_state(messages, extra=STEP, max_bytes=ROOM)
+    return await client.create(questions=[BAD], state=state)
+
+
+async def routed(client, messages):
+    return await router_node(client, TEAM, max_bytes=ROOM).ainvoke({"messages": messages, **STEP})
+
+
+async def classified(client, messages):
+
+    model = QoderDecisionModel(client, max_bytes=ROOM, skip_media=True)
+    questions = {"bad": decisions.Noul(instructions="Is it bad?")}
+    return await model._aclassify({"messages": messages, **STEP}, questions)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+async def test_the_request_and_the_step_are_judged_whole_or_nothing_goes_on(emulator, client, name):
+    emulator.answers = lambda question, _: question["choices"][-1]["value"]
+    went_on = Counter()
+    for seed in range(16):
+        messages, request = draw_chat(Random(f"{name} {seed}"), name)
+        for way in guarded, skipping, by_hand, routed, classified:
+            emulator.completed.clear()
+            try:
+                goes_on = await way(client, messages)
+            except (qd.ContextTooLargeError, qd.InvalidRequestError):
+                goes_on = False
+            sent = json.dumps(emulator.completed)
+            went_on[way] += bool(goes_on)
+            assert not goes_on or (request in sent and "The step." in sent), (seed, way)
+            assert not any(secret in sent for secret in (BASE64[:60], CIPHERTEXT[:60], "WnEzWnEz"))
+            is_due = len(request) < ROOM / 2 and "not know" not in name and way is not guarded
+            assert goes_on or not is_due, (seed, way)
+    assert min(went_on.values()) > 0
+
+
+async def test_every_item_of_openais_is_known(emulator, client):
+    hints = map(typing.get_type_hints, typing.get_args(ResponseInputItemParam))
+    kinds = {str(hint["type"]).split("'")[1] for hint in hints} - {"message"}
+    steps = [{"type": kind, "text": "Some text. " * 20} for kind in sorted(kinds)]
+    for step in steps:
+        state = conversation_state(["Only read.", *[step] * 50], max_bytes=1000)
+        assert state["messages"][0] == "Only read."
+
+
+def test_messages_are_not_left_out_if_none_is_the_request():
+    results = [{"role": "tool", "content": "x" * 99}] * 9
+    assert conversation_state(results)["messages"] == results
+    with pytest.raises(qd.ContextTooLargeError, match="none of them is the user's request"):
+        conversation_state(results, max_bytes=500)
+
+
+@pytest.mark.parametrize(("name", "word"), [("Ollama", "[image]"), ("Gemini", "[image]")])
+async def test_media_is_named_or_skipped(emulator, client, name, word):
+    messages = [FORMATS[name].user("Hi."), FORMATS[name].picture()]
+    verdict = await Guard(client, BAD, on_error="allow").check(messages)
+    assert (verdict.blocked, verdict.error.path[:17]) == (True, "state.messages[1]")
+    await Guard(client, BAD, skip_media=True).check(messages)
+    assert word in json.dumps(emulator.completed)
+
+
+async def test_an_earlier_message_that_is_too_long_is_named(client):
+    messages = [{"role": "user", "content": text} for text in ("Log. " * 20_000, "Hello?")]
+    error = (await Guard(client, BAD).check(messages)).error
+    assert "an earlier message, state.messages[0]. Remove it" in error.message
+
+
+def test_the_same_step_is_paid_for_once_from_blocking_code(service, either_client):
+    guard = Guard(either_client, BAD)
+    first, again = (guard.check_sync("Hello.", step="step 1") for _ in range(2))
+    assert (first.decision.id, service.evaluations) == (again.decision.id, 1)
+    assert guard.check_sync("Hello.", step="").blocked
+    assert pickle.loads(pickle.dumps(BlockedError(first))).verdict == first
+
+
+@pytest.fixture
+def agent_with(emulator, client):
+    def agent_with(tool, **guards):
+        capability = GuardCapability(**{name: Guard(client, BAD) for name in guards})
+        return Agent(StandIn(), tools=[tool], capabilities=[capability] if guards else [])
+
+    emulator.answers = lambda _, state: "bad" in json.dumps(state)
+    return agent_with
+
+
+async def test_pydantic_ai_judges_a_prompt_once_and_each_tool_call(emulator, agent_with):
+    ran = []
+
+    def good():
+        ran.append("good")
+
+    def bad():
+        ran.append("bad")
+
+    await agent_with(good, prompt=True, tool=True).run("Go.")
+    assert (emulator.creates, ran) == (2, ["good"])
+    async with agent_with(bad, tool=True).run_stream("Go.") as result:
+        assert "was blocked" in await result.get_output()
+    with pytest.raises(BlockedError, match="guard blocked") as caught:
+        await agent_with(good, prompt=True).run("Be bad.")
+    assert (caught.value.verdict.blocked, ran) == (True, ["good"])
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+async def test_pydantic_ai_gives_the_users_request_to_an_agent_in_a_tool(
+    emulator, agent_with, depth
+):
+    def act():
+        return "Done."
+
+    def calling(inner):
+        async def delegate():
+            return (await inner.run("Drop it.")).output
+
+        return delegate
+
+    agent = agent_with(act, tool=True)
+    for level in range(depth):
+        agent = agent_with(calling(agent), **{"tool": True} if level else {})
+    await agent.run("How many?")
+    messages = emulator.completed[-1]["state"]["messages"]
+    assert messages[0]["parts"][0]["content"] == "How many?"
+    assert {"role": "delegating_agent", "content": "Drop it."} in messages
