@@ -82,7 +82,8 @@ test-windows: .venv/win/ready
 test-qoder-sdk: $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) .venv/qoder-sdk
 	$(UV) pip install -q --python .venv/qoder-sdk -e . --group core-tests qoder-agent-sdk
-	AGENT_SDK=qoder_agent_sdk .venv/qoder-sdk/bin/pytest -q tests/integrations/test_agent_sdk.py
+	AGENT_SDK=qoder_agent_sdk .venv/qoder-sdk/bin/pytest -q tests/integrations/test_agent_sdk.py \
+		-W "ignore:Unclosed <MemoryObject:ResourceWarning"  # That SDK leaves its own streams open.
 
 simulate: $(VENV)/demo/ready
 	$(VENV)/demo/bin/python -m tests.simulation 100000

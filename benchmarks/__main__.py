@@ -22,6 +22,7 @@ DEFAULT = {
     "reading": reading.run,
     "report": report.run,
     "history": history.run,
+    "alarm": history.run_alarm,
     "faults": faults.run,
 }
 CHARTS = {"cpu": chart.draw_cpu, "random": chart.draw_capacity}

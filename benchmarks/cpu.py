@@ -10,7 +10,8 @@ from typing import Any
 import aiohttp
 from qca import AsyncForward
 
-from qoder_decisions import AsyncClient
+from qoder_decisions import AsyncClient, Rubric
+from qoder_decisions.integrations import Guard
 
 from .common import DICTS, STATE, TOKEN, TRANSCRIPT, TYPED, Figure, ratios
 from .servers import serving, stub
@@ -21,10 +22,17 @@ HEADERS = {"Authorization": f"Bearer {TOKEN}"}
 Work = Callable[[], Awaitable[int]]
 
 
+class _Rubric(Rubric):
+    resolved, completion = TYPED
+
+
 def run() -> list[Figure]:
     with serving(stub, pages=PAGES) as server:
         cost = asyncio.run(_measure(server.url))
     figures = [Figure(f"CPU, {name}", samples, " µs") for name, samples in cost.items()]
+
+    pairs = zip(cost["64 kB check"], cost["64 kB create"], strict=True)
+    added = [(check - create) / 1000 for check, create in pairs]
 
     def against(ours: str, floor: str, bound: float) -> Figure:
         return Figure(f"{ours} ÷ plain aiohttp", ratios(cost[ours], cost[floor]), "×", bound)
@@ -41,6 +49,7 @@ def run() -> list[Figure]:
         against("listed record", "listed record, plain aiohttp", 1),
         vendor_against("listed record, vendor", "listed record", 30),
         against("100 KB create", "100 KB create, plain aiohttp", 2),
+        Figure("A guard's check of 64 kB, beyond its create", added, " ms", 2),
         *figures,
     ]
 
@@ -77,6 +86,8 @@ async def _measure(url: str) -> dict[str, list[float]]:
         async def typed_list(listing: Callable[[], Any]) -> int:
             return len([(d.answers[0].value, d.answers[1].score) async for d in listing()])
 
+        guard = Guard(client, _Rubric, block_if=lambda _: False)
+        chat = TRANSCRIPT["messages"][:61]
         last_pages = partial(vendor.decisions.list, limit=100, after_id=f"dec_{PAGES * 100 - 501}")
         return await _rounds(
             {
@@ -87,6 +98,10 @@ async def _measure(url: str) -> dict[str, list[float]]:
                 "listed record, plain aiohttp": bare_list,
                 "listed record": partial(typed_list, client.list),
                 "listed record, vendor": partial(typed_list, last_pages),
+                "64 kB create": partial(
+                    _repeat, partial(our_create, {"messages": chat}, TYPED), 16
+                ),
+                "64 kB check": partial(_repeat, partial(guard.check, chat, step="step"), 16),
                 "100 KB create, plain aiohttp": partial(
                     _repeat, partial(bare_create, TRANSCRIPT), 25
                 ),

@@ -3,14 +3,17 @@
 import json
 import time
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
+from unittest import mock
 
-from qoder_decisions import Session
+from qoder_decisions import Session, bulk
 from qoder_decisions._records import read_decision
+from qoder_decisions._report.layout import lay_out
 from qoder_decisions._rubric import prepare_questions
+from qoder_decisions.bulk._analysis.history import History
 from qoder_decisions.bulk._check import stored_columns
 from qoder_decisions.bulk._items import as_item
 from qoder_decisions.bulk._keys import content_hash, payload_of
@@ -55,15 +58,37 @@ def run() -> list[Figure]:
     return figures
 
 
-def _make_job(path: Path, url: str, now: float, days: int) -> None:
+def run_alarm() -> list[Figure]:
+    """A report on 90 days, 100,000 answers and 100 groups, with and without all of the alarm."""
+    with TemporaryDirectory() as folder:
+        _make_job(job := Path(folder, "a.job"), "http://127.0.0.1:1", time.time(), 90, 1112)
+
+        def seconds(*rules: str) -> float:
+            began = time.process_time()
+            by = ["metadata.template", "metadata.topic"]
+            summary = bulk.summarize(job, since=datetime.now(UTC) - timedelta(days=91), by=by)
+            lay_out("a.job", summary, bulk.check(summary, rules))
+            return time.process_time() - began
+
+        without, with_alarm = [], []
+        for _ in range(5):
+            with mock.patch.object(History, "add", lambda *_: None):
+                without.append(seconds())
+            with_alarm.append(seconds("drop(resolved.true)<=5%"))
+    return [Figure("A report with the alarm ÷ without: CPU", ratios(with_alarm, without), "×", 1.5)]
+
+
+def _make_job(path: Path, url: str, now: float, days: int, night: int = NIGHT) -> None:
     """Write the nights as a runner does, with no service. A tenth of the Sessions come back."""
     for age in range(days, 0, -1):
         random = Random(age)
         rows = []
-        for number in range(NIGHT):
+        for number in range(night):
             moment = datetime.fromtimestamp(now - (age - random.random()) * DAY, UTC)
             first_night = age + 1 if number % 10 == age % 10 else age
-            session = Session(f"sess_{number}_{first_night}", "idle", updated_at=moment)
+            metadata = {"template": number // 10 % 10, "topic": number // 100 % 10}
+            name = f"sess_{number}_{first_night}"
+            session = Session(name, "idle", updated_at=moment, metadata=metadata)
             rows.append(_row_of(session, f"evt_{age}"))
         with closing(Store(path, is_dry_run=False)) as store:
             store.open(prepare_questions(DICTS), url, None)

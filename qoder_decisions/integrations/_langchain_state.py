@@ -10,6 +10,7 @@ from .._errors import ContextTooLargeError, invalid
 from .._extras import needs_extra
 from ._conversation import as_state
 from ._judge import Step
+from ._messages import from_agent_sdk
 
 with needs_extra("langchain"):
     from langchain_core.messages import (
@@ -108,6 +109,7 @@ def state_from(value: object, max_bytes: int, *, skip_media: bool) -> dict[str, 
 
 def _plain(value: object) -> object:
     """Replace messages, at any depth, by their role, content and tool calls."""
+    value = from_agent_sdk(value)
     if isinstance(value, BaseMessage):
         return _chat_message(value)
     if isinstance(value, BaseModel):

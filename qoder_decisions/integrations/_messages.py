@@ -36,6 +36,7 @@ _BLOCK_FIELDS = {
 """The fields that hold more of a message's own structure. Any other holds the program's data."""
 
 _PYDANTIC_FIELDS = ("part_kind", "tool_name", "args", "content")
+_LANGCHAIN_FIELDS = ("type", "role", "name", "content", "tool_calls", "invalid_tool_calls")
 _SDK_ROLES = {"UserMessage": "user", "AssistantMessage": "assistant"}
 _SDK_BLOCKS = {"TextBlock": "text", "ThinkingBlock": "thinking", "ToolResultBlock": "tool_result"}
 _HANDOFF = "For context, here is the conversation so far"
@@ -64,7 +65,7 @@ def read_messages(messages: Iterable[object], *, skip_media: bool) -> list[Messa
 
 def plain_copies(messages: Iterable[object]) -> list[Any]:
     """Return messages as plain values with no control characters, and all else as it is."""
-    copies = (remove_pattern(COLOURS, _from_agent_sdk(message)) for message in messages)
+    copies = (remove_pattern(COLOURS, from_agent_sdk(message)) for message in messages)
     return list(_without_handoffs(copies))
 
 
@@ -87,12 +88,22 @@ def without_media(value: Any, path: Path, skip_media: bool, is_unknown: bool = F
 
 
 def _word_for(media: object) -> str:
-    start = re.sub(r"[\w+/=-]{60,}", "", str(media)[:400])  # Base64 may spell any word.
-    kind = _MEDIA_KIND.search(start)
+    kind = _MEDIA_KIND.search(" ".join(_names_in(media)))
     return f"[{kind[0].replace('screenshot', 'image') if kind else 'file'}]"
 
 
-def _from_agent_sdk(message: Any) -> object:
+def _names_in(media: object) -> Iterator[str]:
+    """Yield what may name its kind: its fields, and the starts of its texts."""
+    if isinstance(media, str):
+        yield media[:20]
+    elif isinstance(media, dict):
+        for name, value in media.items():
+            if value:
+                yield str(name)
+                yield from _names_in(value)
+
+
+def from_agent_sdk(message: Any) -> object:
     """The agent SDKs' messages and blocks are dataclasses, which have no role and no type."""
     classes = type(message).__mro__
     if not any(one.__module__.split(".")[0].endswith("_agent_sdk") for one in classes):
@@ -146,6 +157,9 @@ def _without_opaque(value: Any, is_unknown: bool) -> Any:
             return {"kind": kind, "parts": _without_opaque(parts, is_unknown)}
         case {"part_kind": str()}:
             return {name: value[name] for name in _PYDANTIC_FIELDS if name in value}
+        case {"type": str(), "additional_kwargs": dict()}:  # A message of LangChain's.
+            kept = {name: value[name] for name in _LANGCHAIN_FIELDS if value.get(name)}
+            return _without_opaque(kept, is_unknown)
         case dict():
             kept = {k: v for k, v in value.items() if v is not None and k not in _OPAQUE_FIELDS}
             for name in kept if is_unknown else _BLOCK_FIELDS.intersection(kept):

@@ -188,7 +188,9 @@ def _node_going_to(names: tuple[str, ...], path: Runnable[Any, Any]) -> Runnable
 
 
 def _command(target: Any) -> Command[Any]:
-    command = target if isinstance(target, Command) else Command[Any](goto=_node_name(target))
+    command: Command[Any] = target
+    if not isinstance(target, Command):
+        command = Command(goto=_node_name(target))
     places = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
     for place in places if command.graph is None else ():
         name = place.node if isinstance(place, Send) else _node_name(place)

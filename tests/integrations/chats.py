@@ -37,16 +37,16 @@ def _anthropic_result(text):
 
 
 ANTHROPIC = Format(
-    lambda text: anthropic.MessageParam(role="user", content=text),
-    lambda: anthropic.MessageParam(role="user", content=[_anthropic_picture()]),
-    lambda: anthropic.MessageParam(
+    lambda text: anthropic.UserMessageParam(role="user", content=text),
+    lambda: anthropic.UserMessageParam(role="user", content=[_anthropic_picture()]),
+    lambda: anthropic.AssistantMessageParam(
         role="assistant",
         content=[
             anthropic.ThinkingBlock(type="thinking", thinking="Hm.", signature=CIPHERTEXT),
             anthropic.RedactedThinkingBlock(type="redacted_thinking", data=CIPHERTEXT),
         ],
     ),
-    lambda text: anthropic.MessageParam(role="user", content=[_anthropic_result(text)]),
+    lambda text: anthropic.UserMessageParam(role="user", content=[_anthropic_result(text)]),
 )
 OPENAI = Format(
     lambda text: openai.EasyInputMessageParam(role="user", content=text),

@@ -110,9 +110,11 @@ def test_the_same_step_is_paid_for_once_from_blocking_code(service, either_clien
 
 @pytest.fixture
 def agent_with(emulator, client):
-    def agent_with(tool, **guards):
-        capability = GuardCapability(**{name: Guard(client, BAD) for name in guards})
-        return Agent(StandIn(), tools=[tool], capabilities=[capability] if guards else [])
+    def agent_with(function, **guards):
+        made = {name: Guard(client, BAD) for name in guards}
+        return Agent(
+            StandIn(), tools=[function], capabilities=[GuardCapability(**made)] if guards else []
+        )
 
     emulator.answers = lambda _, state: "bad" in json.dumps(state)
     return agent_with

@@ -235,7 +235,7 @@ def test_excluded_fields_are_left_out_at_any_depth(service, impatient):
     call = AIMessage("", tool_calls=[{"name": "read", "args": {}, "id": "1"}])
     graph = StateGraph(Ticket).add_node("triage", router_node(impatient, DONE, route=lambda _: END))
     graph.add_edge(START, "triage").compile().invoke({"messages": [call]})
-    router_node(impatient, DONE).invoke({"in": [{"customer": Customer(), "account": Account()}]})
+    router_node(impatient, TEAM).invoke({"in": [{"customer": Customer(), "account": Account()}]})
     ticket, nested = (body["state"] for body in service.completed)
     assert "hidden" not in str(ticket)
     assert ticket["customers"] == {"all": [{"name": "A"}]}
