@@ -72,10 +72,14 @@ def run_alarm() -> list[Figure]:
 
         without, with_alarm = [], []
         for _ in range(5):
-            with mock.patch.object(History, "add", lambda *_: None):
+            with mock.patch.object(History, "add", _ignore):
                 without.append(seconds())
             with_alarm.append(seconds("drop(resolved.true)<=5%"))
     return [Figure("A report with the alarm ÷ without: CPU", ratios(with_alarm, without), "×", 1.5)]
+
+
+def _ignore(*_: object) -> None:
+    """A mock would cost more than what it stands in for."""
 
 
 def _make_job(path: Path, url: str, now: float, days: int, night: int = NIGHT) -> None:

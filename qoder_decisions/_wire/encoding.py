@@ -79,6 +79,9 @@ def remove_pattern(pattern: re.Pattern[str], value: object, depth: int = 0) -> A
     """Copy a value with `pattern` removed from its text. What cannot be sent is left as it is."""
     value = simplified(value)
     if isinstance(value, str):
+        data = value.encode(errors="ignore")
+        if len(data.translate(None, _SUSPECT)) == len(value.encode(errors="surrogatepass")):
+            return value
         return _HALF_OF_A_PAIR.sub("\ufffd", pattern.sub("", value))
     if depth > _HARD_DEPTH:
         raise invalid("state", "is nested too deeply, or contains itself")

@@ -1,7 +1,10 @@
 """A conversation as a state that the service will take."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+
+import orjson
 
 from .._chats import Author
 from .._errors import ContextTooLargeError, InvalidRequestError, invalid
@@ -143,4 +146,6 @@ def _too_large(max_bytes: int, earlier_message: int | None) -> ContextTooLargeEr
 
 
 def _size(value: object) -> int:
+    with suppress(orjson.JSONEncodeError):  # It is several times faster, and nearly always works.
+        return len(orjson.dumps(value))
     return len(encode(value, "state", validate=False))

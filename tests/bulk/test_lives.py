@@ -1,5 +1,6 @@
 """What holds through a job's whole life."""
 
+import sqlite3
 from collections import Counter
 from datetime import date, timedelta
 from functools import partial
@@ -197,3 +198,28 @@ def test_a_frame_takes_its_own_result_and_sends_only_what_it_lacks():
     assert list(again["decision_status"]) == ["completed"] * 10 + ["failed"]
     assert emulator.creates - before == 3 + 1
     assert all(list(body["state"]) == ["n"] for body in emulator.completed)
+
+
+@pytest.mark.no_cover
+@virtual
+async def test_no_step_for_one_row_reads_all_the_others(wire, tmp_path, monkeypatch):
+    """SQLite counts its own steps, so this needs no clock."""
+    steps, connect = Counter(), sqlite3.connect
+
+    def counting(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.set_progress_handler(lambda: steps.update([size]), 100)
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", counting)
+    for size in 100, 400:
+        job = tmp_path / f"{size}.job"
+        for night, prefix in enumerate("aab"):
+            rows = [
+                bulk.Item(f"{prefix}{n}", state={"score": n % 2}, columns={f"key {n}": night})
+                for n in range(size)
+            ]
+            await score(wire, job, rows, sample=size - 1)
+        bulk.summarize(job, by="day")
+        bulk.forget(job, where="resolved=true")
+    assert steps[400] < 6 * steps[100]

@@ -188,7 +188,7 @@ def test_a_permanent_error_is_logged_once_until_a_success(service, impatient, ca
     failures = []
     options = {"route": str, "fallback": "human", "on_failure": failures.append}
     path = router_node(impatient, TEAM, state=lambda bad: state if bad else "a", **options)
-    assert [path.invoke(True), path.invoke(True)] == ["human", "human"]
+    assert [path.invoke(True).goto, path.invoke(True).goto] == ["human", "human"]
     assert (len(failures), service.creates) == (2, 0)
     assert [record.levelname for record in caplog.records] == ["ERROR"]
     path.invoke(False)
@@ -250,7 +250,7 @@ async def test_routers_share_one_thread_that_ends_with_the_client(service):
     before = portals()
     async with service.client() as client:
         routers = [router_node(client, TEAM) for _ in range(20)]
-        assert [path.invoke(HELLO) for path in routers] == [Team.BILLING] * 20
+        assert [path.invoke(HELLO).goto for path in routers] == ["billing"] * 20
         assert len(portals() - before) == 1
     assert portals() <= before
 

@@ -112,15 +112,18 @@ class Membership:
         db.execute(
             "UPDATE members SET has_left = FALSE WHERE has_left AND id IN (SELECT id FROM input)"
         )
+        # Unless this comes first, SQLite reads every member for each row of the input.
+        db.execute(
+            """CREATE TEMP TABLE compared AS
+            SELECT number AS member, input.position AS new_position,
+                (input.item, input.columns, input.copies, input.outside_sample)
+                = (old.item, old.columns, old.copies, old.outside_sample) AS is_same
+            FROM input CROSS JOIN members AS old ON old.id = input.id AND end_write IS NULL"""
+        )
         db.execute(
             """UPDATE members SET position = iif(is_same, :first + new_position, position),
                 end_write = iif(is_same, NULL, :write)
-            FROM (
-                SELECT number AS member, input.position AS new_position,
-                    (input.item, input.columns, input.copies, input.outside_sample)
-                    = (old.item, old.columns, old.copies, old.outside_sample) AS is_same
-                FROM input CROSS JOIN members AS old ON old.id = input.id AND end_write IS NULL
-            ) WHERE number = member""",
+            FROM compared WHERE number = member""",
             values,
         )
         db.execute(
