@@ -42,7 +42,7 @@ from ._wire.limits import (
     checked_timeout,
 )
 from ._wire.requests import encode_payload
-from ._wire.session_filters import SessionFilters
+from ._wire.sessions import SessionFilters
 
 RubricT = TypeVar("RubricT", bound=Rubric)
 

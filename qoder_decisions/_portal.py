@@ -1,4 +1,7 @@
-"""An event loop in a background thread, for code that blocks.
+"""An event loop in a real thread, for code that blocks.
+
+A greenlet's event loop would be seen by all others, and Django refuses queries in a loop.
+gevent's locks cannot wake a greenlet from another thread, so only its hub may do that.
 
 The loop runs only our own code. A user's function goes back to the thread that waits for
 the call, so that it finds its thread-locals, its database connection and no event loop.
@@ -6,15 +9,49 @@ the call, so that it finds its thread-locals, its database connection and no eve
 
 import asyncio
 import os
+import sys
 import threading
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
-from ._threads import ThreadEvent, start_thread
+_SLICE_SECONDS = 0.2  # On Windows, Ctrl-C gets through only between two waits.
+
+
+class ThreadEvent:
+    """The thread that makes it waits for it, and any other may set it."""
+
+    def __init__(self) -> None:
+        self._signals: Any = threading.Semaphore(0)
+        self.set: Callable[[], object] = self._signals.release
+        if gevent := _patching_gevent():
+            self._signals = gevent.lock.Semaphore(0)
+            self.set = partial(gevent.get_hub().loop.run_callback_threadsafe, self._signals.release)
+
+    def wait(self) -> None:
+        while not self._signals.acquire(timeout=_SLICE_SECONDS):
+            pass
+
+
+def start_thread(function: Callable[[], None]) -> Callable[[], object]:
+    """Start a thread, and return the function that waits for its end."""
+    if gevent := _patching_gevent():
+        gevent.monkey.get_original("_thread", "start_new_thread")(function, ())
+        return lambda: None  # It ends by itself. To wait for it would block every greenlet.
+    thread = threading.Thread(target=function, name="qoder-portal", daemon=True)
+    thread.start()
+    return thread.join
+
+
+def _patching_gevent() -> Any:
+    """The gevent package, if it has patched threads."""
+    monkey = sys.modules.get("gevent.monkey")
+    return monkey and monkey.is_module_patched("threading") and sys.modules["gevent"]
+
 
 T = TypeVar("T")
 

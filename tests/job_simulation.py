@@ -39,7 +39,7 @@ def check(seed):
             raise
 
 
-def check_blame(counts):
+def check_failures(counts):
     """Hold the sum of many schedules to the bounds on blame."""
     assert counts["good failed"] <= counts["good"] / 2000, "too many good items were failed"
     assert counts["bad failed at once"] >= 0.95 * counts["bad"], "bad rows were left pending"
@@ -238,5 +238,5 @@ if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
         total = sum(pool.map(check, seeds, chunksize=20), Counter())
     print(", ".join(f"{name}: {count:,}" for name, count in sorted(total.items())))
-    check_blame(total)
+    check_failures(total)
     print(f"{len(seeds):,} schedules kept every promise.")

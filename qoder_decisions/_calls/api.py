@@ -18,8 +18,13 @@ from .._throttle.throttle import Throttle
 from .._wire.limits import checked_id, checked_timeout
 from .._wire.replies import read_decisions, retrieve_request
 from .._wire.requests import Request
-from .._wire.session_filters import SESSIONS_PATH, SessionBookmark, SessionFilters, SessionQuery
-from .._wire.sessions import read_session
+from .._wire.sessions import (
+    SESSIONS_PATH,
+    SessionBookmark,
+    SessionFilters,
+    SessionQuery,
+    read_session,
+)
 from .budget import EvaluationBudget
 from .call import Call, Settings
 from .cost import Listed, list_records, listing_request

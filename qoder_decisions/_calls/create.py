@@ -28,8 +28,7 @@ from .call import Call, Settings
 from .cost import Cost, Origin
 from .create_types import NEW_KEY, Cause, CreateRequest, CreateResult, PriorState
 from .hooks import report_finish
-from .limiter import Limiter, StoppedError
-from .reporter import ThrottleReporter
+from .limiter import Limiter, StoppedError, ThrottleReporter
 
 _NOT_SENT_SECONDS = 1.0  # The wait that we advise, if the service has named none.
 _FAILED_FOR_GOOD = (

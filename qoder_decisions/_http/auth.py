@@ -123,7 +123,7 @@ class ServiceAccount:
             or the client's own server if that is on loopback.
     """
 
-    # An instance that release 0.1 pickled lacks these two.
+    # An old pickle lacks these two.
     _retry_at = -math.inf
     _failure: str | DecisionsError = ""
 

@@ -8,9 +8,8 @@ from ..bulk._analysis.figure import Figure, change_in, is_yes_or_no, percent
 from ..bulk._analysis.grouping import DAY, WEEK
 from ..bulk._analysis.rules import read_rule
 from ..bulk._columns import normalize_name
-from .findings import Tested, findings, name_of, rule_result
+from .findings import Tested, findings, headlines, name_of, rule_result
 from .group_tables import group_notes, group_table, is_split, unanswered_table
-from .headlines import headlines
 from .item_lists import item_lists
 from .label_tables import confusion_tables, corrected_for_these, label_notes
 from .parts import BAR, INTERVAL, Bar, Cell, Column, Report, Section, Table, table_of

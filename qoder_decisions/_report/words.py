@@ -6,7 +6,7 @@ from datetime import datetime
 
 from .._questions import Value, as_double
 from ..bulk import Coverage, QuestionSummary
-from ..bulk._selection.span import in_zone
+from ..bulk._selection.time_range import in_zone
 
 EMULATED = "These answers come from the emulator, which counts shared words. No model judged them."
 

@@ -10,8 +10,7 @@ from statistics import fmean
 
 from .._retry import RetryPolicy
 from .breaker import CircuitBreaker
-from .concurrency import ConcurrencyLimiter
-from .deadline import DeadlineLimiter
+from .concurrency import ConcurrencyLimiter, DeadlineLimiter
 from .permit import Permit, Signal
 from .rate import PLAIN_LEAD, RateLimiter
 

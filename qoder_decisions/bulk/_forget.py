@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._errors import invalid
 from ._selection.selection import Selection, as_texts
-from ._selection.span import Span
+from ._selection.time_range import TimeRange
 from ._store.erase import erase
 from ._store.snapshot import Snapshot, Version, snapshot
 
@@ -39,7 +39,11 @@ def forget(
         InvalidRequestError: There is no selection, or an id or `where` matches nothing.
         JobError: The job cannot be changed, or is being run.
     """
-    wanted, conditions, span = as_texts(ids, "ids"), as_texts(where, "where"), Span.of(since, until)
+    wanted, conditions, span = (
+        as_texts(ids, "ids"),
+        as_texts(where, "where"),
+        TimeRange.of(since, until),
+    )
     if ids is not None and not wanted:
         raise invalid("ids", "is empty. Name an item, or leave the argument out")
     if not wanted and not conditions and span.is_all_time:

@@ -14,7 +14,7 @@ from .._version import __version__
 from ..bulk import InputError, JobError
 from ..bulk._errors import DISK_FULL
 from . import _run_file
-from ._commands import decisions, demo, export, forget, mcp, report, review, score, serve, show
+from ._commands import decisions, demo, export, forget, report, review, score, serve, show
 from ._output import (
     EXIT_HELP,
     Exit,
@@ -34,7 +34,7 @@ from ._output import (
         demo.demo,
         export.export,
         forget.forget,
-        mcp.mcp,
+        serve.mcp,
         report.report,
         review.review,
         _run_file.run,

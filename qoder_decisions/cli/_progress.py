@@ -1,17 +1,70 @@
-"""A running job as seen from a terminal: its progress, its waits, and the signals that stop it."""
+"""Long work as seen from a terminal: its progress, its waits, and the signals that stop it."""
 
 import asyncio
 import signal
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import click
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+from .._client import AsyncClient
 from .._report.words import count
 from ..bulk import JobStatus
+from ..bulk._export import write
+from ..bulk._export.table import Results
+from ..bulk._selection.time_range import TimeRange
 from ._job_summary import print_left_out
-from ._meter import Meter
-from ._output import print_error, print_line, print_warning
+from ._output import console, exit_on_stop_signals, print_error, print_line, print_warning
+
+_LINE_SECONDS = 10
+_TIME_LEFT = TimeRemainingColumn()
+
+
+class Meter:
+    """Shows `waiting` until there is something to count."""
+
+    def __init__(self, waiting: str) -> None:
+        self._console = console(stderr=True)
+        # FORCE_COLOR makes rich take a pipe for a terminal, so the stream itself is asked.
+        self._can_redraw = self._console.file.isatty() and self._console.is_interactive
+        columns = BarColumn(bar_width=20), TextColumn("{task.description}")
+        self._bar = Progress(*columns, console=self._console, transient=True, auto_refresh=False)
+        self._task = self._bar.add_task(waiting, total=None)
+        self._last_line = self._bar.get_time()
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        """Keep the bar on the screen during the block."""
+        if self._can_redraw:
+            with self._bar:
+                yield
+        else:
+            yield
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Take the bar away while a line is printed."""
+        was_shown = self._bar.live.is_started
+        self._bar.live.stop()
+        yield
+        if was_shown:
+            self._bar.start()
+
+    def draw(self, done: int, total: int, failed: int) -> None:
+        """Show how far the work is."""
+        self._bar.update(self._task, completed=done, total=total)
+        [task] = self._bar.tasks
+        left = _TIME_LEFT.render(task).plain
+        line = f"{done:,}/{total:,}  {task.speed or 0:,.1f}/s  {left} left  {failed:,} failed"
+        if self._can_redraw:
+            self._bar.update(self._task, description=line, refresh=True)
+        elif task.get_time() - self._last_line >= _LINE_SECONDS or done == total:
+            self._last_line = task.get_time()
+            self._console.print(line)
+
 
 _SECONDS_BETWEEN_NOTICES = 30
 
@@ -113,3 +166,42 @@ def _on_signals(handler: Callable[[], None]) -> Iterator[None]:
     finally:
         for number, action in previous.items():
             signal.signal(number, action)
+
+
+_ROWS_PER_DRAW = 2000
+
+
+def export_with_progress(
+    job: Path,
+    out: Path,
+    where: tuple[str, ...],
+    span: TimeRange,
+    *,
+    earlier: bool,
+    with_state: bool,
+    client: AsyncClient | None,
+) -> Counter[str]:
+    """Export a job, and return the number of rows that have each status."""
+    meter = Meter("Reading the job")
+    rows = Counter[str]()
+
+    def watch(results: Results, total: int) -> Results:
+        for done, (result, state) in enumerate(results):
+            if done % _ROWS_PER_DRAW == 0:
+                meter.draw(done, total, rows["failed"])
+            rows[result.status] += 1
+            yield result, state
+
+    with exit_on_stop_signals(), meter.shown():
+        write(
+            job,
+            out,
+            where,
+            span,
+            earlier=earlier,
+            with_state=with_state,
+            client=client,
+            watch=watch,
+        )
+    print_line(f"Wrote {count(rows.total(), 'row')} to {out}.")
+    return rows

@@ -16,7 +16,7 @@ from ..bulk._analysis.tally import Tally
 from ..bulk._store.snapshot import snapshot
 from ._commands.report import refuse_mistakes, report
 from ._commands.score import score
-from ._help import CONNECTION_OPTIONS
+from ._options import CONNECTION_OPTIONS
 from ._output import FILE, Exit, print_line
 
 

@@ -14,11 +14,9 @@ from hashlib import sha256
 from attrs import define
 
 from .._http.endpoints import BASE_PATH
-from ._faults import ON_THE_WIRE, Fault, Faults, Route
+from ._faults import ON_THE_WIRE, Fault, Faults, Limits, Route
 from ._judge import answer, script_name
-from ._limits import Limits
-from ._listing import page, select_sessions
-from ._messages import Incoming, Json, Outgoing, Refusal, timestamp
+from ._messages import Incoming, Json, Outgoing, Refusal, page, select_sessions, timestamp
 from ._records import Scope, StoredRun, new_id, outcome_of
 from ._rules import check_id, read_create, read_key, read_query, read_session_query
 from ._sessions import StoredSession, read_sent_event

@@ -6,8 +6,7 @@ from itertools import count
 
 from attrs import define, field
 
-from ._listing import page
-from ._messages import Json, Refusal
+from ._messages import Json, Refusal, page
 
 _AUTHORS = {"user.message": "user", "agent.message": "agent"}
 _JUDGED_TYPES = (*_AUTHORS, "session.error")

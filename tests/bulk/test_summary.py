@@ -51,7 +51,7 @@ async def test_by_a_column(scored, job, monkeypatch):
     ]
     with pytest.raises(qd.InvalidRequestError, match="there are: Agent Name"):
         bulk.summarize(job, by="team")
-    monkeypatch.setattr("qoder_decisions.bulk._analysis.counts.MAX_GROUPS", 2)
+    monkeypatch.setattr("qoder_decisions.bulk._analysis.summarize.MAX_GROUPS", 2)
     with pytest.raises(qd.InvalidRequestError, match="more than 2 values"):
         bulk.summarize(job, by="Agent Name")
 

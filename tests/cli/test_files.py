@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from qoder_decisions.cli._commands.serve import _lines_to_paste
-from qoder_decisions.cli._meter import Meter
 from qoder_decisions.cli._output import command_line
+from qoder_decisions.cli._progress import Meter
 
 from ..marks import needs_posix
 

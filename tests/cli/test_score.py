@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from qoder_decisions import bulk
-from qoder_decisions.bulk._selection import gaps
+from qoder_decisions.bulk._selection import time_range
 
 from ..marks import needs_posix
 from ..support import block_until, completions, replying
@@ -244,7 +244,9 @@ def test_a_missed_night_is_caught_up_or_skipped_for_good(service, cli, monkeypat
     for name, hours in ("before", 100), ("first", 60), ("missed", 36), ("last", 1):
         service.add_session(name, updated_at=now - timedelta(hours=hours))
     with monkeypatch.context() as two_nights_ago:
-        two_nights_ago.setattr(gaps, "time", SimpleNamespace(time=lambda: time.time() - 48 * 3600))
+        two_nights_ago.setattr(
+            time_range, "time", SimpleNamespace(time=lambda: time.time() - 48 * 3600)
+        )
         service.add_session("missed", archived=True)
         cli(f"{SESSIONS} --since 72h")
     service.add_session("missed", updated_at=now - timedelta(hours=36))

@@ -8,7 +8,7 @@ from ..._questions import Question, Value, as_double
 from .._answers import answer_names
 from .._store.snapshot import Result
 from . import stats
-from .draw import Sampling
+from .sampling import Sampling
 from .summary import AgreementChange, Conflict, Corrected, Disagreement, Flip, LabelSummary
 
 

@@ -6,7 +6,7 @@ from ..._errors import invalid
 from ..._questions import as_double
 from .._answers import answer_names
 from .._columns import as_text, normalize_name
-from .._selection.names import ExtraColumn, question_named
+from .._selection.conditions import ExtraColumn, question_named
 from .._store.snapshot import Snapshot, Version
 
 DAY, WEEK = "day", "week"

@@ -13,13 +13,12 @@ from ..._questions import Value
 from .._answers import LabelReader
 from .._columns import as_text
 from .._errors import InputError
-from .._selection.names import ExtraColumn, question_named
+from .._selection.conditions import ExtraColumn, question_named
 from .._selection.selection import Selection
-from .._selection.span import Span
+from .._selection.time_range import TimeRange
 from .._store.snapshot import Snapshot, Version
-from .draw import DrawCheck, Sampling, rank
+from .sampling import DrawCheck, Provenance, Sampling, rank, version_hashes
 from .sheet import SheetRow, read_sheet, refuse_if_sent
-from .stamp import Stamp, version_hashes
 
 
 class Labelled(NamedTuple):
@@ -53,7 +52,7 @@ class Labels:
         view = self._view = selection.view
         self._selection = selection
         self._on_sheets: dict[tuple[str, int], Labelled] = {}
-        self._stamp: Stamp | None = None
+        self._provenance: Provenance | None = None
         self._span = selection.span
         self._latest = 0.0  # When the newest of the items that a sheet was drawn from took place.
         self._drawn_items: set[int] = set()
@@ -73,10 +72,10 @@ class Labels:
     def drawn_from(self) -> Iterator[Labelled]:
         """The items that the labels stand for, with or without labels. Iterate once."""
         selection = self._selection
-        # A sheet with no stamps knows only ids, and so only the current versions.
-        needs_current = self._on_sheets and not self._stamp
-        if self._stamp:
-            drawn = self._stamp.selection(self._view)
+        # A sheet with no provenances knows only ids, and so only the current versions.
+        needs_current = self._on_sheets and not self._provenance
+        if self._provenance:
+            drawn = self._provenance.selection(self._view)
             span = selection.span if drawn.span.is_all_time else drawn.span
             selection = evolve(drawn, conditions=drawn.conditions + selection.conditions, span=span)
         self._span = selection.span
@@ -92,9 +91,9 @@ class Labels:
 
     def others(self) -> Iterator[Labelled]:
         """After `drawn_from`: the items of sheets that were drawn from other selections."""
-        if self._stamp is None:
+        if self._provenance is None:
             return
-        span = self._selection.span if self._stamp.span.is_all_time else Span()
+        span = self._selection.span if self._provenance.span.is_all_time else TimeRange()
         for item in self._on_sheets.values():
             if self._selection.matches(item.version.result) and span.holds(item.version.time):
                 yield item
@@ -107,7 +106,7 @@ class Labels:
         found = {name: draw.sampling() for name, draw in self._draws.items()}
         span = self._span
         if self._latest and span.until is None:
-            span = Span(span.since, datetime.fromtimestamp(self._latest, UTC))
+            span = TimeRange(span.since, datetime.fromtimestamp(self._latest, UTC))
         if assume_random:
             found = dict.fromkeys(found, Sampling())
         return {name: one._replace(span=span, reach=reach) for name, one in found.items()}
@@ -115,8 +114,8 @@ class Labels:
     def _add_sheet(self, rows: list[SheetRow]) -> None:
         seen: dict[tuple[object, str], Value] = {}
         for row in rows:
-            if self._stamp is None and row.stamp and row.stamp.is_from(self._view):
-                self._stamp = row.stamp
+            if self._provenance is None and row.provenance and row.provenance.is_from(self._view):
+                self._provenance = row.provenance
             version, is_sure = _version_of(row, self._view)
             if version is None:
                 continue
@@ -165,22 +164,22 @@ class Labels:
                 raise InputError(f"Column {column.name}: {error}.") from None
 
 
-def version_shown(view: Snapshot, item_id: str, stamp: Stamp) -> Version | None:
-    """The answered version that a stamp names, if the job has it."""
+def version_shown(view: Snapshot, item_id: str, provenance: Provenance) -> Version | None:
+    """The answered version that a provenance names, if the job has it."""
     for version in view.versions_of(item_id):
-        if version.result.answers and stamp.version in version_hashes(view, version):
+        if version.result.answers and provenance.version in version_hashes(view, version):
             return version
     return None
 
 
 def _version_of(row: SheetRow, view: Snapshot) -> tuple[Version | None, bool]:
     """Return the answered version that a row is about, and whether it surely has that content."""
-    if row.stamp and row.stamp.is_from(view):
-        return version_shown(view, row.id, row.stamp), True
+    if row.provenance and row.provenance.is_from(view):
+        return version_shown(view, row.id, row.provenance), True
     current = view.find(row.id)
     if current is None or not current.result.answers:
         return None, False
-    if row.stamp:
-        return current, row.stamp.version in version_hashes(view, current)
+    if row.provenance:
+        return current, row.provenance.version in version_hashes(view, current)
     answered = {version.number for version in view.versions_of(row.id) if version.result.answers}
     return current, len(answered) == 1

@@ -11,11 +11,10 @@ from .._answers import LabelReader
 from .._columns import ColumnError, as_text, find_column, from_csv_cell, normalize_name
 from .._errors import InputError
 from .._input.formats import read_table
-from .._input.options import Uncalculated, Unreadable
+from .._input.source import Uncalculated, Unreadable
 from .._safe_write import is_same_file
 from .._store.snapshot import Snapshot
-from . import stamp
-from .stamp import Stamp, short_hash
+from .sampling import PROVENANCE_COLUMN, Provenance, short_hash
 
 ID = "id"
 
@@ -27,17 +26,17 @@ _DATE_OR_CUT_NUMBER = re.compile(
 
 
 class SheetRow(NamedTuple):
-    """Where a row is, its id, its labels by question name, and its stamp if it has one."""
+    """Where a row is, its id, its labels by question name, and its provenance if it has one."""
 
     place: str
     id: str
     labels: dict[str, Value]
-    stamp: Stamp | None
+    provenance: Provenance | None
 
 
 def column_for(question: str) -> str:
     """The column that holds a question's labels."""
-    if normalize_name(question) in map(normalize_name, (ID, stamp.COLUMN)):
+    if normalize_name(question) in map(normalize_name, (ID, PROVENANCE_COLUMN)):
         return f"answer.{question}"
     return question
 
@@ -74,19 +73,19 @@ def _read_rows(path: Path, view: Snapshot, encoding: str | None) -> Iterator[She
             if list(cells) != header:  # Each sheet of a workbook has its own.
                 header = list(cells)
                 id_column, columns = _find_columns(cells, readers, needs_labels=not columns)
-                stamp_column = find_column(cells, stamp.COLUMN) or stamp.COLUMN
+                provenance_column = find_column(cells, PROVENANCE_COLUMN) or PROVENANCE_COLUMN
             for column in id_column, *columns.values():
                 _check_readable(column, cells[column])
             found = {
                 name: readers[name].read(cells.get(column, "")) for name, column in columns.items()
             }
-            stamped = cells.get(stamp_column, "").strip()
-            row_stamp = Stamp.read(stamped) if stamped else None
+            provenanceed = cells.get(provenance_column, "").strip()
+            row_provenance = Provenance.read(provenanceed) if provenanceed else None
         except ValueError as error:
             raise InputError(f"{place}: {error}.") from None
         labels = {name: label for name, label in found.items() if label is not None}
-        if item_id := _id_in(cells.get(id_column, ""), row_stamp):
-            yield SheetRow(place, item_id, labels, row_stamp)
+        if item_id := _id_in(cells.get(id_column, ""), row_provenance):
+            yield SheetRow(place, item_id, labels, row_provenance)
         elif labels:
             raise InputError(f"{place}: this row has a label, but no id.")
     for name, column in columns.items():
@@ -96,10 +95,10 @@ def _read_rows(path: Path, view: Snapshot, encoding: str | None) -> Iterator[She
             raise InputError(f"{path}, column {column}: {error}.") from None
 
 
-def _id_in(cell: str, row_stamp: Stamp | None) -> str:
-    """A stamp tells whether an apostrophe or a space belongs to the id."""
+def _id_in(cell: str, row_provenance: Provenance | None) -> str:
+    """A provenance tells whether an apostrophe or a space belongs to the id."""
     for spelling in cell, from_csv_cell(cell):
-        if row_stamp and short_hash(spelling) == row_stamp.item:
+        if row_provenance and short_hash(spelling) == row_provenance.item:
             return spelling
     return cell.strip()
 
@@ -135,7 +134,11 @@ def _with_job_ids(view: Snapshot, rows: list[SheetRow]) -> list[SheetRow]:
 
     def is_intact(row: SheetRow) -> bool:
         """Its item may have left the input, or have been forgotten. That is no mistake."""
-        if row.stamp and row.stamp.is_from(view) and row.stamp.item == short_hash(row.id):
+        if (
+            row.provenance
+            and row.provenance.is_from(view)
+            and row.provenance.item == short_hash(row.id)
+        ):
             return True
         return bool(view.versions_of(row.id))
 
@@ -154,8 +157,10 @@ def _with_job_ids(view: Snapshot, rows: list[SheetRow]) -> list[SheetRow]:
         ids, written = candidates[_loose(row.id)], from_csv_cell(row.id)
         if written in ids and not (lost_zeros and written.isdecimal()):
             ids = {written}
-        if row.stamp and (stamped := {one for one in ids if short_hash(one) == row.stamp.item}):
-            ids = stamped
+        if row.provenance and (
+            provenanceed := {one for one in ids if short_hash(one) == row.provenance.item}
+        ):
+            ids = provenanceed
         if not ids and is_intact(row):
             continue
         if len(ids) != 1:

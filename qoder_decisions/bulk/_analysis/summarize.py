@@ -1,25 +1,170 @@
-"""A job's figures."""
+"""A job's figures, from passes over it, its labels and its baseline."""
 
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
 from attrs import evolve
 
 from ..._errors import invalid
 from ..._wire.limits import check_whole
-from .._selection.gaps import gaps_in
+from .._columns import normalize_name
+from .._keys import is_content_id
 from .._selection.selection import Selection, as_texts
-from .._selection.span import Span
-from .._store.snapshot import snapshot
-from .counts import Counts
+from .._selection.time_range import TimeRange, gaps_in
+from .._store.snapshot import Result, Version, snapshot
 from .grouping import Split
-from .labels import Labels
-from .summary import Summary, Window
+from .history import History
+from .labels import Labelled, Labels
+from .sampling import Sampling
+from .summary import Comparison, Group, Summary, Window
+from .tally import Tally
+
+MAX_GROUPS = 1000
+
+_Key = tuple[str, ...]
+
+
+class Counts:
+    """The tallies of a selection and of its groups, each with that of its baseline.
+
+    Attributes:
+        whole: The tally of all selected items.
+        whole_baseline: The same for the baseline, once it is counted.
+        samplings: Whether each question's labels are a random sample, once they are counted.
+        history: The answers of each day.
+    """
+
+    def __init__(
+        self, selection: Selection, baseline: Selection | None, splits: Sequence[Split], top: int
+    ) -> None:
+        self._selection, self._baseline, self._splits = selection, baseline, splits
+        self._has_other_job = baseline is not None and baseline.view is not selection.view
+        self.whole = Tally(selection.view.questions, top)
+        self._groups: dict[_Key, Tally] = {}
+        new_baseline = partial(Tally, (baseline or selection).view.questions)
+        self.whole_baseline = new_baseline()
+        self._baseline_groups: defaultdict[_Key, Tally] = defaultdict(new_baseline)
+        self.samplings: dict[str, Sampling] = {}
+        self.history = History(tuple(split.column.name for split in splits if not split.is_time))
+
+    def count_job(self) -> None:
+        # Each day is a span of time, so its items stay in it though they come back later.
+        selection = self._selection
+        by_time = any(split.is_time for split in self._splits)
+        has_past = selection.span.is_all_time and (by_time or selection.view.has_several_days())
+        for version in selection:
+            old, key = self._in_baseline(version), self._key(version)
+            _add(self.whole, version, old)
+            if not has_past:
+                self.history.add(version, self._without_time(key) if by_time else key)
+            if self._splits and not (has_past and by_time):
+                self._add_to_group(key, version, old)
+        for version in selection.day_by_day() if has_past else ():
+            key = self._key(version)
+            self.history.add(version, self._without_time(key))
+            if by_time:
+                self._add_to_group(key, version, self._in_baseline(version))
+
+    def count_labels(self, labels: Labels, *, assume_random: bool) -> None:
+        self._add_labels(labels.drawn_from(), is_in_draw=True)
+        self._add_labels(labels.others(), is_in_draw=False)
+        self.samplings = labels.samplings(assume_random=assume_random)
+
+    def count_baseline(self) -> None:
+        wanted = set(map(self._without_time, self._groups))
+        for version in self._baseline or ():
+            self.whole_baseline.add(version)
+            self.whole_baseline.has_ids &= not is_content_id(version.result.id)
+            if wanted and (key := self._baseline_key(version)) in wanted:
+                self._baseline_groups[key].add(version)
+
+    def comparison(self) -> Comparison | None:
+        if self._baseline is None:
+            return None
+        comparison = self.whole.compare(self.whole_baseline, is_a_job=self._has_other_job)
+        if not self._has_other_job:
+            return comparison
+        views = self._selection.view, self._baseline.view
+        own, other = (sorted(map(normalize_name, view.state_columns or ())) for view in views)
+        return evolve(
+            comparison,
+            coverage=self.whole_baseline.coverage(self._baseline.view.busy),
+            other_columns=bool(own and other) and own != other,
+            job=self._baseline.view.path.name,
+        )
+
+    def groups(self) -> Iterable[Group]:
+        for key, tally in sorted(self._groups.items()):
+            comparison = None
+            if self._baseline:
+                baseline = self._baseline_groups[self._without_time(key)]
+                tests = len(self._groups)
+                comparison = tally.compare(baseline, tests, is_a_job=self._has_other_job)
+            figures = tally.summaries(self.samplings)
+            last_days = map(Split.last_day_of, self._splits, key)
+            is_unfinished = any(day >= self.history.unfinished_from for day in last_days if day)
+            yield Group(" / ".join(key), tally.coverage(), figures, comparison, key, is_unfinished)
+
+    def _in_baseline(self, version: Version) -> Version | None:
+        """The baseline's item that an answered item is paired with, if it has one."""
+        baseline = self._baseline
+        if baseline is None or not version.result.answers:
+            return None
+        old: Version | None = None
+        if self._has_other_job:
+            old = baseline.view.find(version.result.id) if version.is_current else None
+        elif baseline.span == self._selection.span:  # The two selections may overlap.
+            old = version
+        return old if old and baseline.matches(old.result) else None
+
+    def _add_to_group(self, key: _Key, version: Version, old: Version | None) -> None:
+        if key not in self._groups:
+            if len(self._groups) == MAX_GROUPS:
+                names = " and ".join(repr(split.column.name) for split in self._splits)
+                raise invalid("by", f"{names} has more than {MAX_GROUPS:,} values")
+            self._groups[key] = Tally(self.whole.questions)
+        _add(self._groups[key], version, self._in_same_group(old, key))
+
+    def _add_labels(self, items: Iterable[Labelled], *, is_in_draw: bool) -> None:
+        for item in items:
+            old = None
+            if item.labels and self._has_other_job:
+                old = self._in_baseline(item.version)
+            self.whole.add_labels(item, _result_of(old), is_in_draw=is_in_draw)
+            if self._splits and (group := self._groups.get(key := self._key(item.version))):
+                old = self._in_same_group(old, key)
+                group.add_labels(item, _result_of(old), is_in_draw=is_in_draw)
+
+    def _in_same_group(self, old: Version | None, key: _Key) -> Version | None:
+        return old if old and self._baseline_key(old) == self._without_time(key) else None
+
+    def _key(self, version: Version) -> _Key:
+        return tuple([split.label_of(version) for split in self._splits])
+
+    def _baseline_key(self, version: Version) -> _Key:
+        """The baseline has other days, so a day is compared with all of them."""
+        return tuple(split.label_of(version) for split in self._splits if not split.is_time)
+
+    def _without_time(self, key: _Key) -> _Key:
+        parts = zip(key, self._splits, strict=True)
+        return tuple(label for label, split in parts if not split.is_time)
+
+
+def _add(tally: Tally, version: Version, old: Version | None) -> None:
+    tally.add(version)
+    if old:
+        tally.add_pair(old.result, version.result)
+
+
+def _result_of(version: Version | None) -> Result | None:
+    return version.result if version else None
 
 
 def summarize(
@@ -72,7 +217,7 @@ def summarize(
         raise invalid("encoding", "(--encoding) applies to sheets of labels, and none is given")
     if assume_random and not (labels or label_columns):
         raise invalid("assume_random", "(--assume-random) applies to labels, and none is given")
-    span, names, versus = Span.of(since, until), as_texts(by, "by"), as_texts(versus, "versus")
+    span, names, versus = TimeRange.of(since, until), as_texts(by, "by"), as_texts(versus, "versus")
     earlier_span = None if against is None else span.before(against)
     if sum([baseline is not None, against is not None, bool(versus)]) > 1:
         problem = "(--against), baseline (--baseline) and versus (--versus) each name a baseline"
@@ -111,7 +256,7 @@ def summarize(
         window = None
         if not span.is_all_time:
             baseline_since = earlier_span.since if earlier_span else None
-            gaps = gaps_in(Span(baseline_since or span.since, span.until), listings)
+            gaps = gaps_in(TimeRange(baseline_since or span.since, span.until), listings)
             undated = selection.count_undated()
             window = Window(span.since, span.until, baseline_since, undated, gaps)
         return Summary(
@@ -130,7 +275,7 @@ def summarize(
         )
 
 
-def _first_unfinished_day(span: Span, listings: list[tuple[float, float]]) -> date:
+def _first_unfinished_day(span: TimeRange, listings: list[tuple[float, float]]) -> date:
     listed_until = max((until for _, until in listings), default=math.inf)
     return date.fromtimestamp(max(min(time.time(), span.seconds[1], listed_until), 0))
 

@@ -11,8 +11,8 @@ from .._items import unknown_among
 from .._store.snapshot import Result, Version
 from . import stats
 from .agreement import LabelTally
-from .draw import Sampling
 from .labels import Labelled
+from .sampling import Sampling
 from .summary import Change, Comparison, Coverage, Flip, LowScore, QuestionSummary, Share
 
 _LOWEST, _HIGHEST = -1, 1

@@ -10,7 +10,7 @@ from ..._blocking import Client
 from ..._client import AsyncClient
 from .._safe_write import check_output_path
 from .._selection.selection import Selection
-from .._selection.span import Span
+from .._selection.time_range import TimeRange
 from .._store.snapshot import snapshot
 from .table import Results, ResultTable
 
@@ -48,7 +48,7 @@ def export(
         InvalidRequestError: A condition is malformed, or names nothing in the job.
         JobError: The job cannot be read, or the file cannot be written.
     """
-    span = Span.of(since, until)
+    span = TimeRange.of(since, until)
     return write(
         Path(job), Path(out), where, span, earlier=earlier, with_state=with_state, client=client
     )
@@ -58,7 +58,7 @@ def write(
     job: Path,
     out: Path,
     where: str | Sequence[str],
-    span: Span,
+    span: TimeRange,
     *,
     earlier: bool,
     with_state: bool,

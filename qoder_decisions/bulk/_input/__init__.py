@@ -4,5 +4,5 @@ A `Source` gives the bytes. A format's module turns them into numbered `Rows`: t
 format, write its `open_rows` and list it in `formats`. `items` then finds each row's id,
 Session and state, in the same way for all formats.
 
-`header` finds a table's header, and `doubts` refuses what could be read in two ways.
+`header` finds a table's header, and refuses what could be read in two ways.
 """

@@ -11,11 +11,8 @@ from attrs import evolve, frozen
 
 from .._columns import from_csv_cell
 from .._errors import InputError, option
-from .doubts import no_header
-from .header import SAMPLE_ROWS, Header, guess_header, settle_header
-from .options import NumberedRows, ReadOptions, Rows
-from .records import Cells, Record
-from .source import MAX_ROW, Source
+from .header import SAMPLE_ROWS, Cells, Header, Record, guess_header, no_header, settle_header
+from .source import MAX_ROW, NumberedRows, ReadOptions, Rows, Source
 from .tables import describe, named_rows
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}

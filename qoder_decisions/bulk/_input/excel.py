@@ -9,11 +9,9 @@ from ..._extras import needs_extra
 from .._columns import columns_named, normalize_name
 from .._errors import InputError, option
 from .cell_text import of_workbook_cell
-from .excel_xml import Marks, check_workbook
-from .header import SAMPLE_ROWS, guess_header, settle_header
-from .options import ReadOptions, Rows, Uncalculated, Unreadable
-from .records import Cells, Record
-from .source import MAX_ROW, Source
+from .excel_xml import CellFlags, check_workbook
+from .header import SAMPLE_ROWS, Cells, Record, guess_header, settle_header
+from .source import MAX_ROW, ReadOptions, Rows, Source, Uncalculated, Unreadable
 from .tables import describe, named_rows
 
 with needs_extra("excel"):
@@ -22,18 +20,18 @@ with needs_extra("excel"):
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     source.unit = "row"
-    with _open(source) as (workbook, marks_by_sheet):
+    with _open(source) as (workbook, flags_by_sheet):
 
         def load(name: str) -> _Sheet:
             cells = workbook.get_sheet_by_name(name, load_merged_cells=True)
-            return _Sheet(source, cells, marks_by_sheet.get(name, Marks()), options)
+            return _Sheet(source, cells, flags_by_sheet.get(name, CellFlags()), options)
 
         name, *other_names = _choose_sheets(source, workbook.sheets_metadata, options.sheet)
         sheet = load(name)
         for other_name in other_names:
             _refuse_rival(source, sheet, load(other_name))
     header = settle_header(source, sheet.top, sheet.guess, options, is_txt=False)
-    hidden_rows = set() if options.all_rows else sheet.marks.hidden_rows
+    hidden_rows = set() if options.all_rows else sheet.flags.hidden_rows
 
     def body() -> Iterator[Cells]:
         for number, cells in sheet.rows(header.first_line):
@@ -50,7 +48,7 @@ def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
         read=lambda: named_rows(source, body(), header, options),
         description=f"a workbook ({which}, {describe(header, source)})",
         hidden_columns=sheet.hidden_among(header.columns),
-        has_unreadable=bool(sheet.marks.unreadable),
+        has_unreadable=bool(sheet.flags.unreadable),
     )
 
 
@@ -64,15 +62,15 @@ class _Sheet:
     """One sheet.
 
     Attributes:
-        marks: What it has besides its values.
+        flags: What it has besides its values.
         top: Its first rows that have data.
         guess: Which of those seems to be the header.
     """
 
     def __init__(
-        self, source: Source, cells: calamine.CalamineSheet, marks: Marks, options: ReadOptions
+        self, source: Source, cells: calamine.CalamineSheet, flags: CellFlags, options: ReadOptions
     ) -> None:
-        self._source, self._cells, self.marks = source, cells, marks
+        self._source, self._cells, self.flags = source, cells, flags
         self.name, self.size = cells.name, cells.height * cells.width
         filled = (row for row in self.rows(options.header or 1) if _has_data(row[1]))
         self.top = [Record(number, number, texts) for number, texts in islice(filled, SAMPLE_ROWS)]
@@ -85,25 +83,25 @@ class _Sheet:
         return set(map(normalize_name, self.top[self.guess.position].filled))
 
     def rows(self, first_row: int) -> Iterator[Cells]:
-        return _body(self._source, self._cells, self.marks, first_row)
+        return _body(self._source, self._cells, self.flags, first_row)
 
     def hidden_among(self, columns: list[str]) -> list[str]:
         first_column = self._cells.start[1] + 1 if self._cells.start else 1
         return [
             name
             for number, name in enumerate(columns, first_column)
-            if any(number in hidden for hidden in self.marks.hidden_columns)
+            if any(number in hidden for hidden in self.flags.hidden_columns)
         ]
 
 
 @contextmanager
-def _open(source: Source) -> Iterator[tuple[calamine.CalamineWorkbook, dict[str, Marks]]]:
+def _open(source: Source) -> Iterator[tuple[calamine.CalamineWorkbook, dict[str, CellFlags]]]:
     with source.open() as file:
-        marks = check_workbook(source, file)
+        flags = check_workbook(source, file)
         file.seek(0)
         try:
             with calamine.CalamineWorkbook.from_filelike(file) as workbook:
-                yield workbook, marks
+                yield workbook, flags
         except calamine.CalamineError as error:
             raise InputError(f"{source.name} cannot be read as a workbook: {error}.") from None
 
@@ -142,14 +140,14 @@ def _refuse_rival(source: Source, first: _Sheet, other: _Sheet) -> None:
 
 
 def _body(
-    source: Source, sheet: calamine.CalamineSheet, marks: Marks, first_row: int
+    source: Source, sheet: calamine.CalamineSheet, flags: CellFlags, first_row: int
 ) -> Iterator[Cells]:
     """The rows that have data of their own, or a formula that may give some."""
     if sheet.start is None:  # It is empty.
         return
     first_column = sheet.start[1] + 1
     unreadable: defaultdict[int, dict[int, type[Unreadable]]] = defaultdict(dict)
-    for (row, column), kind in marks.unreadable.items():
+    for (row, column), kind in flags.unreadable.items():
         unreadable[row][column - first_column] = kind
     merged = _MergedCells(sheet)
     for number, cells in _texts(source, sheet, last_row=max(unreadable, default=0)):

@@ -18,8 +18,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 from attrs import define, field
 
 from .._errors import InputError
-from .options import Uncalculated, Unreadable
-from .source import Source
+from .source import Source, Uncalculated, Unreadable
 
 MAX_BYTES = 256 << 20
 MAX_CELLS = 5_000_000
@@ -31,7 +30,7 @@ _CELL_NAME = re.compile(r"([A-Za-z]{1,7})([0-9]{1,10})")
 
 
 @define
-class Marks:
+class CellFlags:
     """What a sheet has besides its values. A cell is its row and its column, from 1.
 
     Attributes:
@@ -47,8 +46,8 @@ class Marks:
     hidden_columns: list[range] = field(factory=list)
 
 
-def check_workbook(source: Source, file: BinaryIO) -> dict[str, Marks]:
-    """Return each sheet's marks. Raise `InputError` unless it is a workbook within the limits."""
+def check_workbook(source: Source, file: BinaryIO) -> dict[str, CellFlags]:
+    """Return each sheet's flags. Raise `InputError` unless it is a workbook within the limits."""
     try:
         with ZipFile(file) as archive:
             return _measure(source, archive)
@@ -66,7 +65,7 @@ class _TooLarge(Exception):
     """Says which limit was passed."""
 
 
-def _measure(source: Source, archive: ZipFile) -> dict[str, Marks]:
+def _measure(source: Source, archive: ZipFile) -> dict[str, CellFlags]:
     contents = _Contents()
     # The links say which parts hold cells, whatever the names of those parts end in.
     links = [part for part in archive.infolist() if _path_of(part).endswith(".rels")]
@@ -79,7 +78,7 @@ def _measure(source: Source, archive: ZipFile) -> dict[str, Marks]:
     _read_parts(source, archive, others, contents)
     if contents.shared_text_size() > MAX_BYTES:
         raise _TooLarge(f"{MAX_BYTES >> 20} MiB of text in its cells")
-    return contents.marks_by_sheet()
+    return contents.flags_by_sheet()
 
 
 def _read_parts(
@@ -120,7 +119,7 @@ class _Contents:
     def __init__(self) -> None:
         self._lengths = array("L")  # Of each shared text, which cells name by its index.
         self._uses = Counter[int]()
-        self._marks_by_path: dict[str, Marks] = {}
+        self._flags_by_path: dict[str, CellFlags] = {}
         self._sheet_links: dict[str, str] = {}  # Each sheet's name, with the id of its link.
         self.linked_paths: dict[str, str] = {}  # The workbook's parts, by the ids of their links.
         self._is_workbook_links = False
@@ -138,14 +137,16 @@ class _Contents:
         while block := xml.read(_BLOCK):
             parser.Parse(block)
         self._end_formula()
-        self._marks_by_path[_path_of(part)] = self._marks
+        self._flags_by_path[_path_of(part)] = self._flags
 
-    def marks_by_sheet(self) -> dict[str, Marks]:
+    def flags_by_sheet(self) -> dict[str, CellFlags]:
         found = {}
         for name, link in self._sheet_links.items():
-            marks = found[name] = self._marks_by_path.get(self.linked_paths.get(link, ""), Marks())
+            flags = found[name] = self._flags_by_path.get(
+                self.linked_paths.get(link, ""), CellFlags()
+            )
             if self._is_uncalculated:
-                marks.unreadable |= dict.fromkeys(marks.stand_ins, Uncalculated)
+                flags.unreadable |= dict.fromkeys(flags.stand_ins, Uncalculated)
         return found
 
     def shared_text_size(self) -> int:
@@ -155,7 +156,7 @@ class _Contents:
         self._part_size = size
         self._row = self._column = self._height = self._width = 0
         self._in_shared_texts = self._in_value = False
-        self._marks, self._cell_type = Marks(), ""
+        self._flags, self._cell_type = CellFlags(), ""
         self._formula_value: str | None = None  # Of the cell at hand, if it is a formula.
 
     def _on_element(self, name: str, attributes: dict[str, str]) -> None:
@@ -170,7 +171,7 @@ class _Contents:
                 self._row = int(place[2])
             self._cell_type = attributes.get("t", "")
             if self._cell_type == "e":
-                self._marks.unreadable[self._row, self._column] = Unreadable
+                self._flags.unreadable[self._row, self._column] = Unreadable
         elif name in ("f", "x:f"):
             self._formula_value = ""
         elif tag in ("v", "is"):
@@ -183,10 +184,10 @@ class _Contents:
             self._row = int(attributes.get("r", self._row + 1))
             self._column = 0
             if attributes.get("hidden") in _TRUE:
-                self._marks.hidden_rows.add(self._row)
+                self._flags.hidden_rows.add(self._row)
         elif tag == "col" and attributes.get("hidden") in _TRUE:
             columns = range(int(attributes["min"]), int(attributes["max"]) + 1)
-            self._marks.hidden_columns.append(columns)
+            self._flags.hidden_columns.append(columns)
         elif tag == "sst":
             self._in_shared_texts = True
             if int(attributes.get("uniqueCount", 0)) > MAX_CELLS:
@@ -211,9 +212,9 @@ class _Contents:
     def _end_formula(self) -> None:
         value, self._formula_value = self._formula_value, None
         if value == "" and self._cell_type != "str":
-            self._marks.unreadable[self._row, self._column] = Uncalculated
+            self._flags.unreadable[self._row, self._column] = Uncalculated
         elif value in ("", "0"):
-            self._marks.stand_ins.append((self._row, self._column))
+            self._flags.stand_ins.append((self._row, self._column))
 
     def _reach(self, row: int, column: int) -> None:
         self._height = max(self._height, row)

@@ -10,8 +10,7 @@ from ..._wire.limits import check_whole
 from .._items import Item
 from .formats import FORMATS, open_rows
 from .items import ItemReader
-from .options import ReadOptions, column_names
-from .source import Source
+from .source import ReadOptions, Source, column_names
 
 
 def read_items(

@@ -13,8 +13,7 @@ from attrs import evolve
 
 from .._columns import columns_named
 from .._errors import InputError, option
-from .options import NumberedRows, ReadOptions, Rows
-from .source import Source
+from .source import NumberedRows, ReadOptions, Rows, Source
 
 # Imported on use, since two of them need an extra.
 _READERS = {

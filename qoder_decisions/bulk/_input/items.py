@@ -30,8 +30,7 @@ from .._items import Item, as_item
 from .._keys import content_id
 from .header import POSSIBLE_ID, SESSION_ID
 from .json_rows import MESSAGES
-from .options import NumberedRows, ReadOptions, Rows, Uncalculated, Unreadable
-from .source import Places
+from .source import NumberedRows, Places, ReadOptions, Rows, Uncalculated, Unreadable
 
 Row = Mapping[str, Any]
 

@@ -1,4 +1,4 @@
-"""An input's bytes and text, from a file or a pipe, with each fault placed on its line."""
+"""What a format's reader is given: an input's bytes and text, and the user's options."""
 
 import gzip
 import io
@@ -7,15 +7,16 @@ import shutil
 import sys
 import weakref
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, Literal, cast
 
-from attrs import define
+from attrs import define, frozen
 
+from ..._errors import invalid
 from .._errors import InputError, option
 
 MAX_ROW = 8 << 20
@@ -178,3 +179,67 @@ class Source(Places):
             raise InputError(f"{self.name} is cut short or damaged.") from None
         except OSError as error:
             raise InputError(f"{self.name} cannot be read: {error.strerror or error}.") from None
+
+
+@frozen(kw_only=True)
+class ReadOptions:
+    """The arguments of `read_items`."""
+
+    id_columns: tuple[str, ...] = ()
+    state_columns: tuple[str, ...] = ()
+    strip_control: bool = False
+    format: str | None = None
+    header: int | None = None
+    sheet: str | None = None
+    quotes: Literal["csv", "text"] | None = None
+    all_rows: bool = False
+
+    @property
+    def id_name(self) -> str:
+        """The name that marks a header, or an object that is a row."""
+        return self.id_columns[0] if self.id_columns else "id"
+
+
+def column_names(given: str | Sequence[str] | None, argument: str) -> tuple[str, ...]:
+    """Check an argument that names columns. An empty one never means the default."""
+    if given is None:
+        return ()
+    names = tuple(map(str, [given] if isinstance(given, str | int) else given))
+    if not names or not all(map(str.strip, names)):
+        raise invalid(argument, "is empty, or has an empty name. Name a column, or leave it out")
+    return names
+
+
+class Unreadable(str):
+    """A workbook's cell whose text is not what a person sees there. It matters if it is judged."""
+
+
+class Uncalculated(Unreadable):
+    """A formula with no saved value, or with a writer's stand-in for one."""
+
+    problem = (
+        "is a formula that was never calculated. Open the workbook in a spreadsheet, and save it. "
+        "If it is meant as text, format the cell as text, or save the table as .csv"
+    )
+
+
+NumberedRows = Generator[tuple[int, Any], None, None]
+
+
+@frozen
+class Rows:
+    """The rows of a source.
+
+    Attributes:
+        read: Yields each row with its line, from the first row on every call.
+        description: How the source is read, such as "JSON Lines".
+        same_columns: Whether all rows have the same columns, as in a table.
+        hidden_columns: The columns that a person who opens the file does not see.
+        has_unreadable: Whether some cell is `Unreadable`.
+    """
+
+    read: Callable[[], NumberedRows]
+    description: str
+    same_columns: bool = True
+    hidden_columns: Sequence[str] = ()
+    has_unreadable: bool = False

@@ -3,11 +3,8 @@
 from collections.abc import Iterator
 
 from .._errors import option
-from .doubts import doubt_rows
-from .header import Header
-from .options import NumberedRows, ReadOptions
-from .records import Cells
-from .source import Source
+from .header import Cells, Header, doubt_rows
+from .source import NumberedRows, ReadOptions, Source
 
 
 def named_rows(

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._questions import Question
 from ..._wire.limits import UNPRINTABLE
-from .._analysis import stamp
+from .._analysis.sampling import PROVENANCE_COLUMN
 from .._analysis.sheet import column_for
 from .._answers import answer_names, describe_answers
 from .._export.excel import MAX_CELL, cut_to_fit, new_workbook, write_cell
@@ -36,11 +36,11 @@ def write_excel(
     header: list[str],
     rows: list[list[str]],
     questions: Mapping[str, Question[Any]],
-    stamps: list[str],
+    provenances: list[str],
 ) -> None:
     """`header` and `rows` hold the ids and what was judged."""
     header, rows = _split_long_columns(header, rows)
-    widths, stamp_column = _widths(header, rows), len(header) + len(questions)
+    widths, provenance_column = _widths(header, rows), len(header) + len(questions)
     with new_workbook(path) as workbook:
         sheet = workbook.add_worksheet("Labels")
         offers = _write_guide(workbook, questions)
@@ -61,11 +61,11 @@ def write_excel(
         sheet.set_landscape()
         sheet.fit_to_pages(1, 0)  # On paper it is one page wide.
         small = workbook.add_format(_STAMP)
-        sheet.set_column(stamp_column, stamp_column, 14)
-        write_cell(sheet, 0, stamp_column, stamp.COLUMN, small)
+        sheet.set_column(provenance_column, provenance_column, 14)
+        write_cell(sheet, 0, provenance_column, PROVENANCE_COLUMN, small)
         for number, row in enumerate(rows, 1):
             sheet.set_row(number, _height(row, widths))
-            write_cell(sheet, number, stamp_column, stamps[number - 1], small)
+            write_cell(sheet, number, provenance_column, provenances[number - 1], small)
             for index, cell in enumerate(row):
                 write_cell(sheet, number, index, cell, text)
             for index in range(len(row), len(row) + len(questions)):

@@ -12,11 +12,9 @@ from zipfile import BadZipFile, ZipFile
 from ..._blocking import Client
 from ..._client import AsyncClient
 from ..._wire.limits import check_whole
-from .._analysis import stamp
-from .._analysis.draw import draw
 from .._analysis.labels import version_shown
+from .._analysis.sampling import PROVENANCE_COLUMN, Provenance, draw
 from .._analysis.sheet import ID, column_for, read_sheet
-from .._analysis.stamp import Stamp
 from .._columns import normalize_name
 from .._errors import InputError, JobError
 from .._evidence import Evidence, read_evidence
@@ -24,7 +22,7 @@ from .._export.csv_file import write_csv
 from .._input.formats import read_table
 from .._safe_write import check_output_path, explain_write_errors
 from .._selection.selection import Selection
-from .._selection.span import Span
+from .._selection.time_range import TimeRange
 from .._store.snapshot import Snapshot, Version, snapshot
 
 SIZE = 100
@@ -36,7 +34,7 @@ class _Row(NamedTuple):
     """An item on a sheet."""
 
     version: Version
-    stamp: Stamp
+    provenance: Provenance
 
 
 def review(
@@ -76,9 +74,11 @@ def review(
     with snapshot(job) as view:
         if view.input_file:
             check_output_path(path, view.input_file)
-        selection = Selection.of(view, where, Span.of(since, until))
+        selection = Selection.of(view, where, TimeRange.of(since, until))
         old_rows = _rows_of_old_sheet(path, view)
-        rows = [_Row(version, Stamp.of(version, selection)) for version in draw(selection, size)]
+        rows = [
+            _Row(version, Provenance.of(version, selection)) for version in draw(selection, size)
+        ]
         if not rows:
             raise JobError(f"{job} has no completed items in the selection, so none to label.")
         evidence = read_evidence(view, [row.version for row in rows + old_rows], client)
@@ -101,8 +101,8 @@ def _rows_of_old_sheet(path: Path, view: Snapshot) -> list[_Row]:
     rows = []
     with suppress(InputError):
         for row in read_sheet(path, view):
-            if row.stamp and (version := version_shown(view, row.id, row.stamp)):
-                rows.append(_Row(version, row.stamp))
+            if row.provenance and (version := version_shown(view, row.id, row.provenance)):
+                rows.append(_Row(version, row.provenance))
     if not rows:
         raise _cannot_replace(path)
     return rows
@@ -136,16 +136,16 @@ def _write_sheet(path: Path, view: Snapshot, rows: list[_Row], evidence: Evidenc
         [row.version.result.id, *(columns.get(name, "") for name in fields)]
         for row, columns in zip(rows, shown, strict=True)
     ]
-    stamps = [row.stamp.text() for row in rows]
+    provenances = [row.provenance.text() for row in rows]
     if path.suffix.lower() == ".xlsx":
         from .excel import write_excel  # It needs an extra.
 
-        write_excel(path, header, table, view.questions, stamps)
+        write_excel(path, header, table, view.questions, provenances)
         return
-    header += [*label_columns, stamp.COLUMN]
+    header += [*label_columns, PROVENANCE_COLUMN]
     blanks = [""] * len(label_columns)
     write_csv(
-        path, header, ([*row, *blanks, last] for row, last in zip(table, stamps, strict=True))
+        path, header, ([*row, *blanks, last] for row, last in zip(table, provenances, strict=True))
     )
 
 
@@ -160,8 +160,8 @@ def _in_order(fields: set[str], view: Snapshot) -> list[str]:
 
 
 def _header(fields: list[str], label_columns: Collection[str]) -> list[str]:
-    """A state's own column must never be read back as the id, a label or the stamp."""
-    taken = {normalize_name(name) for name in (ID, *label_columns, stamp.COLUMN, "")}
+    """A state's own column must never be read back as the id, a label or the provenance."""
+    taken = {normalize_name(name) for name in (ID, *label_columns, PROVENANCE_COLUMN, "")}
     header = [ID]
     for name in fields:
         while normalize_name(name) in taken:

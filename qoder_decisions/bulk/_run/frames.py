@@ -21,8 +21,7 @@ from .._check import InputCheck
 from .._columns import is_path
 from .._errors import InputError
 from .._input.items import ItemReader, RowConverter
-from .._input.options import NumberedRows, ReadOptions, Rows, column_names
-from .._input.source import Places
+from .._input.source import NumberedRows, Places, ReadOptions, Rows, column_names
 from .._items import Item, Outcome
 from .pool import CONCURRENCY
 from .stream import request_for, stream

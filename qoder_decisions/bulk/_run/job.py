@@ -16,14 +16,12 @@ from ..._wire.limits import check_whole, checked_line, checked_seconds
 from .._errors import JobError
 from .._failures import may_be_items_fault
 from .._items import Sources, unknown_among
-from .._store.background import BackgroundStore
-from .._store.writer import Store
+from .._store.writer import BackgroundStore, Store
 from .loader import Loader
 from .pool import CONCURRENCY, Pool
 from .runner import Runner
-from .sender import Sender
+from .sender import Patience, Sender, StopSwitch
 from .status import JobStatus, Progress
-from .waiting import Patience, StopSwitch
 
 
 async def run_job(

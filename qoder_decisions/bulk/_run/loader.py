@@ -25,10 +25,10 @@ from .._errors import InputError
 from .._input.files import InputFile
 from .._items import Item, Sources, as_item, as_session, iterate, seconds_of
 from .._keys import content_hash, content_id, digest, id_of, order_of
-from .._selection.gaps import Listed, gaps_to_catch_up
-from .._store.background import BackgroundStore
+from .._selection.time_range import Listed, gaps_to_catch_up
 from .._store.membership import InputRow, KnownSession
 from .._store.requests import BATCH_BYTES, BATCH_ROWS
+from .._store.writer import BackgroundStore
 from .._tasks import task_group
 from .status import Progress
 

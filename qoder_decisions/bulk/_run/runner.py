@@ -23,14 +23,69 @@ from ..._wire.limits import MAX_PAGE_SIZE
 from .._errors import JobError
 from .._failures import FailedTry, FailureClassifier, is_suspect
 from .._keys import key_of
-from .._store.background import BackgroundStore
 from .._store.requests import Due
+from .._store.writer import BackgroundStore
 from .._tasks import task_group
 from .._tries import JobItem, after_try, is_stuck, key_for_next_try, with_new_key
 from .pool import Pool, Work
 from .sender import BUSY, Sender
 from .status import Progress
-from .work_queue import WorkQueue
+
+
+class WorkQueue:
+    """Gives the items of a run in their order. A retry waits here without its state."""
+
+    def __init__(self, store_thread: BackgroundStore) -> None:
+        self._store_thread = store_thread
+        self._batch: deque[Due] = deque()
+        self._place = 0
+        self._is_scattered = False
+        self._retries: deque[tuple[JobItem, float]] = deque()
+
+    async def has_new(self) -> bool:
+        """Whether an item has had no try in this run."""
+        if not self._batch:
+            thread = self._store_thread
+            self._batch.extend(await thread.call(thread.store.requests.due, self._place))
+        return bool(self._batch)
+
+    def take_new(self) -> Due:
+        """The item that `has_new` has found."""
+        due = self._batch.popleft()
+        self._place = due.place
+        return due
+
+    async def scatter(self) -> None:
+        """From now on, take new items from all over the input."""
+        if not self._is_scattered:
+            self._is_scattered = True
+            self._batch.clear()
+            await self._store_thread.call(self._store_thread.store.requests.scatter, self._place)
+
+    def add_retry(self, item: JobItem, not_before: float = 0) -> None:
+        self._retries.append((item, not_before))
+
+    @property
+    def retries(self) -> int:
+        """How many items wait for another try."""
+        return len(self._retries)
+
+    @property
+    def first_retry_at(self) -> float:
+        """When a retry may first be sent, in the event loop's time."""
+        return min((not_before for _, not_before in self._retries), default=0)
+
+    async def take_retry(self, now: float) -> Due | None:
+        """The next retry. If its time has not come, it goes to the back."""
+        item, not_before = self._retries.popleft()
+        if not_before > now:
+            self.add_retry(item, not_before)
+            return None
+        thread = self._store_thread
+        return Due(
+            self._place, await thread.call(thread.store.requests.payload_of, item.number), item
+        )
+
 
 # So many items go out before the first try has ended, in case all answers are unusable.
 _TRIAL_ITEMS = 32
@@ -100,7 +155,7 @@ class Runner:
             self._stop_for(patience.last_error or silence)
 
     async def _list_earlier_records(self) -> None:
-        """A record that is listed before the run is proven to be a replay."""
+        """A record that is listed before the run is a known replay."""
         if sent := await self._store_thread.call(self._store.requests.count_due_and_sent):
             pages = sent // MAX_PAGE_SIZE + 2
             listed = await self._sender.api.list_known_records(self._sender.budget, pages)

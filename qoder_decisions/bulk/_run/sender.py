@@ -1,21 +1,140 @@
-"""The creates of one job or stream, and their permits."""
+"""The creates of one job or stream: their permits, their waits, and what ends those."""
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import anyio
 
 from ..._calls.api import Api
 from ..._calls.budget import EvaluationBudget
 from ..._calls.create_types import CreateRequest, CreateResult, PriorState
 from ..._calls.limiter import StoppedError
 from ..._calls.turns import read_turn
-from ..._errors import DecisionsError, NotFoundError, TemporaryError, misconfigured
+from ..._errors import (
+    DecisionsError,
+    MissingSessionError,
+    NotFoundError,
+    TemporaryError,
+    kind_of,
+    misconfigured,
+)
 from ..._records import Session
 from ..._retry import is_too_long
 from ..._throttle.permit import Permit
 from ..._throttle.send_queue import SendQueue
-from .missing import MissingSessions
-from .waiting import Patience, StopSwitch
+
+_PROOF_GAP_SECONDS = 1.0  # One proof of the URL serves all the 404s of this time.
+_DISTRUST_SECONDS = 60.0  # A gateway's 404s come and go. After one, none is believed for so long.
+
+_MISSING = (
+    "The Session does not exist or is archived, its Identity is disabled or deleted, "
+    "or this token cannot see it."
+)
+
+
+class MissingSessions:
+    """Checks 404s, one at a time.
+
+    A Session is missing if Decisions can be listed after its 404, but not its own.
+    """
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._clock = asyncio.get_running_loop().time
+        self._lock = asyncio.Lock()
+        self._proven_at = self._distrust_until = -math.inf
+
+    async def check(self, error: NotFoundError, session_id: str) -> DecisionsError:
+        """Return a `MissingSessionError`, the same error, or the fault that stopped the check."""
+        met_at = self._clock()
+        async with self._lock:
+            if self._clock() < self._distrust_until:
+                return error
+            problem = await self._prove_url(after=met_at)
+            if problem is None:
+                problem = await self._api.try_listing(retry=True, session_id=session_id)
+                if isinstance(problem, NotFoundError):
+                    missing = MissingSessionError(_MISSING)
+                    vars(missing).update(vars(error), message=_MISSING)
+                    return missing
+            if problem and kind_of(problem).is_temporary:
+                return problem
+            self._distrust_until = self._clock() + _DISTRUST_SECONDS
+            return error
+
+    async def _prove_url(self, after: float) -> DecisionsError | None:
+        if self._proven_at >= after:
+            return None
+        await asyncio.sleep(max(self._proven_at + _PROOF_GAP_SECONDS - self._clock(), 0))
+        began = self._clock()
+        problem = await self._api.try_listing(retry=True)
+        if problem is None:
+            self._proven_at = began
+        return problem
+
+
+class StopSwitch:
+    """After `stop`, requests in flight finish, and no others go."""
+
+    def __init__(self) -> None:
+        self.is_stopped = False
+        self._waits: set[anyio.CancelScope] = set()
+
+    def stop(self) -> None:
+        self.is_stopped = True
+        for wait in self._waits:
+            wait.cancel()
+
+    @contextmanager
+    def until_stopped(self) -> Iterator[None]:
+        """A block that a stop ends early."""
+        with anyio.CancelScope() as wait:
+            if self.is_stopped:
+                wait.cancel()
+            self._waits.add(wait)
+            try:
+                yield
+            finally:
+                self._waits.remove(wait)
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait, unless a stop comes first."""
+        with self.until_stopped():
+            await asyncio.sleep(seconds)
+
+
+class Patience:
+    """How long a run goes on with nothing completing.
+
+    Attributes:
+        seconds: How long that is.
+        last_error: The latest error since something completed.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._clock = asyncio.get_running_loop().time
+        self.renew()
+
+    def renew(self) -> None:
+        """Start again, since something has completed."""
+        self.last_error: DecisionsError | None = None
+        self._since = self._clock()
+
+    def pause(self, seconds: float) -> None:
+        """Leave out a wait that is of our own making."""
+        self._since += seconds
+
+    @property
+    def waited(self) -> float:
+        return self._clock() - self._since
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self.waited
+
 
 BUSY = "session_busy"
 

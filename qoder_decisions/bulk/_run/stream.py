@@ -23,8 +23,7 @@ from .._items import Item, Outcome, Sources, as_item, as_session, iterate
 from .._keys import id_of, key_of, order_of
 from .._tasks import task_group
 from .pool import CONCURRENCY, Pool, Work
-from .sender import Sender
-from .waiting import Patience, StopSwitch
+from .sender import Patience, Sender, StopSwitch
 
 _QUIET_SECONDS = 1.0  # Trouble from before so long with nothing to send is taken to be over.
 
@@ -50,7 +49,7 @@ async def stream(
         items: An iterable or async iterable of `Item`s, Sessions, Session ids or states.
         questions: A list of questions, or a Rubric class.
         run_id: A stream with the same `run_id` and items replays the same Decisions.
-        concurrency: The most items in hand at once, unread outcomes included.
+        concurrency: The most items under way at once, unread outcomes included.
         max_rate: The most new evaluations to ask for in a second.
 
     Raises:

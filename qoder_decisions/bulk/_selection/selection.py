@@ -12,9 +12,9 @@ from ..._errors import invalid
 from .._columns import as_text
 from .._store.snapshot import JobVersion, Result, Snapshot, Version, snapshot
 from .conditions import Condition, read_condition
-from .span import Span
+from .time_range import TimeRange
 
-_ALL_TIME = Span()
+_ALL_TIME = TimeRange()
 _MOST_VALUES = 20
 
 
@@ -43,7 +43,7 @@ def read_results(
         InvalidRequestError: A condition is malformed, or names nothing in the job.
         JobError: The job cannot be read.
     """
-    span = Span.of(since, until)
+    span = TimeRange.of(since, until)
     with snapshot(job) as view:
         for version in Selection.of(view, where, span, earlier=earlier):
             yield version.result
@@ -68,7 +68,7 @@ class Selection:
 
     view: Snapshot
     conditions: tuple[Condition, ...] = ()
-    span: Span = _ALL_TIME
+    span: TimeRange = _ALL_TIME
     earlier: bool = False
     job_version: JobVersion | None = None
     keeps_unplaced: bool = False
@@ -78,7 +78,7 @@ class Selection:
         cls,
         view: Snapshot,
         where: str | Sequence[str] = (),
-        span: Span = _ALL_TIME,
+        span: TimeRange = _ALL_TIME,
         *,
         earlier: bool = False,
     ) -> "Selection":

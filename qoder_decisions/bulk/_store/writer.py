@@ -1,21 +1,25 @@
-"""A runner's reads and writes of its job file. Every method blocks."""
+"""A runner's reads and writes of its job file, and the thread that does them."""
 
+import asyncio
 import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
+
+import anyio
 
 from ..._wire.requests import PreparedQuestions
 from .._columns import any_place, is_row_number
 from .._errors import JobError, option
 from .._tries import JobItem
 from .._wordings import Wordings, each_encoded
-from .database import connect, format_of, locked
+from .database import connect, format_of, locked, translate_sqlite_errors
 from .membership import Membership
 from .migrations import migrate
 from .requests import Requests
@@ -211,3 +215,37 @@ class Store:
 def _fields(columns: Iterable[str]) -> list[str]:
     """The names of columns, as far as they tell contents apart."""
     return [any_place(name) for name in columns if not is_row_number(name)]
+
+
+T = TypeVar("T")
+
+
+class BackgroundStore:
+    """A `Store`, and the one thread that keeps its calls in order."""
+
+    def __init__(self, path: Path, *, is_dry_run: bool) -> None:
+        self.store = Store(path, is_dry_run=is_dry_run)
+        self._thread = ThreadPoolExecutor(1, "qoder-job")
+        self._unsaved: list[JobItem] = []
+        self._saving = asyncio.Lock()
+
+    async def call(self, function: Callable[..., T], *args: object) -> T:
+        """Call one of the store's methods. SQLite's errors become a `JobError`."""
+        with translate_sqlite_errors(self.store.path):
+            return await asyncio.get_running_loop().run_in_executor(self._thread, function, *args)
+
+    async def save(self, item: JobItem) -> None:
+        """Commit an item, together with all that gathered during the last write."""
+        batch = self._unsaved
+        batch.append(item)
+        async with self._saving:
+            if batch is self._unsaved:
+                self._unsaved = []
+                await self.call(self.store.save_items, batch)
+
+    async def close(self) -> None:
+        """Close the file after the calls under way, even if this task is cancelled."""
+        closed = asyncio.get_running_loop().run_in_executor(self._thread, self.store.close)
+        self._thread.shutdown(wait=False)
+        with anyio.CancelScope(shield=True):
+            await asyncio.shield(closed)

@@ -20,7 +20,7 @@ from ..._wire.encoding import strip_control as stripped
 from ..._wire.encoding import unique_keys
 from ...bulk._columns import as_text
 from .._connect import with_client
-from .._help import GroupedCommand
+from .._options import GroupedCommand
 from .._output import FILE, console, is_output_closed, print_json, print_line
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the service's JSON.")
@@ -69,17 +69,17 @@ def ask(
         raise click.UsageError("Give one of --text, --state, --state-file and --session.")
     if session and strip_control:
         raise click.UsageError("--strip-control applies to a state, and not to --session.")
-    subject = None
+    judged = None
     if text is not None:
-        subject = {"text": text}
+        judged = {"text": text}
     elif state is not None:
-        subject = _parsed(state)
+        judged = _parsed(state)
     elif state_file:
-        subject = _parsed(state_file.read())
+        judged = _parsed(state_file.read())
     if strip_control:
-        subject = stripped(subject)
+        judged = stripped(judged)
     decision = asyncio.run(
-        client.create(questions=questions, state=subject, session_id=session, idempotency_key=key),
+        client.create(questions=questions, state=judged, session_id=session, idempotency_key=key),
     )
     _show(decision, as_json)
 

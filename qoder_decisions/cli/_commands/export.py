@@ -6,12 +6,11 @@ from pathlib import Path
 import click
 
 from ..._client import AsyncClient
-from ...bulk._selection.span import Span
+from ...bulk._selection.time_range import TimeRange
 from .._connect import with_optional_client
-from .._export_progress import export_with_progress
-from .._help import GroupedCommand
+from .._options import GroupedCommand, with_selection
 from .._output import FILE, print_line
-from .._selection_options import with_selection
+from .._progress import export_with_progress
 
 
 @click.command(cls=GroupedCommand)
@@ -36,7 +35,7 @@ def export(
         job,
         out,
         where,
-        Span.of(since, until),
+        TimeRange.of(since, until),
         earlier=earlier,
         with_state=with_state,
         client=client,

@@ -7,8 +7,8 @@ import click
 
 from ... import bulk
 from ..._report.words import count
+from .._options import with_selection
 from .._output import FILE, print_line
-from .._selection_options import with_selection
 
 
 @click.command()

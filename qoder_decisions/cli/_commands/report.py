@@ -19,24 +19,22 @@ from ..._report.markdown import markdown
 from ...bulk._safe_write import check_output_path
 from ...bulk._selection.conditions import split_condition
 from ...bulk._selection.selection import Selection
-from ...bulk._selection.span import Span
+from ...bulk._selection.time_range import TimeRange
 from ...bulk._store.snapshot import snapshot
 from .._connect import with_optional_client
-from .._help import GroupedCommand
+from .._options import GroupedCommand, parse_duration, with_selection
 from .._output import (
     FILE,
     Exit,
     command_line,
     console,
+    exit_on_stop_signals,
     print_error,
     print_json,
     print_line,
     print_verbatim,
 )
 from .._print_report import print_report
-from .._selection_options import with_selection
-from .._signals import exit_on_stop_signals
-from .._times import parse_duration
 
 
 def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -157,7 +155,7 @@ def report(
     checks = bulk.check(summary, rules, per_group=per_group)
     with ExitStack() as stack:
         view = stack.enter_context(snapshot(job))
-        span = Span.of(options["since"], options["until"])
+        span = TimeRange.of(options["since"], options["until"])
         selection = Selection.of(view, options["where"], span)
         laid_out = lay_out(job.name, summary, checks)
         page = laid_out = with_items(laid_out, summary, checks, selection, options["top"])
@@ -192,7 +190,7 @@ def refuse_mistakes(options: Mapping[str, Any]) -> None:
         raise click.UsageError("Give --json or --markdown, not both.")
     if options["per_group"] and not (options["by"] and options["rules"]):
         raise click.UsageError("--per-group needs --by and --require.")
-    span = Span.of(options["since"], options["until"])
+    span = TimeRange.of(options["since"], options["until"])
     if options["against"] is not None:
         span.before(options["against"])
     for text in (*options["where"], *options["versus"]):

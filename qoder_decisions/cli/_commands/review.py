@@ -12,10 +12,8 @@ from ...bulk._answers import describe_answers
 from ...bulk._review.sheet import SIZE
 from ...bulk._store.snapshot import snapshot
 from .._connect import with_optional_client
-from .._help import GroupedCommand
-from .._output import FILE, command_line, print_line
-from .._selection_options import with_selection
-from .._signals import exit_on_stop_signals
+from .._options import GroupedCommand, with_selection
+from .._output import FILE, command_line, exit_on_stop_signals, print_line
 
 
 @click.command(cls=GroupedCommand)

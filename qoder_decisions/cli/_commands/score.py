@@ -21,17 +21,22 @@ from ..._rubric import Rubric
 from ...bulk._items import Sources
 from ...bulk._run.pool import CONCURRENCY
 from ...bulk._safe_write import check_output_path
-from ...bulk._selection.gaps import Listed, gaps_to_catch_up
-from ...bulk._selection.span import Span
+from ...bulk._selection.time_range import Listed, TimeRange, gaps_to_catch_up
 from ...bulk._store.snapshot import snapshot
 from .._connect import with_client
-from .._export_progress import export_with_progress
-from .._help import GroupedCommand
-from .._input_options import INPUT, INPUT_OPTION_NAMES, open_input, split_names, with_input_options
 from .._job_summary import print_left_out, print_summary
+from .._options import (
+    INPUT,
+    INPUT_OPTION_NAMES,
+    GroupedCommand,
+    open_input,
+    parse_duration,
+    parse_moment,
+    split_names,
+    with_input_options,
+)
 from .._output import FILE, Exit, print_json, print_line
-from .._progress import watch
-from .._times import parse_duration, parse_moment
+from .._progress import export_with_progress, watch
 
 _SESSION_OPTION_NAMES = ("since", "identity", "template", "catch_up")
 
@@ -152,7 +157,7 @@ def score(
     try:
         if out:
             export_with_progress(
-                job, out, (), Span(), earlier=False, with_state=with_state, client=client
+                job, out, (), TimeRange(), earlier=False, with_state=with_state, client=client
             )
     finally:
         code = print_summary(

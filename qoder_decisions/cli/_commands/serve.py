@@ -1,14 +1,19 @@
-"""The `emulate` command."""
+"""The commands that run a server: `emulate` and `mcp`."""
 
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
 
+from ..._client import AsyncClient
 from ..._report.words import EMULATED, count
+from ..._rubric import Rubric
 from ...testing import Emulator
-from .._output import IS_WINDOWS, print_line
+from .._connect import with_client
+from .._options import GroupedCommand
+from .._output import FILE, IS_WINDOWS, print_line
 from .._sample import FAULTS, add_a_month, add_sample_sessions
 
 
@@ -82,3 +87,21 @@ def _lines_to_paste(url: str) -> str:
         f'In PowerShell:\n$env:QODER_FORWARD_BASE_URL="{url}"; $env:QODER_ACCESS_TOKEN="any"\n'
         f'In cmd.exe:\nset "QODER_FORWARD_BASE_URL={url}" && set "QODER_ACCESS_TOKEN=any"'
     )
+
+
+@click.command(cls=GroupedCommand)
+@click.option(
+    "--rubric",
+    "rubric_file",
+    type=FILE,
+    help="Add the tool judge, which asks the questions in this JSON or TOML file.",
+)
+@with_client
+def mcp(client: AsyncClient, rubric_file: Path | None) -> None:
+    """Serve the tools decide, retrieve and list over MCP, on stdio."""
+    from ...integrations.mcp import create_server
+
+    rubric = None
+    if rubric_file is not None:
+        rubric = Rubric.from_file(rubric_file)
+    asyncio.run(create_server(client, rubric=rubric).run_stdio_async())

@@ -12,13 +12,12 @@ from ..._report.words import EMULATED
 from ...bulk._evidence import NEEDS_TOKEN, read_evidence
 from ...bulk._export.json_lines import as_fields
 from ...bulk._selection.selection import Selection, newest
-from ...bulk._selection.span import Span
+from ...bulk._selection.time_range import TimeRange
 from ...bulk._store.snapshot import Snapshot, Version, snapshot
 from .._connect import with_optional_client
-from .._help import GroupedCommand
+from .._options import GroupedCommand, with_selection
 from .._output import FILE, print_json, print_line, print_warning
 from .._print_items import print_items
-from .._selection_options import with_selection
 
 
 @click.command(cls=GroupedCommand)
@@ -51,7 +50,7 @@ def show(
         for item_id in ids:
             if not view.versions_of(item_id):
                 raise invalid("The id", f"{item_id!r} is not in {job}")
-        selection = Selection.of(view, where, Span.of(since, until), earlier=bool(ids))
+        selection = Selection.of(view, where, TimeRange.of(since, until), earlier=bool(ids))
         wanted = set(ids)
         selected = (version for version in selection if not ids or version.result.id in wanted)
         versions, total = newest(selected, max(len(ids), 10) if limit is None else limit)

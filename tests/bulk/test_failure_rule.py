@@ -24,15 +24,15 @@ class Tries:
     """The tries of a run, one a second."""
 
     def __init__(self):
-        self.blame, self.now, self._numbers = FailureClassifier(), 0, count()
+        self.failures, self.now, self._numbers = FailureClassifier(), 0, count()
 
     def first(self, result, evaluations=1):
-        item, place = JobItem(next(self._numbers), "id"), self.blame.next_place
-        self.blame.begin_first_try(item)
+        item, place = JobItem(next(self._numbers), "id"), self.failures.next_place
+        self.failures.begin_first_try(item)
         return self._end(item, place, result, evaluations)
 
     def repeat(self, failure, result):
-        return self._end(failure.item, self.blame.next_place, result, 1)
+        return self._end(failure.item, self.failures.next_place, result, 1)
 
     def answers(self, number, evaluations=1):
         for _ in range(number):
@@ -40,12 +40,12 @@ class Tries:
 
     def chance_of(self, failure, read_error=None):
         """The chance that a try was bad luck. It is 1 if the try counts for nothing."""
-        return self.blame.judge(failure, read_error).item.p_value
+        return self.failures.judge(failure, read_error).item.p_value
 
     def _end(self, item, place, result, evaluations):
         self.now += 1
         ended = CreateResult(result, 0, evaluations, sent_at=self.now)
-        self.blame.end_try(item, place, ended)
+        self.failures.end_try(item, place, ended)
         return FailedTry(item, place, result, ended)
 
 
@@ -77,7 +77,7 @@ def test_each_failure_of_an_item_makes_its_next_one_count_for_less(tries):
 def test_only_a_new_evaluation_shows_that_the_service_works(tries, evaluations, works):
     failure, _ = tries.first(FAULT), tries.first(FAULT)
     tries.answers(20, evaluations)
-    assert tries.blame.may_be_bad(failure.item) is works
+    assert tries.failures.may_be_bad(failure.item) is works
     assert (tries.chance_of(failure) < 1) is works
 
 
@@ -123,4 +123,4 @@ def test_among_many_items_it_takes_rarer_luck_to_fail_one(tries, others, status)
     failure = tries.first(FAULT)
     tries.answers(others)
     failure = failure._replace(item=failure.item._replace(p_value=1 / 400))
-    assert tries.blame.judge(failure, None).item.status == status
+    assert tries.failures.judge(failure, None).item.status == status
