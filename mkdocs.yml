@@ -36,8 +36,11 @@ nav:
       - performance.md
   - Contributing:
       - contributing/architecture.md
+      - contributing/calls.md
       - contributing/jobs.md
       - contributing/statistics.md
+      - contributing/throttle.md
+      - contributing/simulations.md
   - Reference:
       - glossary.md
       - api.md

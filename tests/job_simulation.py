@@ -1,6 +1,6 @@
 """Whole jobs through random nights. Run: python -m tests.job_simulation 10000
 
-Each schedule must keep the promises about money. The promises about blame are shares, so
+Each schedule must keep the promises about money. The promises about failed items are shares, so
 they are checked on the sum of all schedules.
 """
 
@@ -40,7 +40,7 @@ def check(seed):
 
 
 def check_failures(counts):
-    """Hold the sum of many schedules to the bounds on blame."""
+    """Hold the sum of many schedules to the bounds on failed items."""
     assert counts["good failed"] <= counts["good"] / 2000, "too many good items were failed"
     assert counts["bad failed at once"] >= 0.95 * counts["bad"], "bad rows were left pending"
     assert counts["spent on bad"] <= 6 * counts["bad and evaluated"], "bad rows cost too much"
@@ -137,7 +137,7 @@ class _Schedule:
         }
         service.quota = random.choice([None, None, None, 4])
         service.fault_rates = dict.fromkeys(ON_THE_WIRE, random.choice([0, 0.05]))
-        if not options["retry_failed"]:  # That flag may change a key in doubt after these.
+        if not options["retry_failed"]:  # That flag may change a paid key after these.
             service.fault_rates |= dict.fromkeys([402, 429], random.choice([0, 0, 0.25]))
         service.inject(503, on="read", times=random.choice([0, 0, 0, 3, 3000]))
         before, settled = service.spent.copy(), self._settled_texts(options["retry_failed"])

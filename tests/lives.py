@@ -165,6 +165,7 @@ class _Life:
                     assert result.answers[name] == _verdict(text, wording), "an answer is another's"
                     self.answered.add(key)
                 else:
+                    assert isinstance(self, _Sessions) or result.status != "completed", "it lacks"
                     assert key not in self.answered, "an answer was lost"
 
     def _check_days(self):

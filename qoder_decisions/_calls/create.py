@@ -1,4 +1,4 @@
-"""One create. It is three loops, one inside the other, as the page on retries describes it:
+"""One create. It is three loops, one inside the other, as docs/contributing/calls.md has it:
 
 run:            for each retry key, until a record has completed
 _resolve_key:       POST the key, until a reply names its record
@@ -116,7 +116,7 @@ class _Create:
         prior: PriorState,
     ) -> None:
         settings = call.settings
-        self.cost = Cost(call, owner, budget, prior.has_no_unseen_record)
+        self.cost = Cost(call, owner, budget, prior.knows_all_records)
         self._call, self._owner, self._request = call, owner, request
         self._limiter, self._budget, self._prior = limiter, budget, prior
         self._queue = settings.queues.of(owner)
@@ -128,7 +128,7 @@ class _Create:
         number = prior.key_number
         if settings.retry.max_reevaluations == 0:
             number = 0
-        elif not prior.has_no_unseen_record:
+        elif not prior.knows_all_records:
             number = max(number, settings.recent_keys.key_number(owner, request, call.began))
         self._key = _RetryKey(number, retry_key(request.key, number) if number else request.key)
 
@@ -335,12 +335,12 @@ class _Create:
             raise self._call.final_error(error)
 
     def _settle_failure(self, key: _RetryKey, record: Decision) -> tuple[DecisionsError, Origin]:
-        """Count a failed record, and tell the throttle of it if it is news."""
+        """Count a failed record, and report it to the throttle unless it is a replay."""
         error = self._last_error = self._error_of(key, record)
         is_free = kind_of(error).is_free
         origin = self.cost.settle(key.text, key.first_sent_at, record.id, record, is_free=is_free)
         if origin is Origin.LIKELY_REPLAY and self._failed_record_id:
-            origin = Origin.UNKNOWN  # A wrong clock makes all look old, so it is believed once.
+            origin = Origin.UNKNOWN  # With a wrong clock all look old, so trust it only once.
         self._failed_record_id, key.maybe_completed = record.id, False
         if origin in (Origin.NEW, Origin.UNKNOWN) and not key.has_waited:
             self._throttle.report_error(error, has_record=True)
@@ -413,8 +413,8 @@ class _Create:
         if kind in (Kind.BAD_INPUT, Kind.UNUSABLE):
             return Cause.STORED_ERROR
         # A 5xx with no code may be a gateway's, in front of a key that has completed.
-        is_the_services = error is key.post_error and (error.code or key.record_id)
-        if is_the_services and kind in (Kind.FAULT, Kind.UNAVAILABLE):
+        came_from_service = error is key.post_error and (error.code or key.record_id)
+        if came_from_service and kind in (Kind.FAULT, Kind.UNAVAILABLE):
             return Cause.STORED_ERROR
         return Cause.OTHER
 

@@ -29,7 +29,7 @@ class PriorState(NamedTuple):
 
     Attributes:
         key_number: The first retry key that is not known to have failed.
-        has_no_unseen_record: Whether its keys have no record but those that the budget knows of.
+        knows_all_records: Whether its keys have no record but those that the budget knows of.
         record: The id of its latest record.
         maybe_completed: Whether that record is read first, since its key may have expired.
         is_suspect: Whether it has failed while the service worked. If it fails again, that
@@ -39,7 +39,7 @@ class PriorState(NamedTuple):
     """
 
     key_number: int = 0
-    has_no_unseen_record: bool = False
+    knows_all_records: bool = False
     record: str | None = None
     maybe_completed: bool = False
     is_suspect: bool = False
@@ -47,7 +47,7 @@ class PriorState(NamedTuple):
 
 
 NOTHING_KNOWN = PriorState()
-NEW_KEY = PriorState(has_no_unseen_record=True)
+NEW_KEY = PriorState(knows_all_records=True)
 
 
 class Cause(Enum):

@@ -136,7 +136,7 @@ def test_a_named_state_column_shows_the_header_under_any_title(read):
         "subject,body\n(no subject),(empty)\nhello,there\n",
     ],
 )
-def test_real_rows_and_headers_are_not_doubted(read, text):
+def test_real_rows_and_headers_are_not_refused(read, text):
     assert len(read("a.csv", text)) == 2
 
 

@@ -14,7 +14,7 @@ from qoder_decisions import bulk
 from qoder_decisions.bulk._store import membership, requests
 from qoder_decisions.testing import Emulator
 
-from ..job_files import answer_from_state
+from ..job_files import answer_from_state, edit_job
 from ..lives import live
 from ..support import DONE, QUALITY, items
 from ..virtual import Wire, now, service_of, virtual
@@ -223,3 +223,12 @@ async def test_no_step_for_one_row_reads_all_the_others(wire, tmp_path, monkeypa
         bulk.summarize(job, by="day")
         bulk.forget(job, where="resolved=true")
     assert steps[400] < 6 * steps[100]
+
+
+@virtual
+async def test_a_row_with_a_new_id_on_a_new_day_is_asked_a_new_question(wire, job):
+    await score(wire, job, [bulk.Item("a", state={"score": 1})])
+    edit_job(job, "UPDATE items SET judged_at = 86400")
+    status = await score(wire, job, [bulk.Item("b", state={"score": 1})], [DONE, QUALITY])
+    [result] = bulk.read_results(job)
+    assert (status.asked_again, len(result.answers), wire.service.evaluations) == (1, 2, 2)

@@ -51,7 +51,7 @@ async def killed_in_flight(emulator, run, job):
         killed_in_flight,
     ],
 )
-async def test_doubt_outlasts_a_run_that_is_turned_away(emulator, run, job, mishap):
+async def test_a_possible_completion_outlasts_a_run_that_is_turned_away(emulator, run, job, mishap):
     await mishap(emulator, run, job)
     emulator.inject(402)
     assert (await run(items(1))).pending == 1
@@ -59,7 +59,9 @@ async def test_doubt_outlasts_a_run_that_is_turned_away(emulator, run, job, mish
     assert emulator.evaluations == 1
 
 
-async def test_retry_failed_frees_a_doubted_item_from_a_stored_refusal(emulator, run):
+async def test_retry_failed_frees_an_item_that_may_have_completed_from_a_stored_refusal(
+    emulator, run
+):
     emulator.inject("lose_request")
     emulator.inject("decision_quota_exhausted", named=False)
     assert [(await run(items(1))).pending for _ in range(3)] == [1, 1, 1]
@@ -79,7 +81,7 @@ async def test_a_record_that_could_not_be_read_has_not_failed(job):
     assert ((await run(retry_failed=True)).completed, service.evaluations) == (3, 3)
 
 
-async def test_an_item_stopped_on_a_stored_429_without_doubt_gets_a_new_key(emulator, run, job):
+async def test_an_item_stopped_on_a_stored_429_that_is_unpaid_gets_a_new_key(emulator, run, job):
     emulator.inject("decision_rate_limited", named=False)
     stop = asyncio.Event()
     async with emulator.client(on_attempt=lambda _: stop.set()) as client:
@@ -94,7 +96,7 @@ async def run_until_the_first_reply(emulator, job, **options):
         await bulk.run_job(client, items(1), **options)
 
 
-async def test_doubt_outlasts_a_second_stop(emulator, run, job):
+async def test_a_possible_completion_outlasts_a_second_stop(emulator, run, job):
     for fault in "lose_reply", 429:
         emulator.inject(fault)
         await run_until_the_first_reply(emulator, job)
@@ -109,7 +111,7 @@ async def test_a_resume_sends_the_questions_as_they_were_first_spelt(emulator, r
     assert (status.completed, emulator.evaluations) == (1, 1)
 
 
-async def test_a_new_key_is_free_of_the_old_keys_doubt(emulator, run):
+async def test_a_new_key_is_free_of_the_old_keys_past(emulator, run):
     emulator.inject("lose_request")
     emulator.inject("decision_quota_exhausted", named=False, times=2)
     assert (await run(items(1))).pending == 1

@@ -98,7 +98,7 @@ def killed(tmp_path):
 @virtual
 async def test_a_killed_version_1_job_resumes_with_the_keys_that_were_in_flight(killed):
     wire, before = Wire(service_of()), list(bulk.read_results(killed))
-    wire.service.inject(402)  # This would give a new key to an item that was not in doubt.
+    wire.service.inject(402)  # This would give a new key to an item that was surely unpaid.
     for _ in range(2):
         status = await bulk.run_job(wire.client(), items(7), questions=[DONE], job=killed)
     in_flight = json.loads((DATA / "v1-killed-keys.json").read_text("utf-8"))

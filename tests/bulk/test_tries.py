@@ -46,7 +46,7 @@ def test_when_a_key_is_stuck(was_refused, ended, stuck):
     assert is_stuck(ITEM._replace(was_refused=was_refused), ended) is stuck
 
 
-def test_an_error_undoes_neither_a_doubt_nor_a_failure_nor_a_retry_key():
+def test_an_error_undoes_neither_a_possible_completion_nor_a_failure_nor_a_retry_key():
     item = after_try(
         ITEM._replace(maybe_completed=True, status="failed"), CreateResult(FAULT, 0), None, 0
     )

@@ -145,7 +145,7 @@ async def test_a_key_works_again_after_an_outage_without_waiting(code):
 
 
 @virtual
-async def test_a_failure_of_doubtful_age_is_fresh():
+async def test_a_failure_of_unknown_age_is_fresh():
     wire = wire_with("decision_quota_exhausted")
     for _ in range(2):
         with pytest.raises(qd.QuotaExhaustedError):

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from qoder_decisions.cli._app import run
-from qoder_decisions.cli._sample import add_sample_sessions
+from qoder_decisions.cli._sample import add_a_month, add_sample_sessions
 
 from ..support import ROOT
 
@@ -41,9 +41,11 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(
     monkeypatch.setenv("QODER_SA_KEY", "key")
     add_sample_sessions(service)
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
-    if page.parent.name != "guides":
+    if "qoder-decisions run" in text:
+        add_a_month(service)
+    elif page.parent.name != "guides":
         service.answers = {"resolved": True, "completion": 1}
-    elif "`qoder-decisions demo --keep demo`" in text:
+    if page.parent.name == "guides" and "`qoder-decisions demo --keep demo`" in text:
         shutil.copytree(request.getfixturevalue("demo"), "demo")
     for language, name, code in BLOCK.findall(text):
         if name:

@@ -113,7 +113,7 @@ class Runner:
         self._store_thread, self._store = store_thread, store_thread.store
         self._retry_failed, self._has_input = retry_failed, has_input
         self._queue, self._failures = WorkQueue(store_thread), FailureClassifier()
-        self._unjudged: deque[FailedTry] = deque()
+        self._unclassified: deque[FailedTry] = deque()
         self._unsent: set[int] = set()  # The numbers of items whose first try sent nothing.
         self._trial_is_over = asyncio.Event()
         self._knows_all_records = self._has_answers = self._should_scatter = False
@@ -167,7 +167,7 @@ class Runner:
         while True:
             self._has_sent = self._has_learnt = False
             await self._pool.run_all(self._work())
-            await self._judge(len(self._unjudged))
+            await self._classify_failures(len(self._unclassified))
             now, retry_at = self._sender.clock(), self._queue.first_retry_at
             has_more = self._queue.retries or await self._may_start_new_item()
             is_held_by_cap = self._sender.budget.is_used_up and not self._has_sent
@@ -182,7 +182,7 @@ class Runner:
         """New items, each followed by a retry if there is one. Then the other retries."""
         while await self._may_start_new_item():
             yield self._as_work(self._queue.take_new(), is_first=True)
-            await self._judge(self._count_ready_failures())
+            await self._classify_failures(self._count_ready_failures())
             if self._queue.retries and (due := await self._queue.take_retry(self._sender.clock())):
                 yield self._as_work(due, is_first=False)
         for _ in range(self._queue.retries):
@@ -233,7 +233,7 @@ class Runner:
             updated = after_try(item, ended, self._store.wordings, time.time())
             self._react_to(ended, item, updated, place)
             await self._store_thread.save(updated)
-            if updated.decision and updated.asked:  # That was its old request, and it lacks more.
+            if updated.decision and updated.asked:  # Its old request is answered. More remains.
                 self._queue.add_retry(updated._replace(decision=None))
         except JobError as error:
             self._disk_error = error
@@ -245,7 +245,7 @@ class Runner:
         self._progress.report()
 
     async def _check_session(self, item: JobItem) -> DecisionsError | None:
-        """Return why a Session is not sent now. One that a listing has covered needs no look."""
+        """Return why a Session is not sent now. This run's listing has checked its own."""
         if item.session_id is None or (item.revision and self._has_input):
             return None
         return await self._sender.why_not_ready(item.session_id)
@@ -280,7 +280,7 @@ class Runner:
         key = key_of(self._store.salt, item.key_id, item.revision, item.generation, body)
         earlier = PriorState(
             key_number=item.key_number,
-            has_no_unseen_record=item.is_new or self._knows_all_records,
+            knows_all_records=item.is_new or self._knows_all_records,
             record=item.decision_id,
             maybe_completed=item.maybe_completed and not item.has_failed_record,
             is_suspect=self._failures.may_be_bad(item),
@@ -291,7 +291,7 @@ class Runner:
         )
 
     def _react_to(self, ended: CreateResult, before: JobItem, after: JobItem, place: int) -> None:
-        """Note progress, or keep a failure to be judged. Stop if no item could do better."""
+        """Note progress, or keep a failure to be classified. Stop if no item could do better."""
         error, self._has_sent = ended.result, True
         if not isinstance(error, DecisionsError) or kind_of(error) is Kind.BAD_INPUT:
             self._has_answers |= after.decision is not None
@@ -300,7 +300,7 @@ class Runner:
             return
         kind = kind_of(error)
         self._patience.last_error = error
-        self._unjudged.append(FailedTry(after, place, error, ended))
+        self._unclassified.append(FailedTry(after, place, error, ended))
         if kind is not Kind.UNUSABLE:
             self._trial_is_over.set()
         is_one_of_many = self._failures.is_in_a_streak(place) and not is_suspect(before)
@@ -316,17 +316,17 @@ class Runner:
 
     def _count_ready_failures(self) -> int:
         count = 0
-        for failure in self._unjudged:
+        for failure in self._unclassified:
             if not self._failures.can_judge(failure):
                 break
             count += 1
         return count
 
-    async def _judge(self, count: int) -> None:
-        """Judge the oldest failed tries: fail their items, or queue them again."""
+    async def _classify_failures(self, count: int) -> None:
+        """Classify the oldest failed tries: fail their items, or queue them again."""
         if not count or self._switch.is_stopped:
             return
-        failures = [self._unjudged.popleft() for _ in range(count)]
+        failures = [self._unclassified.popleft() for _ in range(count)]
         read_error = None
         if not all(failure.ended.has_failed_record for failure in failures):
             read_error = await self._sender.api.try_listing(retry=False)

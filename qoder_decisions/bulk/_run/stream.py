@@ -66,7 +66,7 @@ async def stream(
         await asyncio.to_thread(InputCheck(prepared).check_all, items)
     check = InputCheck(prepared)
     salt = os.urandom(16).hex() if run_id is None else run_id
-    earlier = PriorState(has_no_unseen_record=run_id is None, may_change_key=run_id is None)
+    earlier = PriorState(knows_all_records=run_id is None, may_change_key=run_id is None)
     writer, reader = anyio.create_memory_object_stream[Outcome | Exception]()
     under_way, last_ended = 0, sender.clock()
 

@@ -51,7 +51,7 @@ class Requests:
 
         Args:
             first_position: Where the input begins.
-            last_old_item: Later items are new, and already have the whole rubric to be asked.
+            last_old_item: Later items are new. Unless they are copies, they are to be asked all.
 
         Returns:
             How many of them have answers, and are asked again.
@@ -59,7 +59,7 @@ class Requests:
         self._db.execute(
             f"""CREATE TEMP TABLE planned AS
             SELECT members.number FROM {MEMBERS}
-                WHERE {CURRENT} AND position >= :first AND item <= :last
+                WHERE {CURRENT} AND position >= :first AND (item <= :last OR answers IS NOT NULL)
             UNION SELECT members.number FROM {UNFINISHED} WHERE {CURRENT} AND item <= :last""",
             {"first": first_position, "last": last_old_item},
         )
@@ -96,7 +96,7 @@ class Requests:
         """Put the items that this run sends in order, and count them.
 
         Those tried least go first, so that bad items block no others. Then this run's
-        input goes before a backlog. A few from all over go last, so that bad items at the
+        input goes before a backlog. A few evenly spaced items go last, so that bad items at the
         end are followed by answers, and do not look like an outage.
         """
         db = self._db
@@ -222,7 +222,7 @@ def _as_item(row: Any) -> JobItem:
 def _planned(item: JobItem, lacking: tuple[int, ...]) -> JobItem:
     """Return an item with its next request. One that may have been paid for goes first."""
     if not lacking:
-        return item._replace(status="completed")  # Its request waits, should it be needed again.
+        return item._replace(status="completed")  # Its request is kept, in case it is due again.
     is_same_request = item.status != "completed" and set(item.asked) == set(lacking)
     if is_same_request:
         return item

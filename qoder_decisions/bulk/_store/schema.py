@@ -1,6 +1,6 @@
 """The job file's format. Its SQL names are a stored format, so a change needs a migration.
 
-The job only appends. An *item* is one content with its answers. A *member* says that an id had
+Only `forget` removes answers or past members. An *item* is one content with its answers. A *member* says that an id had
 an item and some columns, from one write of the file until another. Writes are numbered, so
 that a sheet can name the job as it was, with no clock. Times are seconds since the epoch.
 """
@@ -72,7 +72,7 @@ TABLES = (
         outside_sample INTEGER NOT NULL DEFAULT 0,
         first_write INTEGER NOT NULL,
         end_write INTEGER,              -- the first write in which it no longer held
-        is_of_its_day INTEGER NOT NULL, -- it began before its item's day was over
+        is_of_its_day INTEGER NOT NULL, -- it began before its item had answers, or on that day
 
         -- Only these two describe the present, and change.
         position INTEGER NOT NULL,      -- its place in the input
@@ -90,7 +90,7 @@ TABLES = (
 TIME = "ifnull(happened_at, judged_at)"
 """When an item took place."""
 
-# With these, one night costs the same however long the job's past is.
+# These keep a nightly run fast, however long the job's past is.
 INDEXES = (
     "CREATE INDEX items_by_content ON items (content)",
     f"CREATE INDEX items_by_time ON items ({TIME})",

@@ -66,7 +66,7 @@ async def test_an_unsent_key_gives_up_its_place_under_the_cap_when_it_gets_no_pe
 @pytest.mark.parametrize("refusal", [401, 402, 403])
 @pytest.mark.parametrize("was_lost", [False, True])
 @virtual
-async def test_a_refusal_neither_raises_a_doubt_nor_ends_one(refusal, was_lost):
+async def test_a_refusal_leaves_a_possible_completion_as_it_is(refusal, was_lost):
     wire = Wire(service_of())
     wire.service.inject("lose_reply", times=was_lost)
     wire.service.inject(refusal)
@@ -85,7 +85,7 @@ async def test_a_rate_limit_after_a_lost_reply_leads_to_no_new_key():
 
 
 @virtual
-async def test_an_earlier_record_whose_answers_do_not_fit_stays_in_doubt():
+async def test_an_earlier_record_whose_answers_do_not_fit_may_have_completed():
     wire = Wire(service_of())
     unfit = await wire.client().create(**ASK | {"questions": [TEAM]})
     earlier = PriorState(record=unfit.id, maybe_completed=True)
