@@ -31,6 +31,8 @@ def run(file: Path, dry_run: bool, quiet: bool) -> int:
     and `input` names a file to score. Paths start at the folder of FILE.
     """
     job, scoring, reporting = _read(file)
+    if "dry-run" in scoring:  # Left in the file, it would keep the alarm silent for ever.
+        raise click.UsageError(f"{file}: give --dry-run on the command line, and not as a key.")
     if dry_run:
         scoring["dry-run"] = True
     # To show a Session's messages, the report needs the service that scored it.
@@ -42,7 +44,7 @@ def run(file: Path, dry_run: bool, quiet: bool) -> int:
         _refuse_wrong_rules(first.params, second.params)
         with first:
             status: int = score.invoke(first)
-        if status in (Exit.DONE, Exit.FAILED) and not first.params["dry_run"]:
+        if status in (Exit.DONE, Exit.FAILED) and not dry_run:
             print_line()
             with second:
                 status = report.invoke(second)

@@ -290,3 +290,16 @@ async def test_lists_and_equal_numbers_in_conditions_and_groups(job, score):
         assert bulk.summarize(job, where=where).coverage.total == total
     for by, sizes in ("n", [2, 2]), ("tags", [2, 1, 1]):
         assert [group.coverage.total for group in bulk.summarize(job, by=by).groups] == sizes
+
+
+@pytest.mark.parametrize("flags", ["baseline", "versus", "where"])
+@virtual
+async def test_a_selection_that_fixes_the_result_is_refused(job, score, flags):
+    await score(scored_items([1, 0], team=lambda _: "a"))
+    selection = {
+        "baseline": {"baseline": job},
+        "versus": {"where": "team=a", "versus": "team=a"},
+        "where": {"where": "Resolved=true"},
+    }
+    with pytest.raises(qd.InvalidRequestError, match=r"these same items|could never change"):
+        results(job, "resolved.true>=0.9", **selection[flags])

@@ -1,3 +1,4 @@
+import shutil
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import pytest
@@ -161,7 +162,9 @@ async def test_busy_sessions_and_a_sample(scored, job):
         "INSERT INTO busy VALUES ('sess_1', 'running'), ('sess_2', NULL)",
         "UPDATE members SET outside_sample = 1 WHERE number > 4",
     )
-    summary = bulk.summarize(job, by="agent name", baseline=job)
+    summary = bulk.summarize(
+        job, by="agent name", baseline=shutil.copy(job, job.with_name("b.job"))
+    )
     assert summary.coverage == summary.baseline.coverage == bulk.Coverage(4, 0, 0, {}, busy=2)
     assert (summary.coverage.total, summary.coverage.share, summary.outside_sample) == (4, 1, 6)
     checks = bulk.check(summary, ["busy<=2", "busy<=1"], per_group=True)

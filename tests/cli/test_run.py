@@ -64,6 +64,7 @@ def test_status_4_ends_the_run_and_status_3_goes_on(service, run):
         (f'{FILE}html = "a.txt"', ".html"),
         (f"{FILE}[reprot]", "only the tables"),
         (FILE.replace('job = "a.job"', ""), "must have job"),
+        (FILE.replace("[report]", "dry-run = true"), "on the command line"),
         ("job = ", "is not TOML"),
     ],
 )

@@ -6,7 +6,9 @@ from datetime import date
 from attrs import evolve, frozen
 
 from ..._errors import invalid
-from .alarm import find_falls, is_from_the_mix
+from .._columns import normalize_name
+from .._selection.conditions import split_condition
+from .alarm import Fall, find_falls, is_from_the_mix
 from .figure import change_in
 from .rules import Rule, read_rule
 from .stats import Estimate
@@ -108,6 +110,10 @@ def _read(text: str, summary: Summary) -> Rule:
     labels = summary.questions[rule.question].labels if rule.question else None
     has_job = baseline is not None and baseline.shared is not None
     rule.refuse_without(baseline=bool(baseline), other_job=has_job, labels=bool(labels))
+    for name, sign, _ in map(split_condition, summary.where):
+        is_about_it = normalize_name(name.removeprefix("answer.")) == normalize_name(rule.question)
+        if is_about_it and sign == "=" and rule.kind in ("judged", "drop", "rise"):
+            raise rule.error(f"could never change, as --where selects one answer of {name}")
     if rule.kind == "corrected" and labels and labels.corrected and labels.corrected.reach < 1 / 2:
         raise rule.error(
             "cannot be tested, as most of these items are not among those that the sheet was "
@@ -141,22 +147,21 @@ def _test_alarm(rule: Rule, summary: Summary) -> Check:
         worth = {answer: 1 - value for answer, value in worth.items()}
     series = history.series(rule.question, worth)
     if len(series.days(list(series.counts))) < 2:
-        return Check(rule.text, None, False, reason=_NEEDS_TWO_DAYS)
+        has_items = summary.coverage.total or not summary.where
+        reason = _NEEDS_TWO_DAYS if has_items else "no item matches --where"
+        return Check(rule.text, None, False, reason=reason)
 
     def level(value: float) -> float:
         return scale.low + scale.width * (value if rule.is_higher_better else 1 - value)
 
-    drops = tuple(
-        Drop(
-            group=fall.group,
-            day=fall.day,
-            before=level(fall.before),
-            after=level(fall.after),
-            changed=history.changes_on(fall.day, fall.cells),
-            is_from_the_mix=is_from_the_mix(fall, series),
-        )
-        for fall in find_falls(series, rule.bound / scale.width)
-    )
+    def as_drop(fall: Fall) -> Drop:
+        changed = history.changes_on(fall.day, fall.cells)
+        # Groups that are the question's own answers always shift with it.
+        may_be_mix = not changed and rule.question not in history.names
+        is_mix = may_be_mix and is_from_the_mix(fall, series)
+        return Drop(fall.group, fall.day, level(fall.before), level(fall.after), changed, is_mix)
+
+    drops = tuple(map(as_drop, find_falls(series, rule.bound / scale.width)))
     size = abs(drops[0].before - drops[0].after) if drops else 0
     return Check(rule.text, size, not drops, drops=drops)
 

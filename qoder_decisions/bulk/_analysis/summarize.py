@@ -235,6 +235,8 @@ def summarize(
         elif versus:
             other = selection.versus(versus)
 
+        if other and _is_the_same(selection, other):
+            raise invalid("The baseline", "is these same items, so nothing could have changed")
         selection = evolve(selection, keeps_unplaced=True)
         other = other and evolve(other, keeps_unplaced=True)
         counts = _count_job(selection, other, names, top)
@@ -273,6 +275,11 @@ def summarize(
             copies=view.repeated,
             history=counts.history,
         )
+
+
+def _is_the_same(one: Selection, other: Selection) -> bool:
+    is_same_job = one.view.path.samefile(other.view.path)
+    return is_same_job and (one.span, set(one.where)) == (other.span, set(other.where))
 
 
 def _first_unfinished_day(span: TimeRange, listings: list[tuple[float, float]]) -> date:

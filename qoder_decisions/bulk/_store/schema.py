@@ -1,8 +1,8 @@
 """The job file's format. Its SQL names are a stored format, so a change needs a migration.
 
-Only `forget` removes answers or past members. An *item* is one content with its answers. A *member* says that an id had
-an item and some columns, from one write of the file until another. Writes are numbered, so
-that a sheet can name the job as it was, with no clock. Times are seconds since the epoch.
+An *item* is one content with its answers. A *member* says that an id had an item and some
+columns, from one write of the file until another. Only `forget` removes either. Writes are
+numbered, so that a sheet can name the job as it was. Times are seconds since the epoch.
 """
 
 from .._keys import digest

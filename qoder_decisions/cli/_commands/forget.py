@@ -31,4 +31,3 @@ def forget(job: Path, ids: tuple[str, ...], dry_run: bool, **selection: Any) -> 
     else:
         print_line(f"Removed {items} from {job}.", "bold")
         print_line("Input files, exports, sheets and the service's records are as they were.")
-        print_line("A later run takes an item in again if its input or listing still has it.")
