@@ -31,3 +31,5 @@ def forget(job: Path, ids: tuple[str, ...], dry_run: bool, **selection: Any) -> 
     else:
         print_line(f"Removed {items} from {job}.", "bold")
         print_line("Input files, exports, sheets and the service's records are as they were.")
+        if ids or selection["where"]:
+            print_line("Later runs leave these out. A new turn, text or id is new data.")
