@@ -83,7 +83,7 @@ class Rubric:
         raise FrozenInstanceError
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
+        return type(other) is type(self) and other.__answers__ == self.__answers__
 
     def __hash__(self) -> int:
         return hash(self.__answers__.id)

@@ -70,6 +70,9 @@ class GuardCapability(AbstractCapability[Any]):
         prompt: Judges each prompt, once. A blocked one raises `BlockedError`.
         tool: Judges each tool call, as `tool_call`. A blocked one does not run, and the
             model is told.
+        id: As for any capability.
+        description: The same.
+        defer_loading: The same. A guard must not be deferred, so True is refused.
     """
 
     prompt: Guard | None = None
@@ -77,6 +80,8 @@ class GuardCapability(AbstractCapability[Any]):
 
     def __post_init__(self) -> None:
         check_guards(prompt=self.prompt, tool=self.tool)
+        if self.defer_loading:
+            raise ours.ConfigurationError("With defer_loading, the model could skip its guard.")
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext

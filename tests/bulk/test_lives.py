@@ -232,3 +232,21 @@ async def test_a_row_with_a_new_id_on_a_new_day_is_asked_a_new_question(wire, jo
     status = await score(wire, job, [bulk.Item("b", state={"score": 1})], [DONE, QUALITY])
     [result] = bulk.read_results(job)
     assert (status.asked_again, len(result.answers), wire.service.evaluations) == (1, 2, 2)
+
+
+@virtual
+async def test_an_id_that_comes_back_has_what_its_copy_was_asked(wire, job):
+    await score(wire, job, [bulk.Item("a", state={"score": 1})])
+    edit_job(job, "UPDATE items SET judged_at = 86400")
+    for name in "ba":
+        await score(wire, job, [bulk.Item(name, state={"score": 1})], [DONE, QUALITY])
+    [result] = bulk.read_results(job)
+    assert (len(result.answers), wire.service.evaluations) == (2, 2)
+
+
+@virtual
+async def test_a_listing_of_known_records_ends_after_its_pages(wire, job):
+    await score(wire, job.with_name("other.job"), items(250))
+    status = await score(wire, job, items(1), run_id="new")
+    pages = [entry for entry in wire.log if entry.path.startswith("/decisions?")]
+    assert (status.completed, len(pages)) == (1, 2)

@@ -79,7 +79,8 @@ def test_the_group_to_look_at_is_named(job, service, cli):
 
 
 def test_a_narrow_terminal_loses_the_bars_and_no_figure(job, cli, monkeypatch):
-    command = "report a.job --by version --baseline a.job"
+    cli(f"{SCORE} b.job")
+    command = "report a.job --by version --baseline b.job"
     assert "█" in cli(command).out
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("COLUMNS", "80")

@@ -11,7 +11,7 @@ import qoder_decisions as qd
 from qoder_decisions import RetryPolicy
 from qoder_decisions._retry import retry_key
 
-from ..support import ASK, DONE, record
+from ..support import ASK, DONE, record, replying
 from ..virtual import Wire, now, service_of, virtual
 
 KEYED = ASK | {"idempotency_key": "k"}
@@ -378,3 +378,34 @@ async def test_silence_is_resent_until_the_deadline():
     with pytest.raises(qd.DeadlineExceededError, match="The last error was"):
         await client.create(**ASK, idempotency_key="k")
     assert (attempts, now()) == (["k", "k"], pytest.approx(15))
+
+
+@pytest.mark.parametrize("timeout", [math.nan, "5"])
+@virtual
+async def test_a_calls_timeout_must_be_a_number(timeout):
+    with pytest.raises(qd.ConfigurationError, match="finite number"):
+        await wire_with().client().create(**ASK, timeout=timeout)
+
+
+async def test_a_running_record_that_may_not_be_read_is_sent_again(server):
+    server.replies = [record(status="running"), replying(403), record()]
+    async with server.client() as client:
+        assert (await client.create(**ASK)).status == "completed"
+    assert [request.method for request in server.requests] == ["POST", "GET", "POST"]
+
+
+async def test_a_score_between_two_spellings_of_a_level_fits(server):
+    question = qd.score("?", {"Low": 0, "High": 2**60 + 1})
+    server.replies = [record(answers=[{"type": "score", "score": float(2**60)}])]
+    async with server.client() as client:
+        assert (await client.create(questions=[question], state={"a": 1})).answers[0].score > 0
+
+
+@virtual
+async def test_a_paced_read_ends_at_its_deadline():
+    wire = wire_with()
+    reads = wire.client(timeout=0.5)._api.for_many_reads()
+    calls = (reads.retrieve_session("sess_1") for _ in range(500))
+    ended = await asyncio.gather(*calls, return_exceptions=True)
+    assert {type(one) for one in ended} == {qd.Session, qd.DeadlineExceededError}
+    assert len(wire.log) < 500

@@ -69,7 +69,7 @@ def test_numpy_values_are_sent_exactly_or_refused(service):
 )
 def test_mistakes_raise_before_any_task(columns, options):
     with pytest.raises(qd.InvalidRequestError):
-        scored(pd.DataFrame([["a"] * len(columns)], columns=columns), **options)
+        scored(pd.DataFrame([["sess_1"] * len(columns)], columns=columns), **options)
 
 
 def test_a_killed_worker_loses_and_repeats_no_row(service):

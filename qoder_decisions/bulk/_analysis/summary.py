@@ -349,6 +349,7 @@ class Summary:
         where: The conditions that the items meet.
         baseline_where: The conditions that the baseline's items meet.
         copies: The rows of the input that only repeat an earlier row's id. No figure counts them.
+        history: The answers of each day, which `check` reads. It is private.
     """
 
     coverage: Coverage
