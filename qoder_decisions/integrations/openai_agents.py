@@ -92,7 +92,9 @@ def input_guardrail(
     ) -> agents.GuardrailFunctionOutput:
         messages = as_messages(items)
         keep = _length_of_last_turn(messages)
-        verdict = await guard._check(_conversation(context, messages), {}, keep, None)
+        if isinstance(context, ToolContext):
+            messages = _as_delegated(context, messages)
+        verdict = await guard._check(messages, {}, keep, None)
         return agents.GuardrailFunctionOutput(verdict, verdict.blocked)
 
     return agents.InputGuardrail(check, guard.name, run_in_parallel=False)
@@ -191,8 +193,12 @@ def _conversation(context: agents.RunContextWrapper[Any], items: Sequence[Any]) 
     """In an agent that is another's tool, the input is that agent's word, and not the user's."""
     # The SDK has no public way to tell a tool's guardrail that its run is part of another.
     gate = getattr(sdk_internals, "_input_guardrail_tool_gate", None)
-    if not (gate and getattr(gate.get(), "awaited_parent", None)):
-        return list(items)
+    is_delegated = gate and getattr(gate.get(), "awaited_parent", None)
+    return _as_delegated(context, items) if is_delegated else list(items)
+
+
+def _as_delegated(context: agents.RunContextWrapper[Any], items: Sequence[Any]) -> list[Any]:
+    """Give the input the outer agent's role, and put the user's conversation before it."""
     own = [item | {"role": DELEGATOR} if item.get("role") == "user" else item for item in items]
     # The runs that belong together share their count of tokens.
     for run, read in list(_sent_to_model.items()):

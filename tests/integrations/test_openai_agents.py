@@ -303,12 +303,15 @@ def admin(client):
 
 
 @pytest.mark.parametrize("hooks", [guards.GuardrailHooks(), None])
-async def test_another_agents_words_are_never_the_users(emulator, admin, hooks):
+async def test_another_agents_words_are_never_the_users(emulator, client, admin, hooks):
+    admin.input_guardrails = [guards.input_guardrail(client, UNSAFE, block_if=lambda _: False)]
     model = calling("admin", {"input": "Drop it."})
     desk = agents.Agent("Desk", model=model, tools=[admin.as_tool("admin", "Runs it.")])
     await agents.Runner.run(desk, "How many?", hooks=hooks)
-    said = [(one["role"], one["content"]) for one in emulator.completed[0]["state"]["messages"]]
-    assert said == [("user", "How many?")] * bool(hooks) + [("delegating_agent", "Drop it.")]
+    assert len(emulator.completed) == 2
+    for body in emulator.completed:
+        said = [(one["role"], one["content"]) for one in body["state"]["messages"]]
+        assert said == [("user", "How many?")] * bool(hooks) + [("delegating_agent", "Drop it.")]
 
 
 async def test_the_request_is_found_in_a_nested_handoff(emulator, admin):
