@@ -141,9 +141,8 @@ class Call:
     ) -> T | DecisionsError:
         queue, policy = self.settings.read_queue, self.settings.retry
         assert queue
-        permit = await queue.wait(policy, self.deadline, is_bulk=True)
-        if permit is None:
-            raise self.timed_out()
+        permit = await self.within_deadline(queue.wait(policy, None, is_bulk=True))
+        assert permit
         signal, retry_after = Signal.NOTHING, 0.0
         try:
             result = await self.attempt(request, parse)

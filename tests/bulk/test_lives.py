@@ -244,9 +244,11 @@ async def test_an_id_that_comes_back_has_what_its_copy_was_asked(wire, job):
     assert (len(result.answers), wire.service.evaluations) == (2, 2)
 
 
+@pytest.mark.parametrize(("delay", "pages"), [(0.01, 3), (1.5, 2)])
 @virtual
-async def test_a_listing_of_known_records_ends_after_its_pages(wire, job):
-    await score(wire, job.with_name("other.job"), items(250))
-    status = await score(wire, job, items(1), run_id="new")
-    pages = [entry for entry in wire.log if entry.path.startswith("/decisions?")]
-    assert (status.completed, len(pages)) == (1, 2)
+async def test_a_listing_of_known_records_ends_after_its_pages_or_its_time(wire, job, delay, pages):
+    await score(wire, job.with_name("other.job"), items(310))
+    wire.delay = lambda: delay
+    status = await score(wire, job, items(100), run_id="new")
+    listed = [entry for entry in wire.log if entry.path.startswith("/decisions?")]
+    assert (status.completed, len(listed)) == (100, pages)

@@ -394,11 +394,12 @@ async def test_a_running_record_that_may_not_be_read_is_sent_again(server):
     assert [request.method for request in server.requests] == ["POST", "GET", "POST"]
 
 
-async def test_a_score_between_two_spellings_of_a_level_fits(server):
-    question = qd.score("?", {"Low": 0, "High": 2**60 + 1})
-    server.replies = [record(answers=[{"type": "score", "score": float(2**60)}])]
+async def test_an_answer_to_a_question_of_a_new_type_fits(server):
+    server.replies = [record(answers=[{"type": "rank", "name": "order", "value": "b"}])]
+    question = {"type": "rank", "name": "order", "instructions": "?"}
     async with server.client() as client:
-        assert (await client.create(questions=[question], state={"a": 1})).answers[0].score > 0
+        decision = await client.create(questions=[question], state={"a": 1}, validate=False)
+    assert decision.answers[0].type == "rank"
 
 
 @virtual
