@@ -291,3 +291,10 @@ def test_a_table_can_be_read_with_no_thought_of_ids(tmp_path):
     (path := tmp_path / "a.json").write_text("[1]", "utf-8")
     with pytest.raises(InputError, match="not a row of a table"):
         list(read_table(path))
+
+
+async def test_rows_with_a_blank_session_id_fail_alone(run, job):
+    source = job.with_name("a.csv")
+    source.write_text("session_id,note\nsess_1,a\n,b\n,c\n", "utf-8")
+    status = await run(bulk.read_items(source))
+    assert (status.completed, status.failed) == (1, 2)

@@ -3,16 +3,13 @@
 import sqlite3
 from collections import Counter
 from datetime import date, timedelta
-from functools import partial
 from random import Random
 
-import pandas as pd
 import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
 from qoder_decisions.bulk._store import membership, requests
-from qoder_decisions.testing import Emulator
 
 from ..job_files import answer_from_state, edit_job
 from ..lives import live
@@ -181,23 +178,6 @@ async def test_our_clock_stands_in_for_an_impossible_time(wire, job):
     await score(wire, job, items(1))
     [result] = bulk.read_results(job, since=date.today() - timedelta(1))
     assert result.judged_at.year > 2000
-
-
-def test_a_frame_takes_its_own_result_and_sends_only_what_it_lacks():
-    with Emulator() as emulator:
-        score_frame = partial(
-            bulk.score_frame, client=emulator.client, questions=[DONE], run_id="r"
-        )
-        emulator.fault_for = lambda body: 400 if body["state"]["n"] > 6 else None
-        scored = score_frame(pd.DataFrame({"n": range(10)}))
-        emulator.clear_faults()
-        scored.loc[0, "n"] = 99
-        scored.loc[10, "n"] = None  # The integers become floats.
-        before = emulator.creates
-        again = score_frame(scored)
-    assert list(again["decision_status"]) == ["completed"] * 10 + ["failed"]
-    assert emulator.creates - before == 3 + 1
-    assert all(list(body["state"]) == ["n"] for body in emulator.completed)
 
 
 @pytest.mark.no_cover

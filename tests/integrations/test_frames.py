@@ -9,7 +9,7 @@ import qoder_decisions as qd
 from qoder_decisions import bulk
 from qoder_decisions.bulk._run.frames import score_frame
 
-from ..support import ROOT, Review
+from ..support import DONE, ROOT, Review
 
 scored = partial(score_frame, questions=Review, run_id="night-1")
 
@@ -89,3 +89,17 @@ def test_a_frame_passes_the_check_of_a_file(service, columns, said):
 async def test_a_row_of_a_frame_is_no_state(client):
     with pytest.raises(qd.InvalidRequestError, match=r"pandas Series.*to_dict\(\)"):
         await client.create(questions=[qd.yes_no("?")], state=pd.Series({"a": "b"}))
+
+
+def test_a_frame_takes_its_own_result_and_sends_only_what_it_lacks(service):
+    score_frame = partial(bulk.score_frame, client=service.client, questions=[DONE], run_id="r")
+    service.fault_for = lambda body: 400 if body["state"]["n"] > 6 else None
+    scored = score_frame(pd.DataFrame({"n": range(10)}))
+    service.clear_faults()
+    scored.loc[0, "n"] = 99
+    scored.loc[10, "n"] = None  # The integers become floats.
+    before = service.creates
+    again = score_frame(scored)
+    assert list(again["decision_status"]) == ["completed"] * 10 + ["failed"]
+    assert service.creates - before == 3 + 1
+    assert all(list(body["state"]) == ["n"] for body in service.completed)

@@ -247,10 +247,10 @@ class RowConverter:
             item_id = item_id or session_id or None
         else:
             state = {name: row[name] for name in roles.state}
-            if item_id is None and extras is not None:
-                item_id = content_id(_encode_sorted(state | extras).encode())
-            if self.options.strip_control:
-                state = strip_control(state)
+        if item_id is None and extras is not None:
+            item_id = content_id(_encode_sorted((state or {}) | extras).encode())
+        if state and self.options.strip_control:
+            state = strip_control(state)
         return Item(
             item_id,
             state=state,
