@@ -13,7 +13,7 @@ from .common import Figure
 
 SEEDS = range(1, 5)  # The tests use seed 0.
 SERVICE_SEEDS, JOB_SEEDS = range(40_000, 40_400), range(40_000, 40_048)  # Never used for tuning.
-QUEUE_SEEDS = range(50_000, 50_100)
+QUEUE_SEEDS = range(60_000, 60_100)
 
 
 def run_random() -> list[Figure]:
@@ -45,8 +45,7 @@ def run_queues() -> list[Figure]:
         Figure("The same: least", [least], "%", 30, at_least=True),
         Figure("Paid for and never seen: median", [unseen], "%", 5),
         Figure("The same: most", [most], "%", 20),
-        Figure("Only slow: answered, of what could be", slow, "%", 100, at_least=True),
-        Figure("Only slow: services that lost a call", [sum(one < 100 for one in slow)], ""),
+        Figure("Only slow: answered, of what could be: least", [min(slow)], "%", 100, True),
     ]
 
 

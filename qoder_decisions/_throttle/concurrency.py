@@ -23,6 +23,20 @@ _RECENT_ANSWERS = 16
 _ROUNDS_FOR_A_STEP = 3  # After a cut, since each return to the queue is paid for.
 _SLOW_SECONDS = 10.0  # Answers are slow from here, even if they have never been faster.
 
+_SMOOTHING = 0.3  # The weight of the latest answer in an average.
+_SLOWER = 1.3  # A call is slow if it takes so many times the least average latency,
+_SLOW_SHARE = 0.2  # and this share of its timeout.
+_SLOW_CALLS = 3  # So many slow calls in a row set the limit.
+_PASSED = 0.25  # A call was passed, if one that was sent this share of its latency later is done.
+_OVERTAKEN = 0.2  # A call did not queue, if it ends before this share of those ahead of it,
+_UNEXPLAINED = 2.0  # or if it takes so many times as long as R gives for its place.
+_FAR_BACK = 0.7  # A missed call refutes R, if it was this far toward the place that R allows,
+_LONG_STREAK = 10  # or if more than so many were slow before it.
+_CUT = 0.8  # The share of R that is then left.
+_USUAL_SHARE, _LARGEST_SHARE = 0.75, 0.9  # Of the timeout, for a call at the end of the queue.
+_TICK = 1e-6  # A coarse clock may show no time at all.
+_MARGIN = 1.2  # On an estimate of a latency.
+
 
 class ConcurrencyLimiter:
     """The limit grows more slowly as answers take longer, and falls when evaluations time out.
@@ -84,19 +98,6 @@ class ConcurrencyLimiter:
                 self.has_met_queue, self._first_new = True, sent
 
 
-_SMOOTHING = 0.3  # The weight of the latest answer in an average.
-_SLOWER = 1.3  # A call is slow if it takes so many times the least average latency,
-_SLOW_SHARE = 0.2  # and this share of its timeout.
-_SLOW_CALLS = 3  # So many slow calls in a row set the limit.
-_PASSED = 0.25  # A call was passed, if one that was sent this share of its latency later is done.
-_FAR_BACK = 0.7  # A missed call refutes R, if it was this far toward the place that R allows,
-_LONG_STREAK = 6  # or if more than so many were slow before it.
-_CUT = 0.8  # The share of R that is then left.
-_USUAL_SHARE, _LARGEST_SHARE = 0.75, 0.9  # Of the timeout, for a call at the end of the queue.
-_TICK = 1e-6  # A coarse clock may show no time at all.
-_MARGIN = 1.2  # On an estimate of a latency.
-
-
 class DeadlineLimiter:
     """Pure logic: the caller supplies the time.
 
@@ -116,8 +117,13 @@ class DeadlineLimiter:
         """Return the time to allow for a call behind so many others, or 0 if there is no queue."""
         return 0 if self.limit == math.inf else _MARGIN * in_flight / self._best_rate
 
-    def answered(self, permit: Permit, now: float, timeout: float, *, is_limited: bool) -> None:
-        """Learn from an answer. At a service that refuses what is too much, slow ones are luck."""
+    def answered(
+        self, permit: Permit, now: float, timeout: float, overtaken: int, *, is_limited: bool
+    ) -> None:
+        """Learn from an answer, which has come before those of `overtaken` earlier calls.
+
+        At a service that refuses what is too much, slow answers are a matter of chance.
+        """
         latency = now - permit.sent_at + _TICK
         weight = _SMOOTHING if self._latency else 1
         self._place += weight * (permit.in_flight + 1 - self._place)
@@ -127,7 +133,7 @@ class DeadlineLimiter:
         if self._place > self._best_rate * self._latency:
             self._best_rate = self._place / self._latency
         is_slow = latency > _SLOW_SHARE * timeout and latency > _SLOWER * self._least_latency
-        if is_slow and not is_limited and self._has_queued(permit, now):
+        if is_slow and not is_limited and self._is_from_a_queue(permit, now, overtaken):
             self._slow_in_a_row += 1
         else:
             self._slow_in_a_row = 0
@@ -151,6 +157,15 @@ class DeadlineLimiter:
             self._best_rate = _CUT * min(rate, self._best_rate or rate)
             self._latency, self._cut_at = 0, now
             self._set_limit(timeout)
+
+    def _is_from_a_queue(self, permit: Permit, now: float, overtaken: int) -> bool:
+        """Tell whether the calls ahead of it explain a slow answer."""
+        place = permit.in_flight + 1
+        if overtaken > _OVERTAKEN * place or not self._has_queued(permit, now):
+            return False
+        if self._cut_at > -math.inf:  # Calls that we have given up may be ahead of it too.
+            return True
+        return now - permit.sent_at <= _UNEXPLAINED * place / self._best_rate
 
     def _has_queued(self, permit: Permit, now: float) -> bool:
         """A queue keeps its order. A call that later ones have passed was slow by itself."""

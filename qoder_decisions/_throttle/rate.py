@@ -38,7 +38,7 @@ class Noise:
         self._most = most
         self._unexplained = 0.0
 
-    def begwhile_probing(self) -> None:
+    def begin_probing(self) -> None:
         self.while_probing, self._unexplained = 0, 0.0
 
     def end_probing(self, requests: int) -> None:
@@ -227,8 +227,8 @@ class RateLimiter:
         )
         self._phase = _Phase.PROBING
         self._cost, self.backoff = max(retry_after, 1), 0
-        self._bare.begwhile_probing()
-        self._timed.begwhile_probing()
+        self._bare.begin_probing()
+        self._timed.begin_probing()
 
     def _least_limit(self, refused: Permit) -> float:
         """The lowest limit that explains the first sends, had the service saved up a burst."""

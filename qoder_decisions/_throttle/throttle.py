@@ -150,7 +150,10 @@ class Throttle:
         if signal is Signal.WORKING:
             self._learn_answer(permit, now)
             if not permit.is_bulk:
-                self._deadlines.answered(permit, now, timeout, is_limited=self._is_limited)
+                overtaken = self.in_flight - (self._sent - permit.number)  # At least so many.
+                self._deadlines.answered(
+                    permit, now, timeout, overtaken, is_limited=self._is_limited
+                )
         elif signal is Signal.NOTHING:
             self._rate.ignore(permit)
         else:

@@ -17,3 +17,8 @@ def test_calls_into_random_queues():
 
 def test_a_service_that_is_only_slow_loses_no_call():
     assert {into_a_slow_service(seed, most_rate=4).answered for seed in range(12)} == {100}
+
+
+@pytest.mark.parametrize("seed", [50040, 50223, 50291])
+def test_a_long_tail_is_not_taken_for_a_queue(seed):
+    assert into_a_slow_service(seed).answered == 100
