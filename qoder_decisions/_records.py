@@ -57,6 +57,11 @@ class Context:
     included_segment_count: int | None = None
     included_event_count: int | None = None
 
+    @property
+    def _turn_id(self) -> str | None:
+        """The id of the turn that was judged."""
+        return self.anchor_event_id or self.last_event_id
+
 
 @frozen
 class Failure:

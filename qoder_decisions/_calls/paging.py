@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 
 from .._errors import NotFoundError, UnexpectedReplyError, invalid
 from .._records import Page
-from .._wire.limits import MAX_BYTES, MAX_PAGE_SIZE, check_whole, checked_id
+from .._wire.limits import MAX_BYTES, MAX_PAGE_SIZE, check_optional, check_whole, checked_id
 from .._wire.replies import usable_id
 from .._wire.requests import MAX_REPLY_BYTES, Request
 from .call import Call, Settings
@@ -63,8 +63,7 @@ class Listing(Generic[T]):
         if self.before_id is not None:
             checked_id(self.before_id, "before_id")
         check_whole(self.page_size, "page_size", 1, MAX_PAGE_SIZE)
-        if self.max_items is not None:
-            check_whole(self.max_items, "max_items", 0)
+        check_optional(self.max_items, "max_items", 0)
 
 
 class Paginator(Generic[T]):

@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from hashlib import sha256
 
 from .._errors import DeadlineExceededError, DecisionsError, NotFoundError, ServiceError, invalid
-from .._records import Decision, Session, Turn
+from .._records import Context, Decision, Session, Turn
 from .._retry import poll_gap
 from .._wire.events import TERMINATED, TURN_QUERY, TurnEvent, read_turn_events
 from .._wire.requests import PreparedQuestions
@@ -176,7 +176,7 @@ async def judge(api: Api, turn: Turn, request: CreateRequest) -> Decision:
     if isinstance(ended.result, DecisionsError):
         raise ended.result
     # A message may have come between our look and the judge's.
-    if _turn_of(ended.result) != turn.id:
+    if (ended.result.context or Context())._turn_id != turn.id:
         async with _deadline(api.with_timeout(settings.timeout - (clock() - began)), "No result"):
             if not await _is_the_present(api, turn):
                 raise invalid("turn", _HAS_PASSED)
@@ -188,11 +188,6 @@ async def _is_the_present(api: Api, turn: Turn) -> bool:
     return present is not None and present.is_finished and present.id == turn.id
 
 
-def _turn_of(decision: Decision) -> str | None:
-    context = decision.context
-    return (context.anchor_event_id or context.last_event_id) if context else None
-
-
 async def _find_decision(api: Api, turn: Turn, questions: PreparedQuestions) -> Decision:
     """Return the Decision that an earlier call got for a past turn, or refuse."""
     async with aclosing(Paginator(api.decisions(turn.session_id)).__aiter__()) as records:
@@ -202,7 +197,7 @@ async def _find_decision(api: Api, turn: Turn, questions: PreparedQuestions) -> 
             if record.status == "running":
                 with suppress(ServiceError):
                     record = await api.wait(record.id)
-            if record.status == "completed" and _turn_of(record) == turn.id:
+            if record.status == "completed" and (record.context or Context())._turn_id == turn.id:
                 return record
     raise invalid("turn", _HAS_PASSED)
 

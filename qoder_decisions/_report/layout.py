@@ -3,17 +3,16 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from ..bulk import Change, Check, QuestionSummary, Summary
-from ..bulk._analysis.figure import Figure, change_in, is_yes_or_no, percent
+from ..bulk import Check, QuestionSummary, Summary
+from ..bulk._analysis.figure import Figure, change_in, is_yes_or_no
 from ..bulk._analysis.grouping import DAY, WEEK
 from ..bulk._analysis.rules import read_rule
 from ..bulk._columns import normalize_name
+from .breakdowns import group_notes, group_table, is_split, share_table, trends, unanswered_table
 from .findings import Tested, findings, headlines, name_of, rule_result
-from .group_tables import group_notes, group_table, is_split, unanswered_table
 from .item_lists import item_lists
-from .label_tables import confusion_tables, corrected_for_these, label_notes
-from .parts import BAR, INTERVAL, Bar, Cell, Column, Report, Section, Table, table_of
-from .trends import trends
+from .label_tables import confusion_tables, label_notes
+from .parts import Report, Section
 from .words import EMULATED, count, covered, period
 
 _MOST_FINDINGS = 5  # Every rule has a line at the end too.
@@ -40,11 +39,10 @@ def lay_out(name: str, summary: Summary, checks: Sequence[Check] = ()) -> Report
 
 def _alarm_trends(tested: Tested, summary: Summary) -> Iterator[Section]:
     for rule, check in tested:
-        if rule.is_alarm:
-            drawn = trends(summary.questions[rule.question], rule.figure, summary, check.drops)
-            if drawn:
-                heading = f"Day by day: {name_of(rule, summary)}"
-                yield Section(heading, "", [], [], drawn)
+        if not rule.is_alarm:
+            continue
+        if drawn := trends(summary.questions[rule.question], rule.figure, summary, check.drops):
+            yield Section(f"Day by day: {name_of(rule, summary)}", "", [], [], drawn)
 
 
 def _scope(summary: Summary) -> Iterator[str]:
@@ -97,54 +95,20 @@ def _footnote(summary: Summary) -> str:
 
 def _section(question: QuestionSummary, summary: Summary, tested: Tested) -> Section:
     change = change_in(summary, question.name)
-    notes = [*_notes(question, summary), *label_notes(question, change)]
+    notes, completed = list(label_notes(question, change)), summary.coverage.completed
+    if question.not_asked:
+        asked = f"{completed - question.not_asked:,} of {count(completed, 'item')}"
+        note = f"Its figures cover the {asked} that were asked it."
+        notes.insert(0, f"This question was added or reworded later. {note}")
     tables, drawn = [], []
     if not is_yes_or_no(question) and any(share.count for share in question.shares):
-        tables.append(_shares(question, change))
+        tables.append(share_table(question, change))
     if is_split(question, summary):
         notes += group_notes(question, summary)
         tables.append(group_table(question, summary))
     rules = [rule for rule, _ in tested if rule.question == question.name]
-    by_time = {DAY, WEEK} & {normalize_name(name) for name in str(summary.by).split(" / ")}
+    by_time = {DAY, WEEK} & set(map(normalize_name, summary._history.by))
     if by_time and not any(rule.is_alarm for rule in rules):
         drawn = trends(question, Figure.main_of(question), summary)
     tables += [*confusion_tables(question), *item_lists(question, change, rules)]
     return Section(question.name, question.instructions, notes, tables, drawn)
-
-
-def _notes(question: QuestionSummary, summary: Summary) -> Iterator[str]:
-    if question.not_asked:
-        completed = summary.coverage.completed
-        yield (
-            f"This question was added or reworded later. Its figures cover the "
-            f"{completed - question.not_asked:,} of {count(completed, 'item')} that were asked it."
-        )
-
-
-def _shares(question: QuestionSummary, change: Change | None) -> Table:
-    rows: list[list[Cell]] = []
-    for share in question.shares:
-        if estimate := share.estimate:
-            figure = Figure(share.label)
-            corrected = corrected_for_these(question, figure)
-            rows.append(
-                [
-                    share.label,
-                    Bar.of(estimate),
-                    percent(estimate.value),
-                    figure.interval(estimate),
-                    f"{share.count:,}",
-                    figure.change(change),
-                    figure.with_interval(corrected) if corrected else "",
-                ]
-            )
-    columns = [
-        Column("Answer"),
-        BAR,
-        Column("Share", "figure"),
-        INTERVAL,
-        Column("Items", "count"),
-        Column("Change", "range"),
-        Column("Corrected", "range"),
-    ]
-    return table_of("", columns, rows)

@@ -45,10 +45,6 @@ class Column:
         return self.kind in ("figure", "count")
 
 
-BAR = Column("", "bar")
-INTERVAL = Column("Interval", "range")
-
-
 class Listed(NamedTuple):
     """An item in a list. Its Decision tells which of its versions is meant."""
 

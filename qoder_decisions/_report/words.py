@@ -47,8 +47,8 @@ def as_conditions(group: Iterable[tuple[str, str]]) -> str:
     return " ".join(f"{name}={value or '(blank)'}" for name, value in group)
 
 
-def answer_name(question: QuestionSummary, answer: Value) -> str:
-    return next(share.label for share in question.shares if share.value == as_double(answer))
+def answer_name(question: QuestionSummary, answer: Value | None) -> str:
+    return next((share.label for share in question.shares if share.value == as_double(answer)), "")
 
 
 def period(since: datetime | None, until: datetime | None) -> str:

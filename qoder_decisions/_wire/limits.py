@@ -74,6 +74,12 @@ def check_whole(
     raise error(name, f"must be a whole number from {low} to {high}")
 
 
+def check_optional(value: object, name: str, low: int) -> None:
+    """Check a whole number that may be left out."""
+    if value is not None:
+        check_whole(value, name, low)
+
+
 def checked_seconds(value: float, name: str) -> float:
     """Return a length of time, or raise `ConfigurationError`."""
     if not isinstance(value, int | float) or not 0 < value < math.inf:

@@ -26,12 +26,12 @@ from ._export import export
 from ._forget import forget
 from ._input.files import InputFile, read_items
 from ._items import Item, Outcome
-from ._review.sheet import review
+from ._review import review
 from ._run.frames import score_frame
 from ._run.job import run_job
 from ._run.status import JobStatus
 from ._run.stream import stream
-from ._selection.selection import read_results
+from ._selection import read_results
 from ._store.snapshot import Result
 
 __all__ = [

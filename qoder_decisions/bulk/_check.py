@@ -6,6 +6,7 @@ A fault of one item fails that item alone, unsent. A fault of the input refuses 
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from .._chats import find_media, is_encoded, path_name
@@ -14,7 +15,7 @@ from .._wire.requests import PreparedQuestions
 from ._columns import CUT_MARK, normalize_name
 from ._errors import InputError, option
 from ._items import Item, as_item
-from ._keys import payload_of
+from ._keys import payload_of, state_in
 
 _ANSWER_WORDS = ("label", "gold", "expected", "target", "reward", "scores")
 _NESTED_LEVELS = 3
@@ -52,13 +53,12 @@ class InputCheck:
         if item._is_row and not item._column_order and isinstance(item.state, dict):
             self._refuse_right_answers(item.state, item.origin)
         payload = payload_of(item, column_order)
-        if item.session_id is None:
-            state = json.loads(payload.removeprefix(b'"state":'))
-            if error := _nothing_to_judge(state, is_row=item._is_row):
-                self._empty_items += 1
-                place = item.origin or "The first item"
-                self._first_problem = self._first_problem or f"{place}: {error.message}"
-                raise error
+        state = state_in(payload)
+        if state and (error := _nothing_to_judge(state, is_row=item._is_row)):
+            self._empty_items += 1
+            place = item.origin or "The first item"
+            self._first_problem = self._first_problem or f"{place}: {error.message}"
+            raise error
         return payload
 
     def finish(self) -> None:
@@ -69,10 +69,8 @@ class InputCheck:
     def check_all(self, sources: Iterable[object]) -> None:
         """Go through a whole input, for a caller that sends each item as it reads it."""
         for source in sources:
-            try:
+            with suppress(InvalidRequestError):  # It fails alone, when its time comes.
                 self.payload_of(as_item(source))
-            except InvalidRequestError:
-                continue  # It fails alone, when its time comes.
         self.finish()
 
     def _refuse_right_answers(self, state: dict[str, Any], origin: str) -> None:

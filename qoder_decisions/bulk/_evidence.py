@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, TypeGuard
 
 from .._blocking import Client, async_side, portal_for
 from .._client import AsyncClient
@@ -12,8 +12,8 @@ from .._errors import ConfigurationError, NotFoundError
 from .._records import Context, Message
 from .._wire.events import EVENT_QUERY, read_events
 from ._columns import as_text
-from ._store.snapshot import Snapshot, Version
-from ._tasks import task_group
+from ._store.snapshot import Result, Snapshot, Version
+from ._tasks import for_each
 
 NEEDS_TOKEN = "The messages of Sessions come from the service. Set QODER_ACCESS_TOKEN"
 MESSAGES = "messages"
@@ -25,12 +25,6 @@ _UNBOUNDED = "[It is not known exactly which of these messages the judge read.]"
 
 Evidence = dict[int, dict[str, str]]
 """For each version's number, what was judged, as text by column."""
-
-
-class _JudgedSession(NamedTuple):
-    session_id: str
-    decision_id: str | None
-    context: Context | None
 
 
 def read_evidence(
@@ -71,11 +65,7 @@ def _read_transcripts(
     view: Snapshot, versions: list[Version], client: AsyncClient | Client | None
 ) -> dict[int, str]:
     """The messages of those versions that are Sessions, by their numbers."""
-    sessions = {
-        version.number: _JudgedSession(name, version.result.decision_id, view.context_of(version))
-        for version in versions
-        if (name := version.result.session_id)
-    }
+    sessions = [version for version in versions if version.result.session_id]
     if not sessions:
         return {}
     if client is None:
@@ -85,31 +75,26 @@ def _read_transcripts(
             f"{view.path} was scored at {view.base_url}, not at {client.base_url}, so your token "
             "was not sent. Name the job's service, with --region or --base-url (base_url=)."
         )
-    return portal_for(client).call(partial(_read_all, async_side(client), sessions))
+    contexts = {version.number: view.context_of(version) for version in sessions}
+    transcripts = dict.fromkeys(contexts, _GONE)
 
+    async def read(version: Version) -> None:
+        with suppress(NotFoundError):
+            text = await _transcript(async_side(client), version.result, contexts[version.number])
+            transcripts[version.number] = text
 
-async def _read_all(client: AsyncClient, sessions: dict[int, _JudgedSession]) -> dict[int, str]:
-    transcripts: dict[int, str] = {}
-    queue = iter(sessions.items())
-
-    async def read_from_queue() -> None:
-        for number, session in queue:
-            try:
-                transcripts[number] = await _transcript(client, session)
-            except NotFoundError:
-                transcripts[number] = _GONE
-
-    async with task_group() as group:
-        for _ in range(_READERS):
-            group.start_soon(read_from_queue)
+    portal_for(client).call(partial(for_each, sessions, read, at_once=_READERS))
     return transcripts
 
 
-async def _transcript(client: AsyncClient, session: _JudgedSession) -> str:
-    context = await _context(client, session)
+async def _transcript(client: AsyncClient, result: Result, context: Context | None) -> str:
+    if context is None and result.decision_id:  # The service may still have the Decision.
+        with suppress(NotFoundError):
+            context = (await client.retrieve(result.decision_id)).context
+    context = context or Context()
     messages: list[Message] = []
     found_first = found_last = False
-    listing = client._api.events(session.session_id, EVENT_QUERY, read_events)
+    listing = client._api.events(str(result.session_id), EVENT_QUERY, read_events)
     async with aclosing(listing.__aiter__()) as events:
         async for event in events:
             event_id = event.id if isinstance(event, Message) else event
@@ -125,15 +110,6 @@ async def _transcript(client: AsyncClient, session: _JudgedSession) -> str:
     if not (found_first and found_last):
         parts.insert(0, _UNBOUNDED)
     return "\n\n".join(parts)
-
-
-async def _context(client: AsyncClient, session: _JudgedSession) -> Context:
-    """If the job has no context, the service may still have the Decision."""
-    context = session.context
-    if context is None and session.decision_id:
-        with suppress(NotFoundError):
-            context = (await client.retrieve(session.decision_id)).context
-    return context or Context()
 
 
 def _readable(value: object) -> str:

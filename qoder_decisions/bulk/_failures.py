@@ -31,6 +31,7 @@ _KEPT_TRIES = 10_000
 _BLIND_EVALUATIONS, _BLIND_RESENDS = 3, 6
 
 _COIN_TOSS = 0.5
+_LIMIT_SECONDS = 65  # A limit for each minute may refuse everything for so long.
 _FEW_ITEMS = 20  # If no more than these are failing, waiting for an outage to end is not worth it.
 _NEVER_AN_ITEMS_FAULT = {
     Kind.BAD_SETUP,
@@ -39,6 +40,8 @@ _NEVER_AN_ITEMS_FAULT = {
     Kind.IN_PROGRESS,
     Kind.NO_CONNECTION,
 }
+
+_Code = tuple[str, int | None]  # An error's code and its HTTP status.
 
 
 def may_be_items_fault(error: DecisionsError) -> bool:
@@ -93,7 +96,7 @@ class _ItemFailures:
     """
 
     was_suspect: bool
-    code: tuple[str, int | None] | None = None
+    code: _Code | None = None
     since: float = 0.0
     latest: float = math.inf
     counted: int = 0
@@ -109,6 +112,7 @@ class FailureClassifier:
         self._first_tries: dict[int, _FirstTry] = {}
         self._items: dict[int, _ItemFailures] = {}  # By the item's number.
         self._answers = 0
+        self._passing_errors: set[_Code | None] = set()  # Items have completed after these.
         self._last_answered = -math.inf  # When the latest evaluation that completed was sent.
 
     def begin_first_try(self, item: JobItem) -> None:
@@ -122,7 +126,8 @@ class FailureClassifier:
         error, sent_at = ended.result, ended.sent_at
         has_failed = False
         if not isinstance(error, DecisionsError):
-            self._items.pop(item.number, None)
+            if failures := self._items.pop(item.number, None):
+                self._passing_errors.add(failures.code)
             if not ended.evaluations:  # A replay does not show that the judge works.
                 sent_at = None
             self._answers += sent_at is not None
@@ -168,7 +173,7 @@ class FailureClassifier:
         """Weigh a failed try. `read_error` is what a free read has just met, if anything."""
         item, _, error, ended = failure
         is_temporary = kind_of(error).is_temporary
-        if _is_services_fault(failure, read_error):
+        if _is_services_fault(failure, read_error) or self._may_be_a_limit(failure):
             return NextStep(item, try_again=is_temporary)
         failures = self._items[item.number]
         share = self._share_of_failures(failure, failures)
@@ -186,6 +191,13 @@ class FailureClassifier:
         only_replays = ended.has_failed_record and ended.is_stuck
         may_help = (is_temporary or counts) and not only_replays
         return NextStep(item, try_again=may_help and failures.blind_tries < most_tries)
+
+    def _may_be_a_limit(self, failure: FailedTry) -> bool:
+        """A gateway may refuse by dropping connections, and then drops every retry alike."""
+        has_passed = self._items[failure.item.number].code in self._passing_errors
+        silence = (failure.ended.sent_at or 0) - self._last_answered
+        was_dropped = kind_of(failure.error) is Kind.NO_REPLY
+        return was_dropped and has_passed and 0 < silence < _LIMIT_SECONDS
 
     def _may_be_its_own_fault(self, failures: _ItemFailures) -> bool:
         """Tell whether a try counts though the other items show nothing about it.

@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from .._errors import invalid
-from ._selection.selection import Selection, as_texts
+from ._selection import Selection, as_texts
 from ._selection.time_range import TimeRange
 from ._store.erase import erase
 from ._store.snapshot import Snapshot, Version, snapshot
@@ -39,11 +39,8 @@ def forget(
         InvalidRequestError: There is no selection, or an id or `where` matches nothing.
         JobError: The job cannot be changed, or is being run.
     """
-    wanted, conditions, span = (
-        as_texts(ids, "ids"),
-        as_texts(where, "where"),
-        TimeRange.of(since, until),
-    )
+    wanted, conditions = as_texts(ids, "ids"), as_texts(where, "where")
+    span = TimeRange.of(since, until)
     if ids is not None and not wanted:
         raise invalid("ids", "is empty. Name an item, or leave the argument out")
     if not wanted and not conditions and span.is_all_time:
@@ -65,7 +62,7 @@ def forget(
                 yield version
 
     with snapshot(job) as view:
-        if unknown := [item_id for item_id in wanted if not view.has_id(item_id)]:
+        if unknown := [one for one in wanted if not (one in view.busy or view.versions_of(one))]:
             raise invalid("The id", f"{unknown[0]!r} is not in {job}. Nothing was removed")
         if conditions and not any(matching(view)):
             problem = f"{' and '.join(conditions)!r} matches no item of {job}. Nothing was removed"

@@ -42,6 +42,12 @@ def payload_of(item: Item, column_order: Sequence[str] = ()) -> bytes:
     return _STATE + _compact(first | state).encode()
 
 
+def state_in(payload: bytes | None) -> dict[str, Any] | None:
+    """Return the state that a payload holds. That of a Session holds none."""
+    body: dict[str, dict[str, Any]] = json.loads(b"{%b}" % (payload or b""))
+    return body.get("state")
+
+
 def order_of(item: Item) -> Sequence[str]:
     """The order of a row's columns: as they were named, or else as its file has them."""
     if item._is_row and not item._column_order and isinstance(item.state, dict):

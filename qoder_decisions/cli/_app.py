@@ -13,8 +13,11 @@ from .._errors import ConfigurationError, DecisionsError, InvalidRequestError, K
 from .._version import __version__
 from ..bulk import InputError, JobError
 from ..bulk._errors import DISK_FULL
-from . import _run_file
-from ._commands import decisions, demo, export, forget, report, review, score, serve, show
+from ._commands import decisions, items
+from ._commands.demo import demo
+from ._commands.report import report
+from ._commands.score import score
+from ._commands.serve import emulate, mcp
 from ._output import (
     EXIT_HELP,
     Exit,
@@ -24,26 +27,19 @@ from ._output import (
     print_verbatim,
     protect_output,
 )
+from ._run_file import run_file
+
+_HELP_SETTINGS = {
+    "help_option_names": ["-h", "--help"],
+    "max_content_width": 100,
+    "show_default": True,
+}
 
 
 @click.group(
-    commands=[
-        decisions.ask,
-        decisions.get,
-        decisions.list_decisions,
-        demo.demo,
-        export.export,
-        forget.forget,
-        serve.mcp,
-        report.report,
-        review.review,
-        _run_file.run,
-        score.score,
-        serve.emulate,
-        show.show,
-    ],
+    commands=[*decisions.COMMANDS, *items.COMMANDS, demo, emulate, mcp, report, run_file, score],
     epilog=EXIT_HELP,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings=_HELP_SETTINGS,
 )
 @click.version_option(__version__)
 def app() -> None:
@@ -79,7 +75,8 @@ def _run_command(arguments: Sequence[str]) -> int:
     except SystemExit as error:  # A signal has ended an export.
         return Exit.STOPPED if error.code else Exit.DONE
     except DecisionsError as error:
-        print_error(f"Error: {_words_of(error)}")
+        is_from_a_check = getattr(error, "path", None)  # Its code would only be noise.
+        print_error(f"Error: {error.message if is_from_a_check else error}")
         return _exit_status_of(error)
     except (ModuleNotFoundError, OSError) as error:
         print_error(f"Error: {error}")
@@ -99,11 +96,6 @@ def _refuse_empty_values(arguments: Sequence[str]) -> None:
             before, word = flag, value
         if not word.strip():
             raise click.UsageError(f"{before} is given an empty value. Is a variable not set?")
-
-
-def _words_of(error: DecisionsError) -> str:
-    is_from_a_check = getattr(error, "path", None)  # Its code would only be noise.
-    return error.message if is_from_a_check else str(error)
 
 
 def _exit_status_of(error: DecisionsError) -> Exit:

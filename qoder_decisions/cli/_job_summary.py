@@ -12,7 +12,7 @@ _MOST_REASONS = 5
 
 
 def print_summary(
-    status: JobStatus, job: Path, *, max_evaluations: int | None, retry_failed: bool
+    status: JobStatus, job: Path, max_evaluations: int | None, retry_failed: bool
 ) -> Exit:
     """Say how a run ended, and return its exit status."""
     # A failed item stays failed until it is answered, so a stopped retry leaves none pending.

@@ -1,18 +1,34 @@
 """The options that several commands share, how their values are read, and how help lists them."""
 
+import asyncio
+import logging
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial, reduce, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from .. import bulk
-from ..bulk._input.formats import FORMATS
+from .._client import TIMEOUT, AsyncClient
+from .._errors import AuthenticationError, ConfigurationError
+from .._http.auth import ServiceAccount, token_from_environment
+from .._http.transport import MAX_CONNECTIONS
 from ..bulk._selection.time_range import in_zone
-from ._output import print_line
+
+Command = Callable[..., Any]
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+CONNECTION_OPTIONS = ("base_url", "region", "service_account", "timeout", "allow_http", "verbose")
+
+# The kinds of option.
+switch = partial(click.option, is_flag=True)
+repeatable = partial(click.option, multiple=True)
+from_zero = partial(click.option, type=click.IntRange(0), metavar="N")
+from_one = partial(click.option, type=click.IntRange(1), metavar="N")
+seconds = partial(click.option, type=float, metavar="SECONDS")
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])")
@@ -46,9 +62,6 @@ def _refuse_capital_m(text: str) -> None:
         )
 
 
-CONNECTION_OPTIONS = ("base_url", "region", "service_account", "timeout", "allow_http", "verbose")
-
-
 class GroupedCommand(click.Command):
     """Shows its options under `groups`: each title with its options' names, spaces between.
 
@@ -72,10 +85,14 @@ class GroupedCommand(click.Command):
                     formatter.write_dl([row for row in rows if row])
 
 
-_OPTIONS = (
-    click.option(
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Return a decorator that adds all of these options."""
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+with_selection = _together(
+    repeatable(
         "--where",
-        multiple=True,
         metavar="NAME=VALUE",
         help="Only the items that match. NAME is an extra column, a question, id or status. "
         "Also != < <= > >=, in quotes. Repeatable.",
@@ -86,83 +103,48 @@ _OPTIONS = (
     click.option("--until", type=parse_moment, metavar="TIME", help="Only items before this time."),
 )
 
-
-def with_selection(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add `where`, `since` and `until` to a command."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
-INPUT = click.Path(allow_dash=True, path_type=Path)
-INPUT_OPTION_NAMES = (
-    "id_column",
-    "state_columns",
-    "encoding",
-    "strip_control",
-    "format",
-    "header",
-    "sheet",
-    "quotes",
-    "all_rows",
-)
-
-_INPUT_OPTIONS = (
-    click.option(
-        "--id-column",
-        multiple=True,
-        metavar="A,B",
-        help="The columns that identify a row.  [default: id]",
-    ),
-    click.option(
-        "--state-columns",
-        multiple=True,
-        metavar="A,B",
-        help="Send only these columns, in this order; a.b is a nested field.",
-    ),
-    click.option("--encoding", metavar="NAME", help="The input's encoding.  [default: utf-8]"),
-    click.option("--strip-control", is_flag=True, help="Remove terminal codes from states."),
-    click.option(
-        "--format",
-        type=click.Choice(FORMATS, case_sensitive=False),
-        metavar="NAME",
-        help=f"If the input's name does not tell: {', '.join(FORMATS)}.",
-    ),
-    click.option(
-        "--header", type=click.IntRange(0), metavar="N", help="The header's line; 0 for none."
-    ),
-    click.option(
-        "--sheet", metavar="NAME", help="The workbook's sheet, or the path of a JSON array: a.b."
-    ),
-    click.option(
-        "--quotes",
-        type=click.Choice(["csv", "text"]),
-        help="Whether quotes enclose cells, or are plain text.",
-    ),
-    click.option("--all-rows", is_flag=True, help="Also score hidden rows, totals and units."),
+_with_connection = _together(
+    click.option("--base-url", metavar="URL", help="The service; also QODER_FORWARD_BASE_URL."),
+    click.option("--region", type=click.Choice(["global", "cn"]), help="The service, by region."),
+    switch("--service-account", help="Get tokens with the key in QODER_SA_KEY."),
+    seconds("--timeout", default=TIMEOUT, help="The deadline for one Decision, with its retries."),
+    switch("--allow-http", help="Allow plain HTTP to other machines."),
+    switch("-v", "--verbose", help="Log each retry and poll."),
 )
 
 
-def with_input_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options that `INPUT_OPTION_NAMES` lists to a command."""
-    for option in reversed(_INPUT_OPTIONS):
-        command = option(command)
-    return command
+def with_client(command: Command, *, needs_token: bool = True) -> Command:
+    """Add the connection's options to a command, and pass it an unopened `client` in their place.
+
+    Unless it `needs_token`, it gets None if there is no token, or if its `with_state` is not set.
+    """
+
+    @_with_connection
+    @wraps(command)
+    def wrapper(*, service_account: bool, verbose: bool, **options: Any) -> Any:
+        if verbose:
+            logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+        settings = {name: options.pop(name) for name in CONNECTION_OPTIONS if name in options}
+        has_token = service_account or token_from_environment()
+        if not needs_token and not (has_token and options.get("with_state", True)):
+            return command(client=None, **options)
+        is_offline = options.get("dry_run") and not options.get("sessions")
+        if not has_token and not is_offline:
+            raise ConfigurationError(
+                "There is no token. Set QODER_ACCESS_TOKEN, or use --service-account."
+            )
+        if options.get("concurrency", 0) > MAX_CONNECTIONS:
+            settings["max_connections"] = options["concurrency"]
+        try:
+            client = AsyncClient(token=ServiceAccount() if service_account else None, **settings)
+        except AuthenticationError as error:  # Nothing was sent: it is the setting that is wrong.
+            raise ConfigurationError(error.message) from None
+        try:
+            return command(client=client, **options)
+        finally:
+            asyncio.run(client.aclose())
+
+    return wrapper
 
 
-def open_input(source: Path, options: Mapping[str, Any]) -> bulk.InputFile:
-    """Open the input with the options that were given, and say how it is read."""
-    options = dict(options)
-    for name in "id_column", "state_columns":
-        options[name] = split_names(options.get(name, ()), f"--{name.replace('_', '-')}")
-    items = bulk.read_items(source, **options)
-    print_line(items.description)
-    return items
-
-
-def split_names(values: Iterable[str], flag: str) -> list[str] | None:
-    """The names in a repeated option, each of which may list several with commas."""
-    names = [name.strip() for value in values for name in value.split(",")]
-    if not all(names):
-        raise click.UsageError(f"{flag} has an empty name. Is a shell variable not set?")
-    return names or None
+with_optional_client = partial(with_client, needs_token=False)

@@ -13,7 +13,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from enum import IntEnum
-from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -23,7 +22,6 @@ from rich.console import Console
 from .._report.words import CONTROLS, printable
 from ..bulk._safe_write import NO_SPACE
 
-FILE = click.Path(dir_okay=False, path_type=Path)
 IS_WINDOWS = os.name == "nt"
 
 # With EIO, the terminal has hung up.

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -14,13 +15,17 @@ from .._client import AsyncClient
 from .._report.words import count
 from ..bulk import JobStatus
 from ..bulk._export import write
-from ..bulk._export.table import Results
-from ..bulk._selection.time_range import TimeRange
+from ..bulk._export.table import Results, ResultTable
+from ..bulk._selection import selected
 from ._job_summary import print_left_out
 from ._output import console, exit_on_stop_signals, print_error, print_line, print_warning
 
 _LINE_SECONDS = 10
 _TIME_LEFT = TimeRemainingColumn()
+
+_SECONDS_BETWEEN_NOTICES = 30
+
+_ROWS_PER_DRAW = 2000
 
 
 class Meter:
@@ -64,9 +69,6 @@ class Meter:
         elif task.get_time() - self._last_line >= _LINE_SECONDS or done == total:
             self._last_line = task.get_time()
             self._console.print(line)
-
-
-_SECONDS_BETWEEN_NOTICES = 30
 
 
 async def watch(
@@ -145,9 +147,7 @@ def _span(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if not minutes:
         return f"{rest} s"
-    if not rest:
-        return f"{minutes} min"
-    return f"{minutes} min {rest} s"
+    return f"{minutes} min {rest} s" if rest else f"{minutes} min"
 
 
 @contextmanager
@@ -168,20 +168,10 @@ def _on_signals(handler: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, action)
 
 
-_ROWS_PER_DRAW = 2000
-
-
 def export_with_progress(
-    job: Path,
-    out: Path,
-    where: tuple[str, ...],
-    span: TimeRange,
-    *,
-    earlier: bool,
-    with_state: bool,
-    client: AsyncClient | None,
+    job: Path, out: Path, client: AsyncClient | None, *, with_state: bool, **selection: Any
 ) -> Counter[str]:
-    """Export a job, and return the number of rows that have each status."""
+    """Export the items that `selection` names, and return how many rows have each status."""
     meter = Meter("Reading the job")
     rows = Counter[str]()
 
@@ -192,16 +182,7 @@ def export_with_progress(
             rows[result.status] += 1
             yield result, state
 
-    with exit_on_stop_signals(), meter.shown():
-        write(
-            job,
-            out,
-            where,
-            span,
-            earlier=earlier,
-            with_state=with_state,
-            client=client,
-            watch=watch,
-        )
+    with exit_on_stop_signals(), meter.shown(), selected(job, **selection) as items:
+        write(ResultTable(items, with_state, client, watch), out)
     print_line(f"Wrote {count(rows.total(), 'row')} to {out}.")
     return rows

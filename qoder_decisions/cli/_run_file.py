@@ -16,15 +16,15 @@ from ..bulk._analysis.tally import Tally
 from ..bulk._store.snapshot import snapshot
 from ._commands.report import refuse_mistakes, report
 from ._commands.score import score
-from ._options import CONNECTION_OPTIONS
-from ._output import FILE, Exit, print_line
+from ._options import CONNECTION_OPTIONS, FILE, switch
+from ._output import Exit, print_line
 
 
-@click.command()
+@click.command("run")
 @click.argument("file", type=FILE)
-@click.option("--dry-run", is_flag=True, help="Check the file, and say what would be sent.")
-@click.option("--quiet", is_flag=True, help="Print only if the exit status is not 0, as for cron.")
-def run(file: Path, dry_run: bool, quiet: bool) -> int:
+@switch("--dry-run", help="Check the file, and say what would be sent.")
+@switch("--quiet", help="Print only if the exit status is not 0, as for cron.")
+def run_file(file: Path, dry_run: bool, quiet: bool) -> int:
     """Run score and then report, with the settings in a TOML FILE.
 
     FILE has `job`, and the tables [score] and [report]. Each key there is a flag of that command,

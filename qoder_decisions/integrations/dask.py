@@ -12,7 +12,7 @@ from .._extras import needs_extra
 from .._rubric import Questions
 from ..bulk._items import Item
 from ..bulk._run.frames import FrameScorer
-from ..bulk._run.pool import CONCURRENCY
+from ..bulk._tasks import CONCURRENCY
 
 with needs_extra("dask"):
     import dask
@@ -66,14 +66,7 @@ def score_frame(
             A row's own error is in its cells.
     """
     scorer = FrameScorer(
-        list(frame.columns),
-        questions=questions,
-        run_id=run_id,
-        client=client,
-        id_column=id_column,
-        state_columns=state_columns,
-        concurrency=concurrency,
-        max_rate=max_rate,
+        frame.columns, questions, run_id, client, id_column, state_columns, concurrency, max_rate
     )
     if isinstance(frame, pd.DataFrame):
         scorer.check(lambda: [frame])

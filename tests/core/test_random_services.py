@@ -57,3 +57,7 @@ def test_no_order_of_events_makes_it_raise(steps):
         if not permits:  # With nothing in flight, there is always a next permit.
             assert throttle.next_permit_at(policy, is_bulk=True) < now + 2e9
     assert throttle.in_flight == len(permits)
+
+
+def test_a_limit_that_drops_every_retry_fails_no_item():
+    assert share_used_by_job(40029) > 50

@@ -142,10 +142,7 @@ def _of_what_is_missing(rules: list[Rule], summary: Summary, per_group: bool) ->
 
 def _test_alarm(rule: Rule, summary: Summary) -> Check:
     history, scale = summary._history, rule.figure.scale
-    worth = rule.figure.worth(summary.questions[rule.question])
-    if not rule.is_higher_better:
-        worth = {answer: 1 - value for answer, value in worth.items()}
-    series = history.series(rule.question, worth)
+    series = history.series(rule.question, rule.goodness(summary.questions[rule.question]))
     if len(series.days(list(series.counts))) < 2:
         has_items = summary.coverage.total or not summary.where
         reason = _NEEDS_TWO_DAYS if has_items else "no item matches --where"

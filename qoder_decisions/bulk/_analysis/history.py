@@ -39,11 +39,13 @@ class History:
 
     Attributes:
         names: What the cells are split by.
+        by: What the summary is split by, which may also be a day or a week.
         unfinished_from: The first day that is not covered to its end.
         reworded: The day on which a question got its current wording, if it has had another.
     """
 
     names: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()
     unfinished_from: date = date.max
     reworded: dict[str, date] = field(factory=dict)
     _answers: defaultdict[tuple[str, Cell, date, Value], int] = field(factory=_new_counts)

@@ -13,8 +13,8 @@ from ..._questions import Value
 from .._answers import LabelReader
 from .._columns import as_text
 from .._errors import InputError
+from .._selection import Selection
 from .._selection.conditions import ExtraColumn, question_named
-from .._selection.selection import Selection
 from .._selection.time_range import TimeRange
 from .._store.snapshot import Snapshot, Version
 from .sampling import DrawCheck, Provenance, Sampling, rank, version_hashes

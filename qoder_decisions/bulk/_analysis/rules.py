@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..._errors import InvalidRequestError, invalid
+from ..._questions import Value
 from .._answers import BOOLEAN_WORDS
 from .figure import Figure
 from .summary import QuestionSummary
@@ -52,6 +53,11 @@ class Rule(NamedTuple):
     @property
     def is_higher_better(self) -> bool:
         return self.kind == "drop" if self.is_alarm else self.at_least
+
+    def goodness(self, question: QuestionSummary) -> dict[Value, float]:
+        """Return how good each answer is for this rule, from 0 to 1."""
+        worth = self.figure.worth(question)
+        return worth if self.is_higher_better else {answer: 1 - w for answer, w in worth.items()}
 
     def allows(self, value: float) -> bool:
         return value >= self.bound if self.at_least else value <= self.bound

@@ -17,7 +17,7 @@ from urllib.parse import parse_qs, urlencode
 
 from attrs import evolve, frozen
 
-from .._selection.selection import Selection
+from .._selection import Selection
 from .._selection.time_range import TimeRange
 from .._store.snapshot import JobVersion, Snapshot, Version
 
@@ -28,7 +28,7 @@ _FILLED_OF_A_DRAW = 1 / 3
 _FILLED_OF_A_WHOLE_JOB = 0.9  # With no draw, the person's choice is all that picks the items.
 
 
-def draw(selection: Selection, size: int) -> list[Version]:
+def sample(selection: Selection, size: int) -> list[Version]:
     """The first `size` completed items of the draw."""
     salt = selection.view.salt
     completed = (version for version in selection if version.result.answers and not version.copy)

@@ -16,7 +16,7 @@ from ..._errors import invalid
 from ..._wire.limits import check_whole
 from .._columns import normalize_name
 from .._keys import is_content_id
-from .._selection.selection import Selection, as_texts
+from .._selection import Selection, as_texts
 from .._selection.time_range import TimeRange, gaps_in
 from .._store.snapshot import Result, Version, snapshot
 from .grouping import Split
@@ -52,7 +52,8 @@ class Counts:
         self.whole_baseline = new_baseline()
         self._baseline_groups: defaultdict[_Key, Tally] = defaultdict(new_baseline)
         self.samplings: dict[str, Sampling] = {}
-        self.history = History(tuple(split.column.name for split in splits if not split.is_time))
+        by = tuple(split.column.name for split in splits)
+        self.history = History(self._without_time(by), by)
 
     def count_job(self) -> None:
         # Each day is a span of time, so its items stay in it though they come back later.
@@ -95,7 +96,7 @@ class Counts:
         own, other = (sorted(map(normalize_name, view.state_columns or ())) for view in views)
         return evolve(
             comparison,
-            coverage=self.whole_baseline.coverage(self._baseline.view.busy),
+            coverage=self.whole_baseline.coverage(self._baseline.view.busy.values()),
             other_columns=bool(own and other) and own != other,
             job=self._baseline.view.path.name,
         )
@@ -262,7 +263,7 @@ def summarize(
             undated = selection.count_undated()
             window = Window(span.since, span.until, baseline_since, undated, gaps)
         return Summary(
-            coverage=whole.coverage(view.busy),
+            coverage=whole.coverage(view.busy.values()),
             questions=whole.summaries(counts.samplings),
             by=" / ".join(names) if names else None,
             groups=tuple(counts.groups()),

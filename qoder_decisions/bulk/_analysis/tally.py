@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..._questions import Question, Value, as_double
@@ -89,9 +89,9 @@ class Tally:
             if labels and old and name in old.answers:
                 tally.add_pair(old, result, labels[0])
 
-    def coverage(self, busy: Sequence[str | None] = ()) -> Coverage:
+    def coverage(self, busy: Collection[str | None] = ()) -> Coverage:
         """`busy` has the status of each Session that was left for later."""
-        unknown = len(list(unknown_among(busy)))
+        unknown = len(unknown_among(busy))
         return Coverage(
             completed=self._statuses["completed"],
             failed=self._statuses["failed"],

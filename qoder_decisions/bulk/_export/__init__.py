@@ -1,7 +1,7 @@
 """A job's results as a file. Each format has a module with one `write` function."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import date
 from importlib import import_module
 from pathlib import Path
@@ -9,13 +9,11 @@ from pathlib import Path
 from ..._blocking import Client
 from ..._client import AsyncClient
 from .._safe_write import check_output_path
-from .._selection.selection import Selection
-from .._selection.time_range import TimeRange
-from .._store.snapshot import snapshot
-from .table import Results, ResultTable
+from .._selection import selected
+from .table import ResultTable
 
 # Imported on use, since two of them need an extra.
-_WRITERS = {".csv": "csv_file", ".jsonl": "json_lines", ".xlsx": "excel", ".parquet": "parquet"}
+_WRITERS = {".csv": "text", ".jsonl": "text", ".xlsx": "excel", ".parquet": "parquet"}
 
 
 def export(
@@ -48,30 +46,14 @@ def export(
         InvalidRequestError: A condition is malformed, or names nothing in the job.
         JobError: The job cannot be read, or the file cannot be written.
     """
-    span = TimeRange.of(since, until)
-    return write(
-        Path(job), Path(out), where, span, earlier=earlier, with_state=with_state, client=client
-    )
-
-
-def write(
-    job: Path,
-    out: Path,
-    where: str | Sequence[str],
-    span: TimeRange,
-    *,
-    earlier: bool,
-    with_state: bool,
-    client: AsyncClient | Client | None,
-    watch: Callable[[Results, int], Results] = lambda results, total: results,
-) -> int:
-    """Export a job. `watch` gets the results on their way to the file, and their number."""
-    check_output_path(out, job)
-    writer = import_module(f".{_WRITERS[out.suffix.lower()]}", __name__)
-    with snapshot(job) as view:
-        if view.input_file:
-            check_output_path(out, view.input_file)
-        selection = Selection.of(view, where, span, earlier=earlier)
-        table = ResultTable(selection, with_state, client, watch)
-        writer.write(table, out)
+    check_output_path(Path(out), Path(job))
+    with selected(job, where, since, until, earlier=earlier) as selection:
+        table = ResultTable(selection, with_state, client)
+        write(table, Path(out))
         return table.count
+
+
+def write(table: ResultTable, out: Path) -> None:
+    """Write results in the format that the file's name asks for."""
+    check_output_path(out, *table.selection.view.files)
+    import_module(f".{_WRITERS[out.suffix.lower()]}", __name__).write(table, out)

@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from attrs import frozen
+
 from ..._blocking import Client
 from ..._client import AsyncClient
+from ..._records import Failure
 from .._evidence import MESSAGES, with_states
-from .._selection.selection import Selection
+from .._selection import Selection
 from .._store.snapshot import Result
 
 Results = Iterator[tuple[Result, dict[str, Any] | None]]
@@ -39,19 +42,14 @@ class _Contents(NamedTuple):
     rows: int
 
 
+@frozen(slots=False)
 class ResultTable:
-    """What an export holds."""
+    """What an export holds. `watch` gets the results on their way to the file, and their number."""
 
-    def __init__(
-        self,
-        selection: Selection,
-        with_state: bool,
-        client: AsyncClient | Client | None,
-        watch: Callable[[Results, int], Results],
-    ) -> None:
-        self._selection, self._view = selection, selection.view
-        self._with_state, self._client = with_state, client
-        self._watch = watch
+    selection: Selection
+    with_state: bool
+    client: AsyncClient | Client | None
+    watch: Callable[[Results, int], Results] = lambda results, total: results
 
     @property
     def count(self) -> int:
@@ -60,13 +58,13 @@ class ResultTable:
 
     def results(self) -> Results:
         """The results to write, in the input's order."""
-        return self._watch(self._read(), self.count)
+        return self.watch(self._read(), self.count)
 
     def columns(self) -> list[Column]:
         """The columns, each with a name of its own."""
         taken = {*_FIRST_COLUMNS, *_LAST_COLUMNS, "emulated"}
         columns = [Column(name, {str}) for name in _FIRST_COLUMNS]
-        for name, question in self._view.questions.items():
+        for name, question in self.selection.view.questions.items():
             types: set[type] = set(map(type, question.values))
             if question.levels:
                 types = {float}
@@ -85,14 +83,11 @@ class ResultTable:
         state_names, extra_names, emulated, _ = self._contents
         for result, state in self.results():
             row: list[Any] = [result.id, result.status]
-            row += map(result.answers.get, self._view.questions)
+            row += map(result.answers.get, self.selection.view.questions)
             row += map((state or {}).get, state_names)
             row += map(result.columns.get, extra_names)
-            row += result.session_id, result.decision_id
-            if result.error:
-                row += result.error.code, result.error.message
-            else:
-                row += None, None
+            error = result.error or Failure()
+            row += result.session_id, result.decision_id, error.code, error.message
             if emulated:
                 row.append(result.emulated)
             row.append(judged_at(result))
@@ -103,21 +98,21 @@ class ResultTable:
         state_types: dict[str, set[type]] = defaultdict(set)
         extra_types: dict[str, set[type]] = defaultdict(set)
         emulated, rows = False, 0
-        for version in self._selection:
+        for version in self.selection:
             result = version.result
-            if self._with_state and result.session_id:
+            if self.with_state and result.session_id:
                 state_types[MESSAGES].add(str)
-            elif self._with_state:
-                _note_types(self._view.state_of(version) or {}, state_types)
+            elif self.with_state:
+                _note_types(self.selection.view.state_of(version) or {}, state_types)
             _note_types(result.columns, extra_types)
             emulated |= result.emulated
             rows += 1
         return _Contents(state_types, extra_types, emulated, rows)
 
     def _read(self) -> Results:
-        if not self._with_state:
-            return ((version.result, None) for version in self._selection)
-        states = with_states(self._view, self._selection, self._client)
+        if not self.with_state:
+            return ((version.result, None) for version in self.selection)
+        states = with_states(self.selection.view, self.selection, self.client)
         return ((version.result, state) for version, state in states)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..._errors import invalid
-from ..._wire.limits import check_whole
+from ..._wire.limits import check_optional
 from .._items import Item
 from .formats import FORMATS, open_rows
 from .items import ItemReader
@@ -59,8 +59,7 @@ def read_items(
     for name, text in ("path", os.fspath(path)), ("encoding", encoding), ("sheet", sheet):
         if text == "":
             raise invalid(name, "is empty")
-    if header is not None:
-        check_whole(header, "header", 0)
+    check_optional(header, "header", 0)
     if format not in (None, *FORMATS):
         raise invalid("format", f"must be one of {', '.join(FORMATS)}")
     if quotes not in (None, "csv", "text"):

@@ -22,7 +22,7 @@ _HOW_TO = (
 _TEXT = {"text_wrap": True, "valign": "top", "num_format": "@"}  # "@" keeps 007 from becoming 7.
 _GRID = {"border": 1, "border_color": "#D0D7E2"}
 _HEADER = {"bold": True, "bg_color": "#E2E7EF"}
-_STAMP = {"font_color": "#8A94A6", "font_size": 8, "valign": "top", "num_format": "@"}
+_SMALL = {"font_color": "#8A94A6", "font_size": 8, "valign": "top", "num_format": "@"}
 _TO_FILL_IN = {"bg_color": "#FFF9E5"}
 
 _TEXT_WIDTH = 110  # In characters, for all that was judged, so that the answers stay in view.
@@ -60,7 +60,7 @@ def write_excel(
             write_cell(sheet, 0, index, name, heading)
         sheet.set_landscape()
         sheet.fit_to_pages(1, 0)  # On paper it is one page wide.
-        small = workbook.add_format(_STAMP)
+        small = workbook.add_format(_SMALL)
         sheet.set_column(provenance_column, provenance_column, 14)
         write_cell(sheet, 0, provenance_column, PROVENANCE_COLUMN, small)
         for number, row in enumerate(rows, 1):

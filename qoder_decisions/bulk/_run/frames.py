@@ -23,7 +23,7 @@ from .._errors import InputError
 from .._input.items import ItemReader, RowConverter
 from .._input.source import NumberedRows, Places, ReadOptions, Rows, column_names
 from .._items import Item, Outcome
-from .pool import CONCURRENCY
+from .._tasks import CONCURRENCY
 from .stream import request_for, stream
 
 if TYPE_CHECKING:
@@ -77,26 +77,18 @@ def score_frame(
     if not isinstance(frame, pd.DataFrame):
         raise invalid("frame", "must be a pandas DataFrame; for Dask, see integrations.dask")
     scorer = FrameScorer(
-        list(frame.columns),
-        questions=questions,
-        run_id=run_id,
-        client=client,
-        id_column=id_column,
-        state_columns=state_columns,
-        concurrency=concurrency,
-        max_rate=max_rate,
+        frame.columns, questions, run_id, client, id_column, state_columns, concurrency, max_rate
     )
     scorer.check(lambda: [frame])
     return scorer.score(frame)
 
 
 class FrameScorer:
-    """Scores frames whose columns have these `names`. The other arguments are `score_frame`'s."""
+    """Scores frames that have these `columns`. The other arguments are `score_frame`'s."""
 
     def __init__(
         self,
-        names: list[str],
-        *,
+        columns: Iterable[str],
         questions: Questions,
         run_id: str,
         client: Callable[[], AsyncClient],
@@ -109,6 +101,7 @@ class FrameScorer:
         checked_line(run_id, "run_id", 256)
         if not callable(client):
             raise invalid("client", "must be a function that makes an AsyncClient in each task")
+        names = list(columns)
         if "decision_key" in names:  # It is our own result.
             names = [name for name in names if name not in asked and name not in _OWN_COLUMNS]
         [(commonest, times)] = Counter([*map(str, names), *asked, *_OWN_COLUMNS]).most_common(1)
@@ -263,6 +256,4 @@ def _dtype(question: Question[Any]) -> str:
     kinds = {type(value) for value in question.values}
     if kinds == {bool}:
         return "boolean"
-    if kinds == {str}:
-        return "string"
-    return "object"
+    return "string" if kinds == {str} else "object"

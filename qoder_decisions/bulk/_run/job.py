@@ -12,13 +12,13 @@ from ..._calls.paging import Paginator
 from ..._client import AsyncClient
 from ..._errors import invalid
 from ..._rubric import Questions, named_questions, prepare_questions
-from ..._wire.limits import check_whole, checked_line, checked_seconds
+from ..._wire.limits import check_optional, checked_line, checked_seconds
 from .._errors import JobError
 from .._failures import may_be_items_fault
 from .._items import Sources, unknown_among
 from .._store.writer import BackgroundStore, Store
+from .._tasks import CONCURRENCY, Pool
 from .loader import Loader
-from .pool import CONCURRENCY, Pool
 from .runner import Runner
 from .sender import Patience, Sender, StopSwitch
 from .status import JobStatus, Progress
@@ -65,7 +65,7 @@ async def run_job(
             If it raises, the run stops as with `stop`, and then that error is raised.
         patience: The seconds to wait with nothing completing, before the run stops.
             The default is the client's timeout.
-        sample: Score only a random so many of `items`. A resume keeps the draw, and a
+        sample: Score only a random so many of `items`. A resume keeps the sample, and a
             larger number extends it.
         max_evaluations: This run never causes more evaluations than this.
         run_id: What a new job's keys follow from, in place of random text. A job that
@@ -91,23 +91,20 @@ async def run_job(
         raise invalid("sample", "(--sample) is drawn from an input, and none is given")
     if catch_up is not None and not isinstance(items, Paginator):
         raise invalid("catch_up", "applies only to a listing of Sessions")
-    _check_limits(limit, sample, max_evaluations, run_id)
+    check_optional(limit, "limit", 0)
+    check_optional(sample, "sample", 1)
+    check_optional(max_evaluations, "max_evaluations", 0)
+    if run_id is not None:
+        checked_line(run_id, "run_id", 256)
     api = async_side(client)._api
     seconds = api.settings.timeout if patience is None else checked_seconds(patience, "patience")
     switch, pool = StopSwitch(), Pool(concurrency)
-    sender = Sender(
-        api,
-        max_rate,
-        EvaluationBudget(max_evaluations),
-        Patience(seconds),
-        switch,
-        may_be_items_fault,
-    )
+    budget = EvaluationBudget(max_evaluations)
+    sender = Sender(api, max_rate, budget, Patience(seconds), switch, may_be_items_fault)
     if keep_earlier is None:
         keep_earlier = isinstance(items, Paginator)
 
-    watcher = _Watcher(on_progress, switch)
-    progress = Progress(watcher.tell if on_progress else None)
+    progress = Progress(on_progress, switch.stop)
     store_thread = BackgroundStore(Path(job), is_dry_run=dry_run)
     store, call = store_thread.store, store_thread.call
     try:
@@ -124,38 +121,9 @@ async def run_job(
             await runner.send_all(stop or asyncio.Event())
     finally:
         await store_thread.close()
-    if watcher.error:
-        raise watcher.error
+    if progress.hook_error:
+        raise progress.hook_error
     return progress.status()
-
-
-class _Watcher:
-    """The user's `on_progress`. If it raises, the run stops gently, so nothing paid is lost."""
-
-    def __init__(self, hook: Callable[[JobStatus], object] | None, switch: StopSwitch) -> None:
-        self.error: Exception | None = None
-        self._hook, self._switch = hook, switch
-
-    def tell(self, status: JobStatus) -> None:
-        try:
-            if self._hook and not self.error:
-                self._hook(status)
-        except Exception as error:
-            self.error = error
-            self._switch.stop()
-
-
-def _check_limits(
-    limit: int | None, sample: int | None, max_evaluations: int | None, run_id: str | None
-) -> None:
-    if limit is not None:
-        check_whole(limit, "limit", 0)
-    if sample is not None:
-        check_whole(sample, "sample", 1)
-    if max_evaluations is not None:
-        check_whole(max_evaluations, "max_evaluations", 0)
-    if run_id is not None:
-        checked_line(run_id, "run_id", 256)
 
 
 def _plan(store: Store, has_input: bool, retry_failed: bool, limit: int | None) -> dict[str, Any]:
@@ -170,7 +138,7 @@ def _plan(store: Store, has_input: bool, retry_failed: bool, limit: int | None) 
         "due": store.requests.select_due(first, retry_failed, limit),
         "repeated": membership.repeated,
         "forgotten": membership.forgotten,
-        "unknown_statuses": tuple(sorted(set(unknown_among(view.busy)))),
+        "unknown_statuses": tuple(sorted(set(unknown_among(view.busy.values())))),
     }
 
 

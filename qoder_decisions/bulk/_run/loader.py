@@ -1,9 +1,10 @@
 """Bringing a run's input into the job: from a file, a listing or any iterable."""
 
 import math
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from functools import partial
 
 from attrs import evolve
 
@@ -29,7 +30,7 @@ from .._selection.time_range import Listed, gaps_to_catch_up
 from .._store.membership import InputRow, KnownSession
 from .._store.requests import BATCH_BYTES, BATCH_ROWS
 from .._store.writer import BackgroundStore
-from .._tasks import task_group
+from .._tasks import for_each
 from .status import Progress
 
 _READERS = 32
@@ -59,7 +60,7 @@ class Loader:
         api = Api.of_listing(items) if isinstance(items, Paginator) else self._api
         self._api = api.patient(self._patience, self._tell_of_wait)
         self._reads = self._api.for_many_reads()
-        self._were_busy = await self._call(self._store.busy_ids)
+        self._were_busy = set((await self._call(self._store.view)).busy)
         name, sources = "The input", items
         if isinstance(items, InputFile):
             name, reader = items._source.name, items._reader
@@ -74,30 +75,24 @@ class Loader:
         self._check.finish()
         if not (self._membership.rows or self._busy or keep_earlier):
             raise InputError(f"{name} has no rows, so the job was left as it is.")
-        await self._call(self._finish, keep_earlier, sample)
-
-    def _finish(self, keep_earlier: bool, sample: int | None) -> None:
-        self._membership.merge(keep_earlier=keep_earlier, sample=sample)
-        self._store.set_busy(self._busy)
-        self._store.set_repeated(self._membership.repeated)
+        await self._call(partial(self._membership.merge, keep_earlier=keep_earlier, sample=sample))
+        await self._call(self._store.note_left_out, self._busy)
 
     async def _listed(
         self, listing: Paginator[Session], catch_up: bool | None
     ) -> AsyncGenerator[object, None]:
         """Yield a listing's records, after those of the gaps that are to be caught up."""
         if (query := Api.session_query_of(listing)) is not None:
-            tonight = Listed.of(query)
+            tonight, note = Listed.of(query), self._store.add_listing
             earlier = await self._call(lambda: self._store.view().listings(tonight.filters))
             for since, until in gaps_to_catch_up(earlier, tonight) if catch_up is not None else ():
-                await self._call(
-                    self._store.add_listing, tonight.filters, since, until, not catch_up
-                )
+                await self._call(note, tonight.filters, since, until, not catch_up)
                 if catch_up:
                     start = max(since - _MARGIN_SECONDS, min(earlier[0][0], since))
                     ends = (datetime.fromtimestamp(end, UTC) for end in (start, until))
                     async for session in self._api.sessions_updated_in(listing, *ends):
                         yield session
-            await self._call(self._store.add_listing, *tonight, False)
+            await self._call(note, *tonight, False)
         async for record in self._api.listing_like(listing):
             yield record
 
@@ -131,17 +126,14 @@ class Loader:
         rows = [entry if isinstance(entry, InputRow) else None for entry in batch]
         sessions = {n: entry for n, entry in enumerate(batch) if isinstance(entry, Session)}
 
-        async def read(queue: Iterator[tuple[int, Session]]) -> None:
-            for number, session in queue:
-                rows[number] = await self._row_of_session(session, known.get(session.id))
+        async def read(number: int) -> None:
+            session = sessions[number]
+            rows[number] = await self._row_of_session(session, known.get(session.id))
 
         if sessions:
             ids = [session.id for session in sessions.values()]
             known = await self._call(self._membership.known_sessions, ids)
-            queue = iter(sessions.items())
-            async with task_group() as group:
-                for _ in range(min(_READERS, len(sessions))):
-                    group.start_soon(read, queue)
+            await for_each(sessions, read, at_once=_READERS)
         await self._call(self._membership.add, filter(None, rows))
 
     async def _row_of_session(
@@ -159,14 +151,12 @@ class Loader:
                 if turn is None or not turn.is_finished:
                     self._busy[session.id] = str(session.status)
                     return None
+                is_known_by_time = known and is_unchanged and item.revision == known.revision
                 if turn.id is None:
                     error = ContextUnavailableError(
                         "The Session has no messages.", code="decision_context_unavailable"
                     )
-                elif known and (
-                    turn.id == known.judged_turn
-                    or (is_unchanged and item.revision == known.revision)
-                ):
+                elif known and (turn.id == known.judged_turn or is_known_by_time):
                     revision = known.revision
                 else:
                     revision = turn.id
@@ -213,7 +203,5 @@ def _revision_of(item: Item) -> str:
     revision: object = item.revision
     is_nan = isinstance(revision, float) and math.isnan(revision)
     if is_nan or not isinstance(revision, str | int | float | date):
-        raise invalid(
-            "revision", f"must be text, not {revision!r}. Leave it out if an item has none"
-        )
+        raise invalid("revision", f"must be text, not {revision!r}. Leave it out if there is none")
     return str(revision)

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator
 from functools import partial
+from itertools import takewhile
 
 import anyio
 
@@ -25,18 +26,25 @@ from .._failures import FailedTry, FailureClassifier, is_suspect
 from .._keys import key_of
 from .._store.requests import Due
 from .._store.writer import BackgroundStore
-from .._tasks import task_group
+from .._tasks import Pool, Work, task_group
 from .._tries import JobItem, after_try, is_stuck, key_for_next_try, with_new_key
-from .pool import Pool, Work
 from .sender import BUSY, Sender
 from .status import Progress
+
+# So many items go out before the first try has ended, in case all answers are unusable.
+_TRIAL_ITEMS = 32
+_TRIAL_SECONDS = 10.0
+
+_LONGEST_PAUSE = 4  # Between two rounds, as a multiple of the policy's `max_wait`.
+_TICK_SECONDS = 1.0
+_NOTICE_AFTER_SECONDS = 3.0  # So long with nothing completing counts as waiting.
 
 
 class WorkQueue:
     """Gives the items of a run in their order. A retry waits here without its state."""
 
     def __init__(self, store_thread: BackgroundStore) -> None:
-        self._store_thread = store_thread
+        self._call, self._requests = store_thread.call, store_thread.store.requests
         self._batch: deque[Due] = deque()
         self._place = 0
         self._is_scattered = False
@@ -45,8 +53,7 @@ class WorkQueue:
     async def has_new(self) -> bool:
         """Whether an item has had no try in this run."""
         if not self._batch:
-            thread = self._store_thread
-            self._batch.extend(await thread.call(thread.store.requests.due, self._place))
+            self._batch.extend(await self._call(self._requests.due, self._place))
         return bool(self._batch)
 
     def take_new(self) -> Due:
@@ -60,7 +67,7 @@ class WorkQueue:
         if not self._is_scattered:
             self._is_scattered = True
             self._batch.clear()
-            await self._store_thread.call(self._store_thread.store.requests.scatter, self._place)
+            await self._call(self._requests.scatter, self._place)
 
     def add_retry(self, item: JobItem, not_before: float = 0) -> None:
         self._retries.append((item, not_before))
@@ -81,19 +88,7 @@ class WorkQueue:
         if not_before > now:
             self.add_retry(item, not_before)
             return None
-        thread = self._store_thread
-        return Due(
-            self._place, await thread.call(thread.store.requests.payload_of, item.number), item
-        )
-
-
-# So many items go out before the first try has ended, in case all answers are unusable.
-_TRIAL_ITEMS = 32
-_TRIAL_SECONDS = 10.0
-
-_LONGEST_PAUSE = 4  # Between two rounds, as a multiple of the policy's `max_wait`.
-_TICK_SECONDS = 1.0
-_NOTICE_AFTER_SECONDS = 3.0  # So long with nothing completing counts as waiting.
+        return Due(self._place, await self._call(self._requests.payload_of, item.number), item)
 
 
 class Runner:
@@ -278,7 +273,7 @@ class Runner:
         except InvalidRequestError as error:
             return CreateResult(error, item.key_number, cause=Cause.STORED_ERROR)
         key = key_of(self._store.salt, item.key_id, item.revision, item.generation, body)
-        earlier = PriorState(
+        prior = PriorState(
             key_number=item.key_number,
             knows_all_records=item.is_new or self._knows_all_records,
             record=item.decision_id,
@@ -286,9 +281,7 @@ class Runner:
             is_suspect=self._failures.may_be_bad(item),
             may_change_key=not item.maybe_completed,
         )
-        return await self._sender.send(
-            CreateRequest(questions, body, key), earlier, item.session_id
-        )
+        return await self._sender.send(CreateRequest(questions, body, key), prior, item.session_id)
 
     def _react_to(self, ended: CreateResult, before: JobItem, after: JobItem, place: int) -> None:
         """Note progress, or keep a failure to be classified. Stop if no item could do better."""
@@ -315,12 +308,7 @@ class Runner:
         self._progress.stop_waiting()
 
     def _count_ready_failures(self) -> int:
-        count = 0
-        for failure in self._unclassified:
-            if not self._failures.can_judge(failure):
-                break
-            count += 1
-        return count
+        return len(list(takewhile(self._failures.can_judge, self._unclassified)))
 
     async def _classify_failures(self, count: int) -> None:
         """Classify the oldest failed tries: fail their items, or queue them again."""

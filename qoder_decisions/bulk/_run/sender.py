@@ -33,6 +33,10 @@ _MISSING = (
     "or this token cannot see it."
 )
 
+BUSY = "session_busy"
+
+_TIMER_TOLERANCE = 0.02  # How far sends may catch up with `max_rate` after a late timer.
+
 
 class MissingSessions:
     """Checks 404s, one at a time.
@@ -136,11 +140,6 @@ class Patience:
         return self.seconds - self.waited
 
 
-BUSY = "session_busy"
-
-_TIMER_TOLERANCE = 0.02  # How far sends may catch up with `max_rate` after a late timer.
-
-
 class Sender:
     """Sends items in the client's queue, behind its plain calls. It is their `Limiter`.
 
@@ -169,7 +168,7 @@ class Sender:
         self._hands_back = hands_back
         self._gap = 1 / (max_rate or math.inf)
         self._next_send = self.clock()
-        self._line = asyncio.Lock()  # One item at a time waits in the client's queue.
+        self._waiting = asyncio.Lock()  # One item at a time waits in the client's queue.
         self._reads = api.for_many_reads()
         self._missing_sessions = MissingSessions(api)
 
@@ -189,8 +188,8 @@ class Sender:
         with self.switch.until_stopped():
             try:
                 if isinstance(session, str):
-                    session = await self._reads.retrieve_session(session)
-                elif session.status is None:
+                    session = Session(session)
+                if session.status is None:
                     session = await self._reads.retrieve_session(session.id)
                 turn, _ = await read_turn(self._reads, session)
             except NotFoundError:
@@ -203,15 +202,15 @@ class Sender:
 
     async def wait_until_free(self) -> None:
         """Wait until no item waits for its permit, so that another is worth starting."""
-        async with self._line:
+        async with self._waiting:
             pass
 
     def take_now(self, queue: SendQueue) -> None:
-        """An item always goes through the line."""
+        """An item always waits behind the others."""
 
     async def take(self, queue: SendQueue, call: object, *, is_replay: bool) -> Permit | None:
         with self.switch.until_stopped():
-            async with self._line:
+            async with self._waiting:
                 if not self.switch.is_stopped:
                     return await self._wait_for_permit(queue)
         return None

@@ -65,10 +65,14 @@ class Progress:
 
     Attributes:
         figures: The status's fields, by name.
+        hook_error: What the hook raised. Then the run is asked to `stop`, so nothing paid is lost.
     """
 
-    def __init__(self, on_report: Callable[[JobStatus], object] | None) -> None:
-        self._on_report = on_report
+    def __init__(
+        self, hook: Callable[[JobStatus], object] | None, stop: Callable[[], None]
+    ) -> None:
+        self._hook, self._stop = hook, stop
+        self.hook_error: Exception | None = None
         counts = [name for name, one in fields_dict(JobStatus).items() if one.type is int]
         self.figures: dict[str, Any] = dict.fromkeys(counts, 0)
         self.figures.update(emulated=False, stopped_by=None, first_request=None)
@@ -101,5 +105,9 @@ class Progress:
         return JobStatus(**self.figures)
 
     def report(self) -> None:
-        if self._on_report:
-            self._on_report(self.status())
+        try:
+            if self._hook and not self.hook_error:
+                self._hook(self.status())
+        except Exception as error:
+            self.hook_error = error
+            self._stop()

@@ -21,8 +21,7 @@ from .._check import InputCheck
 from .._input.files import InputFile
 from .._items import Item, Outcome, Sources, as_item, as_session, iterate
 from .._keys import id_of, key_of, order_of
-from .._tasks import task_group
-from .pool import CONCURRENCY, Pool, Work
+from .._tasks import CONCURRENCY, Pool, Work, task_group
 from .sender import Patience, Sender, StopSwitch
 
 _QUIET_SECONDS = 1.0  # Trouble from before so long with nothing to send is taken to be over.
@@ -66,7 +65,7 @@ async def stream(
         await asyncio.to_thread(InputCheck(prepared).check_all, items)
     check = InputCheck(prepared)
     salt = os.urandom(16).hex() if run_id is None else run_id
-    earlier = PriorState(knows_all_records=run_id is None, may_change_key=run_id is None)
+    prior = PriorState(knows_all_records=run_id is None, may_change_key=run_id is None)
     writer, reader = anyio.create_memory_object_stream[Outcome | Exception]()
     under_way, last_ended = 0, sender.clock()
 
@@ -78,16 +77,15 @@ async def stream(
         if not under_way and sender.clock() - last_ended > _QUIET_SECONDS:
             patience.renew()
         under_way += 1
-        ended = await sender.send(CreateRequest(prepared, body, key), earlier, item.session_id)
+        send = partial(sender.send, prior=prior, session_id=item.session_id)
+        ended = await send(CreateRequest(prepared, body, key))
         while ended.cause is Cause.NEEDS_NEW_KEY:
-            order = CreateRequest(prepared, body, os.urandom(16).hex())
-            ended = await sender.send(order, earlier, item.session_id)
-        result = ended.result
+            ended = await send(CreateRequest(prepared, body, os.urandom(16).hex()))
         under_way, last_ended = under_way - 1, sender.clock()
-        if isinstance(result, Decision):
-            outcome = Outcome(item, result)
+        if isinstance(ended.result, Decision):
+            outcome = Outcome(item, ended.result)
         else:
-            outcome = Outcome(item, error=result)
+            outcome = Outcome(item, error=ended.result)
         if outcome.status != "pending":
             patience.renew()
         await writer.send(outcome)
@@ -100,10 +98,8 @@ async def stream(
             except InvalidRequestError as error:
                 yield Work(partial(writer.send, Outcome(item, error=error)), 0)
             else:
-                yield Work(
-                    partial(score, item, as_session(source) or item.session_id, body, key),
-                    len(body),
-                )
+                session = as_session(source) or item.session_id
+                yield Work(partial(score, item, session, body, key), len(body))
                 await sender.wait_until_free()
 
     async def feed() -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from urllib.parse import quote
 
 from .._errors import DISK_FULL, JobError
@@ -33,7 +34,19 @@ _ADVICE = {
 }
 
 
-def connect(path: Path, mode: str) -> sqlite3.Connection:
+class Database(sqlite3.Connection):
+    """A connection, with the short queries that all of the store makes."""
+
+    def value(self, query: str, *values: object) -> Any:
+        """Return the first cell that a query gives, or None if it gives no row."""
+        row = self.execute(query, values).fetchone()
+        return row and row[0]
+
+    def exists(self, query: str, *values: object) -> bool:
+        return bool(self.value(f"SELECT EXISTS ({query})", *values))
+
+
+def connect(path: Path, mode: str) -> Database:
     """Open a database. `mode` is SQLite's: "rw", or "rwc" to create a missing one."""
     full = path.resolve()
     if full.drive and not full.drive.endswith(":"):  # It names a server, as in \\server\share.
@@ -47,11 +60,13 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
         with suppress(OSError):  # It exists, or SQLite will say what is wrong.
             full.touch(_OWNER_ONLY, exist_ok=False)  # Its -wal and -shm files get the same mode.
     uri = f"file:{quote(os.fsencode(full))}?mode={mode}"
-    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(
+        uri, uri=True, isolation_level=None, check_same_thread=False, factory=Database
+    )
 
 
 @contextmanager
-def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
+def open_for_reading(path: Path) -> Iterator[Database]:
     """Open a job of any format in one transaction, so that a runner's later writes are not seen."""
     if not path.is_file():
         raise JobError(f"There is no job file at {path}.")
@@ -75,7 +90,7 @@ def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
         yield db
 
 
-def format_of(db: sqlite3.Connection, path: Path) -> int:
+def format_of(db: Database, path: Path) -> int:
     """Return a job's format, or 0 for a blank database. Raise if it is anything else."""
     application, version, tables = db.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master)"
@@ -104,9 +119,7 @@ def translate_sqlite_errors(path: Path) -> Iterator[None]:
             raise _not_a_job(path) from None
         advice = _ADVICE.get(code) or _ADVICE.get(family, _PERMISSIONS)
         message = f"{path} cannot be used as a job file: {error}. {advice}"
-        if advice == _FULL_DISK:
-            raise JobError(message, code=DISK_FULL) from error
-        raise JobError(message) from error
+        raise JobError(message, code=DISK_FULL if advice == _FULL_DISK else None) from error
 
 
 @contextmanager

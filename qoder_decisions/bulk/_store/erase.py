@@ -1,8 +1,8 @@
 """Removing items from a job file, so that none of their bytes stay in it or beside it."""
 
-import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from .._keys import content_hash, forgotten_mark
@@ -68,21 +68,17 @@ def erase(
         view = Snapshot(path, db)
         db.execute("CREATE TEMP TABLE chosen (member INTEGER)")
         db.executemany("INSERT INTO chosen VALUES (?)", ((one.member,) for one in choose(view)))
-        (count,) = db.execute(f"SELECT count(DISTINCT id) FROM {_CHOSEN}").fetchone()
+        count = db.value(f"SELECT count(DISTINCT id) FROM {_CHOSEN}")
         if whole_ids is not None:
             db.execute(_CHOOSE_EARLIER_NAMES)
             db.executemany("DELETE FROM busy WHERE id = ?", zip(whole_ids))
         if leaves_marks:
-            _leave_marks(db, view.salt)
+            db.create_function("mark", 2, partial(forgotten_mark, view.salt))
+            db.create_function("content_hash", 2, content_hash)
+            db.execute(_MARK)
         for statement in _DELETE:
             db.execute(statement)
         db.execute("COMMIT")
         db.execute("VACUUM")  # Old copies of a row may lie in unused parts of the file.
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return int(count)
-
-
-def _leave_marks(db: sqlite3.Connection, salt: str) -> None:
-    db.create_function("mark", 2, lambda item_id, content: forgotten_mark(salt, item_id, content))
-    db.create_function("content_hash", 2, content_hash)
-    db.execute(_MARK)

@@ -6,7 +6,6 @@ job's members, ends those that no longer hold, and appends the new ones.
 
 import json
 import re
-import sqlite3
 import time
 from collections.abc import Iterable
 from datetime import datetime
@@ -15,7 +14,8 @@ from typing import Any, NamedTuple
 
 from ..._errors import DecisionsError, code_of
 from .._errors import InputError, option
-from .._keys import forgotten_mark
+from .._keys import forgotten_mark, state_in
+from .database import Database
 from .schema import MEMBERS, TIME
 
 _SHORT_WORD = re.compile(r"[\w-]{1,40}")
@@ -64,13 +64,13 @@ class Membership:
         forgotten: How many were left out, since `forget` has removed them.
     """
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Database) -> None:
         self._db, self._now = db, time.time()
         self.rows = self.repeated = self.forgotten = 0
         query = "SELECT salt, write_number, next_position, rubric FROM job"
         self._salt, self._write, self.first_position, self._rubric = db.execute(query).fetchone()
-        (self.last_old_item,) = db.execute("SELECT ifnull(max(number), 0) FROM items").fetchone()
-        self._has_marks = self._exists("SELECT * FROM forgotten")
+        self.last_old_item: int = db.value("SELECT ifnull(max(number), 0) FROM items")
+        self._has_marks = self._db.exists("SELECT * FROM forgotten")
         db.execute(
             """CREATE TEMP TABLE input (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,
             item, content, columns, listed_at, copies DEFAULT 1, outside_sample DEFAULT 0)"""
@@ -91,18 +91,18 @@ class Membership:
 
     def merge(self, *, keep_earlier: bool, sample: int | None) -> None:
         """Make the gathered rows the job's input, or with `keep_earlier` a part of it."""
-        db, midnight = self._db, _midnight_before(self._now)
+        db, values = self._db, {"write": self._write, "first": self.first_position}
+        values |= {"now": self._now, "midnight": _midnight_before(self._now)}
         if self.last_old_item and not keep_earlier:
-            self._take_over_left_items(midnight)
+            self._take_over_left_items(values)
         if sample is not None:
-            self._draw(sample, keep_earlier)
+            self._take_sample(sample, keep_earlier)
         elif keep_earlier:  # With no sample, the rest of every earlier one is scored.
             db.execute(
                 """INSERT OR IGNORE INTO input (id, item, content, columns, copies)
                 SELECT id, item, content, columns, copies FROM members
                 WHERE outside_sample AND end_write IS NULL ORDER BY position"""
             )
-        values = {"write": self._write, "first": self.first_position, "midnight": midnight}
         if not keep_earlier:
             db.execute(
                 """UPDATE members SET end_write = :write, has_left = TRUE
@@ -156,12 +156,14 @@ class Membership:
         """Tell whether an item of an earlier run has a field of this name in its state."""
         field = f"{json.dumps(name, ensure_ascii=False)}:".encode(errors="replace")
         query = "SELECT * FROM payloads WHERE item <= ? AND instr(payload, ?)"
-        return self._exists(query, self.last_old_item, field)
+        return self._db.exists(query, self.last_old_item, field)
 
     def _is_forgotten(self, row: InputRow) -> bool:
         contents = filter(None, [row.content, row.other_content])
         marks = (forgotten_mark(self._salt, row.id, content) for content in contents)
-        return any(self._exists("SELECT * FROM forgotten WHERE mark = ?", mark) for mark in marks)
+        return any(
+            self._db.exists("SELECT * FROM forgotten WHERE mark = ?", mark) for mark in marks
+        )
 
     def _put(self, row: InputRow) -> None:
         self._db.execute(
@@ -190,9 +192,9 @@ class Membership:
 
     def _how_to_tell_apart(self, row: InputRow, item: int, columns: str) -> str:
         """Offer a column with a short value, such as a run's number, in which two rows differ."""
-        query = "SELECT payload FROM payloads WHERE item = ?"
-        (payload,) = self._db.execute(query, (item,)).fetchone() or (None,)
-        before, after = _cells(payload, columns), _cells(row.payload, row.columns)
+        payload = self._db.value("SELECT payload FROM payloads WHERE item = ?", item)
+        before = (state_in(payload) or {}) | json.loads(columns)
+        after = (state_in(row.payload) or {}) | json.loads(row.columns)
         names = [
             name
             for name, cell in after.items()
@@ -206,23 +208,13 @@ class Membership:
     def _item_for(self, row: InputRow) -> int:
         """Return the item that an id had with this content, or else a new one."""
         query = "SELECT item FROM members WHERE id = ? AND content = ? ORDER BY number DESC"
-        if self.last_old_item and (
-            found := self._db.execute(query, (row.id, row.content)).fetchone()
-        ):
-            return int(found[0])
+        if self.last_old_item and (found := self._db.value(query, row.id, row.content)):
+            return int(found)
         number = self._db.execute(
             """INSERT INTO items
             (content, revision, session_id, added_at, happened_at, status, asked, key_id)
-            VALUES (?, ?, ?, ?, ?, 'pending', ?, ?)""",
-            (
-                row.content,
-                row.revision,
-                row.session_id,
-                self._now,
-                row.listed_at,
-                self._rubric,
-                row.id,
-            ),
+            VALUES (:content, :revision, :session_id, :now, :listed_at, 'pending', :rubric, :id)""",
+            row._asdict() | {"now": self._now, "rubric": self._rubric},
         ).lastrowid
         assert number
         if row.error:
@@ -235,7 +227,7 @@ class Membership:
             self._db.execute("INSERT INTO payloads VALUES (?, ?)", (number, row.payload))
         return number
 
-    def _take_over_left_items(self, midnight: float) -> None:
+    def _take_over_left_items(self, values: dict[str, Any]) -> None:
         """Let each new row take over an item of the same content that has left the input.
 
         The item keeps its answers or its key, so that a change of ids costs nothing.
@@ -257,26 +249,19 @@ class Membership:
             {"last": self.last_old_item},
         )
         for position, new, old in self._db.execute("SELECT * FROM takeovers"):
-            values = {
-                "new": new,
-                "old": old,
-                "now": self._now,
-                "midnight": midnight,
-                "write": self._write,
-            }
             was_copied = self._db.execute(
                 f"""UPDATE items SET ({_COPIED}, copied_from) = (
                     SELECT {_COPIED}, ifnull(copied_from, number) FROM items WHERE number = :old),
                     happened_at = ifnull(happened_at, :now), answered_in_write = :write
                 WHERE number = :new AND (SELECT answers IS NOT NULL AND {TIME} < :midnight
                     FROM items WHERE number = :old)""",
-                values,
+                values | {"new": new, "old": old},
             ).rowcount
             if not was_copied:
                 self._delete_item(new)
                 self._db.execute("UPDATE input SET item = ? WHERE position = ?", (old, position))
 
-    def _draw(self, size: int, keep_earlier: bool) -> None:
+    def _take_sample(self, size: int, keep_earlier: bool) -> None:
         """Leave all but `size` rows out. A nightly job draws each version of a Session anew."""
 
         def rank(item_id: str, revision: str) -> bytes:
@@ -297,14 +282,6 @@ class Membership:
     def _delete_item(self, number: int) -> None:
         self._db.execute("DELETE FROM items WHERE number = ?", (number,))
         self._db.execute("DELETE FROM payloads WHERE item = ?", (number,))
-
-    def _exists(self, query: str, *values: object) -> bool:
-        return bool(self._db.execute(f"SELECT EXISTS ({query})", values).fetchone()[0])
-
-
-def _cells(payload: bytes | None, columns: str) -> dict[str, Any]:
-    state: dict[str, Any] = json.loads(b"{%b}" % (payload or b"")).get("state", {})
-    return state | dict(json.loads(columns))
 
 
 def _midnight_before(moment: float) -> float:

@@ -1,51 +1,22 @@
 """How a job file of an earlier format is brought up to the current one, which `schema` describes.
 
-A new file takes the same steps, from nothing. These statements never change.
+Each step begins with the format before it. Format 1 has these tables:
+
+    job       salt, base_url, questions, state_columns, input_path, first_position, running
+    items     number, fingerprint, revision, session_id, generation, status, decision_id, answers,
+              emulated, error_code, error_message, turned_away, in_doubt
+    subjects  item, subject: what is sent
+    roster    position, id, item, columns: those before `first_position` have left the input
 """
 
 import json
 import sqlite3
+from collections.abc import Iterable
 
+from ..._records import Context
 from .._keys import content_hash
 from .._wordings import Wordings, each_encoded
-from .schema import APPLICATION_ID, INDEXES, TABLES, hash_of_filters
-
-_FORMAT_1 = (
-    """CREATE TABLE job (
-        salt TEXT NOT NULL,
-        base_url TEXT NOT NULL,
-        questions BLOB NOT NULL,         -- as they are sent
-        state_columns TEXT,              -- JSON, or null if no file was read yet
-        input_path TEXT,                 -- from the job's folder, so that no export replaces it
-        first_position INTEGER NOT NULL, -- the roster's earlier rows are no longer in the input
-        running INTEGER NOT NULL         -- still set after a crash
-    )""",
-    # One row for each content that an id ever had, so that undoing an edit costs nothing.
-    """CREATE TABLE items (
-        number INTEGER PRIMARY KEY,
-        fingerprint BLOB NOT NULL UNIQUE,
-        revision TEXT NOT NULL,
-        session_id TEXT,
-        generation INTEGER NOT NULL DEFAULT 0,
-        status TEXT NOT NULL,
-        decision_id TEXT,
-        answers TEXT,
-        emulated INTEGER NOT NULL DEFAULT 0,
-        error_code TEXT,
-        error_message TEXT,
-        turned_away INTEGER NOT NULL DEFAULT 0,  -- it ended on a 402 or 429 naming no record
-        in_doubt INTEGER NOT NULL DEFAULT 0      -- this generation may have completed, unseen
-    )""",
-    # Kept apart, so that reports never read a state. An item that breaks a rule has none.
-    "CREATE TABLE subjects (item INTEGER PRIMARY KEY, subject BLOB NOT NULL)",
-    """CREATE TABLE roster (
-        position INTEGER PRIMARY KEY,
-        id TEXT NOT NULL UNIQUE,
-        item INTEGER NOT NULL,
-        columns TEXT NOT NULL
-    )""",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-)
+from .schema import APPLICATION_ID, FORMAT_VERSION, INDEXES, PAYLOADS, TABLES, hash_of_filters
 
 _FORMAT_2 = (
     "ALTER TABLE job ADD COLUMN first_format INTEGER NOT NULL DEFAULT 1",
@@ -69,7 +40,6 @@ _FORMAT_2 = (
     "CREATE TABLE busy (id TEXT PRIMARY KEY)",
     # The spans of `updated_at` that were listed to their end, in seconds since the epoch.
     "CREATE TABLE windows (filters TEXT NOT NULL, since REAL NOT NULL, until REAL NOT NULL)",
-    "PRAGMA user_version = 2",
 )
 
 # A listed Session's revision is its `updated_at`. The Julian day 2440587.5 is the epoch.
@@ -84,7 +54,6 @@ _HISTORY = (
         columns TEXT NOT NULL,
         replaced_in_step INTEGER NOT NULL DEFAULT 0
     )""",
-    "CREATE INDEX history_by_id ON history (id)",
     "INSERT INTO history (item, id, columns) SELECT item, id, columns FROM replaced",
     # Older formats kept a Session's earlier answers without columns. They borrow a later one's.
     """INSERT OR IGNORE INTO history (item, id, columns)
@@ -105,7 +74,6 @@ _FORMAT_3 = (
     "UPDATE items SET key_id = id FROM roster WHERE item = number",
     # A hash of its revision and what is judged, without its id.
     "ALTER TABLE items ADD COLUMN content BLOB",
-    "CREATE INDEX items_by_content ON items (content)",
     *_HISTORY,
     "DROP TABLE replaced",
     # Writes are numbered, so that a sheet can name the job as it was, with no clock.
@@ -120,14 +88,8 @@ _FORMAT_3 = (
     "ALTER TABLE items ADD COLUMN rubric INTEGER",
     # When it entered the job, so that an item that was never sent has an age too.
     "ALTER TABLE items ADD COLUMN added_at REAL",
-    # With these, one night costs the same however long the job's past is.
     "ALTER TABLE items ADD COLUMN updated_at REAL",
     f"UPDATE items SET updated_at = {_UPDATED_AT} WHERE session_id IS NOT NULL",
-    "CREATE INDEX items_by_time ON items (ifnull(updated_at, judged_at))",
-    "CREATE INDEX unanswered_items ON items (number) WHERE status != 'completed'",
-    "CREATE INDEX roster_by_item ON roster (item)",
-    "CREATE INDEX outside_the_sample ON roster (position) WHERE outside_sample",
-    "PRAGMA user_version = 3",
 )
 
 _FORMAT_4 = (
@@ -177,18 +139,27 @@ _FORMAT_4 = (
         f"DROP TABLE {name}"
         for name in ("old_job", "old_items", "old_busy", "roster", "history", "rubrics", "windows")
     ),
-    *INDEXES,
-    "PRAGMA user_version = 4",
 )
 
 
 def migrate(db: sqlite3.Connection, version: int) -> None:
     """Bring a file to the current format, in the caller's transaction. 0 is a blank file."""
-    for statements in (_FORMAT_1, _FORMAT_2, _FORMAT_3)[version:]:
-        for statement in statements:
-            db.execute(statement)
-    if version < 4:
+    if version == FORMAT_VERSION:
+        return
+    if version == 0:
+        _run(db, [*TABLES, PAYLOADS])
+    else:
+        for step in (_FORMAT_2, _FORMAT_3)[version - 1 :]:
+            _run(db, step)
         _to_format_4(db)
+    _run(db, INDEXES)
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _run(db: sqlite3.Connection, statements: Iterable[str]) -> None:
+    for statement in statements:
+        db.execute(statement)
 
 
 def _to_format_4(db: sqlite3.Connection) -> None:
@@ -196,30 +167,24 @@ def _to_format_4(db: sqlite3.Connection) -> None:
     wordings, rubrics = Wordings([], []), {}
     query = "SELECT questions FROM rubrics UNION ALL SELECT questions FROM job"
     for (questions,) in db.execute(query).fetchall():
-        found = [
+        rubrics[questions] = [
             wordings.find(one, same_bytes=True) or wordings.add(one)
             for one in each_encoded(questions)
         ]
-        rubrics[questions] = found
     everyone = {wording for rubric in rubrics.values() for wording in rubric}
     answer_keys = {wording.question.name: wording.answer_key for wording in everyone}
-    numbers = {
-        questions: json.dumps([w.number for w in found]) for questions, found in rubrics.items()
-    }
+
+    def wordings_of(questions: bytes) -> str:
+        return json.dumps([wording.number for wording in rubrics[questions]])
 
     def answers_by_wording(answers: str | None) -> str | None:
         by_name = json.loads(answers or "{}")
         return answers and json.dumps({answer_keys[name]: by_name[name] for name in by_name})
 
     def turn_in(context: str | None) -> str | None:
-        fields: dict[str, str] = json.loads(context or "{}")
-        return fields.get("anchor_event_id") or fields.get("last_event_id")
+        return Context(**json.loads(context or "{}"))._turn_id
 
-    db.create_function("content_hash", 2, content_hash)
-    db.create_function("wordings_of", 1, numbers.__getitem__)
-    db.create_function("answers_by_wording", 1, answers_by_wording)
-    db.create_function("turn_in", 1, turn_in)
-    db.create_function("hash_of_filters", 2, hash_of_filters)
-    for statement in _FORMAT_4:
-        db.execute(statement)
+    for function in content_hash, wordings_of, answers_by_wording, turn_in, hash_of_filters:
+        db.create_function(function.__name__, -1, function)
+    _run(db, _FORMAT_4)
     db.executemany("INSERT INTO wordings VALUES (?, ?, ?, NULL)", sorted(everyone))

@@ -1,7 +1,6 @@
 """Which requests a run sends, in which order, and what came of them. Every method blocks."""
 
 import json
-import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from attrs import asdict
 from ..._records import Context
 from .._tries import JobItem, with_request
 from .._wordings import Wordings
+from .database import Database
 from .schema import CURRENT, MEMBERS, UNFINISHED
 
 BATCH_ROWS, BATCH_BYTES = 256, 4 << 20
@@ -37,7 +37,7 @@ class Due(NamedTuple):
 class Requests:
     """The requests of one run. With a run id, a lost job file may have sent any of them."""
 
-    def __init__(self, db: sqlite3.Connection, wordings: Wordings, *, has_run_id: bool) -> None:
+    def __init__(self, db: Database, wordings: Wordings, *, has_run_id: bool) -> None:
         self._db, self._wordings, self._has_run_id = db, wordings, has_run_id
         self._last_in_order = 0  # The places after this one are those that were held back.
         # After a crash, anything that was queued may have been in flight.
@@ -96,8 +96,8 @@ class Requests:
         """Put the items that this run sends in order, and count them.
 
         Those tried least go first, so that bad items block no others. Then this run's
-        input goes before a backlog. A few evenly spaced items go last, so that bad items at the
-        end are followed by answers, and do not look like an outage.
+        input goes before older items. A few evenly spaced items go last, so that bad items at
+        the end are followed by answers, and do not look like an outage.
         """
         db = self._db
         db.execute("CREATE TEMP TABLE due (place INTEGER PRIMARY KEY AUTOINCREMENT, member, rows)")
@@ -120,7 +120,7 @@ class Requests:
 
     def scatter(self, after: int) -> None:
         """Put the items after a place in a new order, in which neighbours are far apart."""
-        (last,) = self._db.execute("SELECT max(place) FROM due").fetchone()
+        last = self._db.value("SELECT max(place) FROM due")
         self._db.execute(
             f"""INSERT INTO due (member, rows) SELECT member, rows FROM due WHERE place > ?
             ORDER BY place > ?, {_SCATTERED}""",
@@ -132,7 +132,7 @@ class Requests:
         """Count the due items that an earlier run has sent, or may have."""
         query = f"""SELECT count(*) FROM due CROSS JOIN {MEMBERS}
             WHERE members.number = member AND (tried OR maybe_completed OR ?)"""
-        return int(self._db.execute(query, (self._has_run_id,)).fetchone()[0])
+        return int(self._db.value(query, self._has_run_id))
 
     def due(self, after: int) -> list[Due]:
         """Return the next batch to send, from just after a place, and note that it is queued."""
@@ -156,8 +156,7 @@ class Requests:
         return batch
 
     def payload_of(self, number: int) -> bytes:
-        query = "SELECT payload FROM payloads WHERE item = ?"
-        return bytes(self._db.execute(query, (number,)).fetchone()[0])
+        return bytes(self._db.value("SELECT payload FROM payloads WHERE item = ?", number))
 
     def save(self, items: Iterable[JobItem]) -> None:
         """Write some items as they now are, in the caller's transaction."""
@@ -192,7 +191,7 @@ class Requests:
                 orjson.dumps(item.answers).decode(),
                 decision.id,
                 json.dumps(asdict(context)),
-                context.anchor_event_id or context.last_event_id,
+                context._turn_id,
                 decision.emulated,
                 item.number,
             ),

@@ -28,7 +28,6 @@ TABLES = (
         question BLOB NOT NULL,         -- as it is sent
         reworded_at REAL                -- when it last took the place of another of its name
     )""",
-    # What is sent is in `payloads (item, payload)`, so that reports never read a state.
     """CREATE TABLE items (
         number INTEGER PRIMARY KEY,
         content BLOB NOT NULL,          -- a hash of its revision and its payload
@@ -86,6 +85,9 @@ TABLES = (
     )""",
     "CREATE TABLE forgotten (mark BLOB PRIMARY KEY) WITHOUT ROWID",
 )
+
+PAYLOADS = "CREATE TABLE payloads (item INTEGER PRIMARY KEY, payload BLOB NOT NULL)"
+"""What is sent. It is kept apart, so that reports never read a state."""
 
 TIME = "ifnull(happened_at, judged_at)"
 """When an item took place."""

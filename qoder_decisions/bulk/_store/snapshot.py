@@ -2,7 +2,6 @@
 
 import json
 import os
-import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
@@ -15,8 +14,9 @@ from attrs import field, frozen
 from ..._questions import Value
 from ..._records import Context, Failure
 from .._items import Status
+from .._keys import state_in
 from .._wordings import Wording, Wordings
-from .database import open_for_reading
+from .database import Database, open_for_reading
 from .schema import CURRENT, MEMBERS, TIME, UNFINISHED, hash_of_filters
 
 # NaN has no place in JSON output, so it is read as null.
@@ -131,37 +131,37 @@ class Snapshot:
         reworded_at: When each question that has had another wording got its current one.
         version: Where it stands in its own history.
         repeated: How many rows of its input only repeat an earlier row's id.
-        busy: The statuses of the Sessions that the last run left for later.
+        busy: The status of each Session that the last run left for later, by its id.
         outside_sample: How many rows of the input a sample leaves out.
     """
 
-    def __init__(self, path: Path, db: sqlite3.Connection) -> None:
+    def __init__(self, path: Path, db: Database) -> None:
         self.path, self._db = path, db
-        self.salt: str = self._of_job("salt")
-        self.base_url: str = self._of_job("base_url")
-        self.version = JobVersion(self._of_job("write_number"))
-        self.repeated: int = self._of_job("repeated")
-        self.state_columns: list[str] | None = json.loads(self._of_job("state_columns") or "null")
-        self.column_order: list[str] = json.loads(self._of_job("column_order") or "[]")
-        self.input_file: Path | None = None
-        if input_path := self._of_job("input_path"):
-            self.input_file = path.resolve().parent / input_path
-        self.busy: list[str | None] = [
-            status for (status,) in db.execute("SELECT status FROM busy")
-        ]
-        self.outside_sample: int = self._value(
+        self.salt: str = db.value("SELECT salt FROM job")
+        self.base_url: str = db.value("SELECT base_url FROM job")
+        self.version = JobVersion(db.value("SELECT write_number FROM job"))
+        self.repeated: int = db.value("SELECT repeated FROM job")
+        self.state_columns = names_in(db, "state_columns")
+        self.column_order = names_in(db, "column_order") or []
+        input_path = db.value("SELECT input_path FROM job")
+        self.input_file: Path | None = input_path and path.resolve().parent / input_path
+        self.busy: dict[str, str | None] = dict(db.execute("SELECT id, status FROM busy"))
+        self.outside_sample: int = self._db.value(
             "SELECT ifnull(sum(copies), 0) FROM members WHERE outside_sample AND end_write IS NULL"
         )
         wordings = read_wordings(db)
         current = {str(wordings[n].question.name): wordings[n] for n in wordings.rubric}
         self.questions = {name: wording.question for name, wording in current.items()}
         self._answer_keys = [(name, wording.answer_key) for name, wording in current.items()]
-        times = dict(db.execute("SELECT number, reworded_at FROM wordings WHERE reworded_at"))
+        times = db.execute("SELECT number, reworded_at FROM wordings WHERE reworded_at")
         self.reworded_at: dict[str, float] = {
-            name: times[wording.number]
-            for name, wording in current.items()
-            if wording.number in times
+            str(wordings[n].question.name): time for n, time in times if n in wordings.rubric
         }
+
+    @property
+    def files(self) -> list[Path]:
+        """The job file and its input, which no output may replace."""
+        return [self.path, self.input_file] if self.input_file else [self.path]
 
     def current(self) -> Iterator[Version]:
         """The job's rows, in the input's order."""
@@ -217,9 +217,8 @@ class Snapshot:
 
     def versions_of(self, item_id: str) -> list[Version]:
         """All that an id has had, the newest first."""
-        return list(
-            self._versions(f"{_ALL} WHERE id = :id ORDER BY members.number DESC", id=item_id)
-        )
+        query = f"{_ALL} WHERE id = :id ORDER BY members.number DESC"
+        return list(self._versions(query, id=item_id))
 
     def find(self, item_id: str) -> Version | None:
         """The current row with this id, if there is one."""
@@ -227,26 +226,18 @@ class Snapshot:
 
     def state_of(self, version: Version) -> dict[str, Any] | None:
         """What was judged. A Session has no state, nor has an item that broke a rule."""
-        query = "SELECT payload FROM payloads WHERE item = ?"
-        row = self._db.execute(query, (version.number,)).fetchone()
-        body: dict[str, dict[str, Any]] = json.loads(b"{%b}" % row[0]) if row else {}
-        return body.get("state")
-
-    def added_at(self, version: Version) -> float | None:
-        """When it entered the job, if that is known."""
-        added: float | None = self._value(
-            "SELECT added_at FROM items WHERE number = ?", version.number
+        return state_in(
+            self._db.value("SELECT payload FROM payloads WHERE item = ?", version.number)
         )
-        return added
+
+    def added_at(self, version: Version) -> float:
+        """When it entered the job, or 0 if that is not known."""
+        query = "SELECT added_at FROM items WHERE number = ?"
+        return float(self._db.value(query, version.number) or 0)
 
     def first_added_at(self) -> float:
         """The earliest of those times, or else when the file was last written."""
-        return float(self._value("SELECT min(added_at) FROM items") or self.path.stat().st_mtime)
-
-    def has_id(self, item_id: str) -> bool:
-        """Whether the job holds anything about an id, if only that it was busy."""
-        is_busy = self._value("SELECT count(*) FROM busy WHERE id = ?", item_id)
-        return bool(is_busy or self.versions_of(item_id))
+        return float(self._db.value("SELECT min(added_at) FROM items") or self.path.stat().st_mtime)
 
     def revisions_of(self, version: Version) -> list[str]:
         """The names of its revision, the best first. A Session's may be a turn or a time."""
@@ -261,7 +252,7 @@ class Snapshot:
 
     def context_of(self, version: Version) -> Context | None:
         """Which of a Session's events the judge read, if that is known."""
-        context = self._value("SELECT context FROM items WHERE number = ?", version.number)
+        context = self._db.value("SELECT context FROM items WHERE number = ?", version.number)
         return Context(**json.loads(context)) if context else None
 
     def listings(self, filters: str | None = None) -> list[tuple[float, float, bool]]:
@@ -269,8 +260,8 @@ class Snapshot:
 
         The default is the filters of the latest listing.
         """
-        latest = self._db.execute("SELECT filters FROM listings ORDER BY rowid DESC").fetchone()
-        wanted = hash_of_filters(self.salt, filters) if filters else latest and latest[0]
+        latest = self._db.value("SELECT filters FROM listings ORDER BY rowid DESC")
+        wanted = hash_of_filters(self.salt, filters) if filters else latest
         query = "SELECT since, until, is_skipped FROM listings WHERE filters IN (?, ?) ORDER BY 1"
         return self._db.execute(query, (wanted, hash_of_filters(self.salt, "{}"))).fetchall()
 
@@ -310,12 +301,6 @@ class Snapshot:
         may_repeat = row[_COPIES] > 1 or any(row[_COPIES + 1 :])
         return Version(result, number, time, bool(is_current), member, 0, may_repeat)
 
-    def _of_job(self, column: str) -> Any:
-        return self._value(f"SELECT {column} FROM job")
-
-    def _value(self, query: str, *values: object) -> Any:
-        return self._db.execute(query, values).fetchone()[0]
-
 
 @contextmanager
 def snapshot(job: str | os.PathLike[str]) -> Iterator[Snapshot]:
@@ -324,7 +309,13 @@ def snapshot(job: str | os.PathLike[str]) -> Iterator[Snapshot]:
         yield Snapshot(Path(job), db)
 
 
-def read_wordings(db: sqlite3.Connection) -> Wordings:
+def read_wordings(db: Database) -> Wordings:
     rows = db.execute("SELECT number, answer_key, question FROM wordings ORDER BY number")
-    rubric = json.loads(db.execute("SELECT rubric FROM job").fetchone()[0])
+    rubric = json.loads(db.value("SELECT rubric FROM job"))
     return Wordings([Wording(*row) for row in rows], rubric)
+
+
+def names_in(db: Database, column: str) -> list[str] | None:
+    """Return one of the job's lists of columns, or None if it is not set."""
+    names: list[str] | None = json.loads(db.value(f"SELECT ifnull({column}, 'null') FROM job"))
+    return names

@@ -3,14 +3,13 @@
 import asyncio
 import json
 import os
-import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import anyio
 
@@ -24,9 +23,11 @@ from .membership import Membership
 from .migrations import migrate
 from .requests import Requests
 from .schema import CURRENT, UNFINISHED, hash_of_filters
-from .snapshot import Snapshot, read_wordings
+from .snapshot import Snapshot, names_in, read_wordings
 
 _WAIT_FOR_THE_DISK = "PRAGMA synchronous = FULL"  # A saved answer outlives a power cut.
+
+T = TypeVar("T")
 
 
 class Store:
@@ -53,7 +54,7 @@ class Store:
         self.path = path
         self._is_dry_run = is_dry_run
         self._resources = ExitStack()
-        self._is_provisional = False
+        self._new_file = ExitStack()  # It removes a new job whose input was never committed.
 
     def open(self, questions: PreparedQuestions | None, base_url: str, run_id: str | None) -> None:
         """Open the job, or create it. With no questions it keeps its own."""
@@ -61,8 +62,8 @@ class Store:
         if self._is_dry_run and path.parent.is_dir() and not path.exists():
             path = Path(self._resources.enter_context(TemporaryDirectory()), path.name)
         self._resources.enter_context(locked(path))
-        self._is_provisional = not path.exists() and path == self.path
-        self._resources.callback(self._drop_if_provisional)
+        if not path.exists():
+            self._resources.push(self._new_file).callback(path.unlink, missing_ok=True)
         db = self._db = self._resources.enter_context(closing(connect(path, "rwc")))
         version = format_of(db, path)
         db.executescript(f"PRAGMA journal_mode = WAL; {_WAIT_FOR_THE_DISK}; BEGIN IMMEDIATE")
@@ -74,10 +75,10 @@ class Store:
                 "INSERT INTO job VALUES (?, ?, '[]', NULL, NULL, NULL, 0, 0, 1)",
                 (run_id or os.urandom(16).hex(), base_url),
             )
-        self.salt = self._value("SELECT salt FROM job")
+        self.salt = self._db.value("SELECT salt FROM job")
         if run_id not in (None, self.salt):
             raise self._made_with(f"no run id, or another one than {run_id!r}")
-        self.state_columns = json.loads(self._value("SELECT state_columns FROM job") or "null")
+        self.state_columns = names_in(db, "state_columns")
         self._bind_to(base_url)
         db.execute("UPDATE job SET write_number = write_number + 1")
         self.wordings = read_wordings(db)
@@ -107,8 +108,8 @@ class Store:
 
     def settle_column_order(self, wanted: Sequence[str], is_named: bool) -> list[str]:
         """Return the order of a state's fields. A job with items refuses to be given another."""
-        order: list[str] | None = json.loads(self._value("SELECT column_order FROM job") or "null")
-        is_empty = not self._value("SELECT EXISTS (SELECT * FROM payloads)")
+        order = names_in(self._db, "column_order")
+        is_empty = not self._db.exists("SELECT * FROM payloads")
         if is_named and order is not None and not is_empty:
             own = order or sorted(wanted)
             if _fields(wanted) != _fields(own) and sorted(_fields(wanted)) == sorted(_fields(own)):
@@ -123,21 +124,16 @@ class Store:
         row = hash_of_filters(self.salt, filters), since, until, is_skipped
         self._db.execute("INSERT INTO listings VALUES (?, ?, ?, ?)", row)
 
-    def busy_ids(self) -> set[str]:
-        return {session_id for (session_id,) in self._db.execute("SELECT id FROM busy")}
-
-    def set_busy(self, statuses: Mapping[str, str | None]) -> None:
-        """Note the Sessions whose turn has not finished, and which so are left for later."""
+    def note_left_out(self, busy: Mapping[str, str | None]) -> None:
+        """Note the input's repeated rows, and the status of each Session that is left for later."""
+        self._db.execute("UPDATE job SET repeated = ?", (self.membership.repeated,))
         self._db.execute("DELETE FROM busy")
-        self._db.executemany("INSERT INTO busy VALUES (?, ?)", statuses.items())
-
-    def set_repeated(self, count: int) -> None:
-        self._db.execute("UPDATE job SET repeated = ?", (count,))
+        self._db.executemany("INSERT INTO busy VALUES (?, ?)", busy.items())
 
     def commit_input(self) -> None:
         # The checkpoint puts the salt in the main file, should that be copied on its own.
         self._db.execute("COMMIT")
-        self._is_provisional = False
+        self._new_file.pop_all()
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def counts(self) -> dict[str, int]:
@@ -149,11 +145,11 @@ class Store:
         )
         counts = {name: int(count) for name, count in rows}
         # To count the answers themselves would read the job's whole past.
-        present = self._value("SELECT total(copies) FROM members WHERE end_write IS NULL")
+        present = self._db.value("SELECT total(copies) FROM members WHERE end_write IS NULL")
         counts["completed"] = int(present) - sum(counts.values())
-        counts["earlier"] = self._value("SELECT count(*) FROM members WHERE has_left")
-        counts["busy"] = self._value("SELECT count(*) FROM busy")
-        counts["newly_failed"] = self._value(
+        counts["earlier"] = self._db.value("SELECT count(*) FROM members WHERE has_left")
+        counts["busy"] = self._db.value("SELECT count(*) FROM busy")
+        counts["newly_failed"] = self._db.value(
             f"""SELECT ifnull(sum(copies), 0) FROM {UNFINISHED}
             WHERE {CURRENT} AND status = 'failed' AND items.number > ?""",
             self.membership.last_old_item,
@@ -162,8 +158,9 @@ class Store:
 
     def save_items(self, items: Iterable[JobItem]) -> None:
         """Commit some items as they now are."""
-        with self._transaction() as db:
-            db.execute("UPDATE job SET write_number = write_number + 1")
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.execute("UPDATE job SET write_number = write_number + 1")
             self.requests.save(items)
 
     def _take_rubric(self, questions: PreparedQuestions) -> None:
@@ -185,11 +182,11 @@ class Store:
 
     def _bind_to(self, base_url: str) -> None:
         """A job belongs to the service that holds its first record."""
-        old_url = self._value("SELECT base_url FROM job")
+        old_url = self._db.value("SELECT base_url FROM job")
         if base_url == old_url:
             return
         has_record = "SELECT * FROM items WHERE ifnull(first_decision_id, decision_id) IS NOT NULL"
-        if self._value(f"SELECT EXISTS ({has_record})"):
+        if self._db.exists(has_record):
             raise self._made_with(f"another service: {old_url}, not {base_url}")
         self._db.execute("UPDATE job SET base_url = ?", (base_url,))
 
@@ -198,26 +195,10 @@ class Store:
             f"{self.path} was made with {difference}. Undo that, or name a new job file."
         )
 
-    def _value(self, query: str, *values: object) -> Any:
-        return self._db.execute(query, values).fetchone()[0]
-
-    def _drop_if_provisional(self) -> None:
-        if self._is_provisional:
-            self.path.unlink(missing_ok=True)
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        self._db.execute("BEGIN IMMEDIATE")
-        with self._db:
-            yield self._db
-
 
 def _fields(columns: Iterable[str]) -> list[str]:
     """The names of columns, as far as they tell contents apart."""
     return [any_place(name) for name in columns if not is_row_number(name)]
-
-
-T = TypeVar("T")
 
 
 class BackgroundStore:

@@ -1,1 +1,1 @@
-"""The commands. None of them imports another."""
+"""The commands. No module here imports another."""

@@ -12,23 +12,22 @@ from click.core import ParameterSource
 from rich.table import Table
 
 from ..._client import AsyncClient
-from ..._questions import Question, choice, yes_no
+from ..._questions import Question, choice
 from ..._records import Answer, Decision
 from ..._report.words import EMULATED, printable
 from ..._rubric import Questions, Rubric
 from ..._wire.encoding import strip_control as stripped
 from ..._wire.encoding import unique_keys
 from ...bulk._columns import as_text
-from .._connect import with_client
-from .._options import GroupedCommand
-from .._output import FILE, console, is_output_closed, print_json, print_line
+from .._options import FILE, GroupedCommand, from_zero, repeatable, switch, with_client
+from .._output import console, is_output_closed, print_json, print_line
 
-_json = click.option("--json", "as_json", is_flag=True, help="Print the service's JSON.")
+_json = switch("--json", "as_json", help="Print the service's JSON.")
 
 
 @click.command(cls=GroupedCommand)
 @click.argument("question", required=False)
-@click.option("--choice", "choices", multiple=True, help="An answer to offer; repeatable.")
+@repeatable("--choice", "choices", help="An answer to offer; repeatable.")
 @click.option("--rubric", type=FILE, help="A file of questions, in place of QUESTION.")
 @click.option("--text", help="The text to evaluate.")
 @click.option("--state", metavar="JSON", help="The JSON object to evaluate.")
@@ -37,7 +36,7 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print the service'
 )
 @click.option("--session", metavar="ID", help="The Session to evaluate.")
 @click.option("--key", help="The idempotency key. The same key gives the same Decision.")
-@click.option("--strip-control", is_flag=True, help="Remove terminal codes from the state.")
+@switch("--strip-control", help="Remove terminal codes from the state.")
 @_json
 @with_client
 def ask(
@@ -54,14 +53,7 @@ def ask(
     as_json: bool,
 ) -> None:
     """Ask one QUESTION, or a rubric's questions. Without --choice, the answer is yes or no."""
-    questions: Questions
-    if rubric and not (question or choices):
-        questions = Rubric.from_file(rubric)
-    elif question and choices and not rubric:
-        questions = [choice(question, choices, name="answer")]
-    elif question and not rubric:
-        questions = [yes_no(question, name="answer")]
-    else:
+    if bool(rubric) == bool(question) or (rubric and choices):
         raise click.UsageError("Give either a QUESTION or --rubric.")
     if len(choices) == 1:
         raise click.UsageError("Give --choice once for each answer, and at least twice.")
@@ -69,24 +61,25 @@ def ask(
         raise click.UsageError("Give one of --text, --state, --state-file and --session.")
     if session and strip_control:
         raise click.UsageError("--strip-control applies to a state, and not to --session.")
-    judged = None
-    if text is not None:
-        judged = {"text": text}
-    elif state is not None:
-        judged = _parsed(state)
-    elif state_file:
-        judged = _parsed(state_file.read())
+    questions: Questions
+    if rubric:
+        questions = Rubric.from_file(rubric)
+    else:
+        questions = [choice(str(question), choices or (True, False), name="answer")]
+    judged = None if text is None else {"text": text}
+    if state or state_file:
+        judged = _parsed(state_file.read() if state_file else str(state))
     if strip_control:
         judged = stripped(judged)
     decision = asyncio.run(
-        client.create(questions=questions, state=judged, session_id=session, idempotency_key=key),
+        client.create(questions=questions, state=judged, session_id=session, idempotency_key=key)
     )
     _show(decision, as_json)
 
 
 @click.command(cls=GroupedCommand)
 @click.argument("decision_id")
-@click.option("--wait", is_flag=True, help="Wait until it has ended.")
+@switch("--wait", help="Wait until it has ended.")
 @_json
 @with_client
 def get(client: AsyncClient, decision_id: str, wait: bool, as_json: bool) -> None:
@@ -98,11 +91,9 @@ def get(client: AsyncClient, decision_id: str, wait: bool, as_json: bool) -> Non
 @click.command("list", cls=GroupedCommand)
 @click.option("--session", metavar="ID", help="Only this Session's.")
 @click.option("--after", metavar="ID", help="Start after this Decision.")
-@click.option(
-    "--limit", type=click.IntRange(0), default=20, metavar="N", help="At most N.  [default: 20]"
-)
-@click.option("--follow", is_flag=True, help="Print new Decisions as they end, until Ctrl-C.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON record a line.")
+@from_zero("--limit", default=20, help="At most N.")
+@switch("--follow", help="Print new Decisions as they end, until Ctrl-C.")
+@switch("--json", "as_json", help="Print one JSON record a line.")
 @with_client
 def list_decisions(
     client: AsyncClient,
@@ -198,3 +189,6 @@ def _table(header: tuple[str, ...], rows: Sequence[Sequence[str]], shown: list[D
         print_line("There are no Decisions.")
     if any(decision.emulated for decision in shown):
         print_line(EMULATED, "yellow")
+
+
+COMMANDS = ask, get, list_decisions

@@ -1,7 +1,6 @@
 """The `demo` command: one story against the emulator, on a model-written sample."""
 
 import asyncio
-import csv
 import os
 import shutil
 import subprocess
@@ -14,13 +13,14 @@ from attrs import evolve
 
 from ... import bulk
 from ..._calls.hooks import Attempt
-from ..._report.from_the_job import with_state
-from ..._report.html import write_html
+from ..._report.forms import write_html
+from ..._report.item_lists import with_evidence
 from ..._report.layout import lay_out
 from ..._report.words import EMULATED
 from ..._rubric import Rubric
-from ...bulk._selection.selection import Selection
-from ...bulk._store.snapshot import snapshot
+from ...bulk._export.text import write_csv
+from ...bulk._input.formats import read_table
+from ...bulk._selection import selected
 from ...testing import Emulator
 from .._output import Exit, command_line, print_line
 from .._sample import FAULTS, SAMPLE, add_a_month, sample_tickets
@@ -113,24 +113,16 @@ def _keep_files(job: Path) -> None:
     _fill_in(sheet)
     summary = bulk.summarize(job, by="agent", labels=sheet, top=3)
     report = lay_out(job.name, summary)
-    with snapshot(job) as view:
-        report = with_state(report, summary, Selection.of(view), 3, None)
+    with selected(job) as selection:
+        report = with_evidence(report, summary, selection, 3, None)
     warning = f"{report.warning} The labels are model-labelled."
     write_html(evolve(report, warning=warning), folder / "report.html")
 
 
 def _fill_in(sheet: Path) -> None:
-    labels = {row["id"]: row for row in _read_csv(SAMPLE / "model-labels.csv")}
-    rows = [row | labels[row["id"]] for row in _read_csv(sheet)]
-    with sheet.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-
-
-def _read_csv(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
+    labels = {row["id"]: row for _, row in read_table(SAMPLE / "model-labels.csv")}
+    rows = [row | labels[row["id"]] for _, row in read_table(sheet)]
+    write_csv(sheet, rows[0], (row.values() for row in rows))
 
 
 def _heading(text: str) -> None:

@@ -10,21 +10,25 @@ from click.core import ParameterSource
 
 from ... import bulk
 from ..._client import AsyncClient
-from ..._report.as_json import as_json
-from ..._report.from_the_job import with_items
-from ..._report.from_the_job import with_state as add_state
-from ..._report.html import write_html
+from ..._report.forms import as_json, markdown, write_html
+from ..._report.item_lists import with_evidence, with_items
 from ..._report.layout import lay_out
-from ..._report.markdown import markdown
 from ...bulk._safe_write import check_output_path
+from ...bulk._selection import selected
 from ...bulk._selection.conditions import split_condition
-from ...bulk._selection.selection import Selection
 from ...bulk._selection.time_range import TimeRange
 from ...bulk._store.snapshot import snapshot
-from .._connect import with_optional_client
-from .._options import GroupedCommand, parse_duration, with_selection
-from .._output import (
+from .._options import (
     FILE,
+    GroupedCommand,
+    from_zero,
+    parse_duration,
+    repeatable,
+    switch,
+    with_optional_client,
+    with_selection,
+)
+from .._output import (
     Exit,
     command_line,
     console,
@@ -61,15 +65,11 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
 )
 @click.argument("job", type=FILE)
 @with_selection
-@click.option(
-    "--by",
-    multiple=True,
-    metavar="NAME",
-    help="Split by an extra column, a question, day or week. Repeat it for crossed groups.",
+@repeatable(
+    "--by", metavar="NAME", help="Split by an extra column, a question, day or week. Repeatable."
 )
-@click.option(
+@repeatable(
     "--versus",
-    multiple=True,
     metavar="NAME=VALUE",
     help="Show the change from this job's items that match this, in place of --where on NAME.",
 )
@@ -80,35 +80,19 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     metavar="LENGTH",
     help="Show the change from the period just before --since. Give its length, such as 7d.",
 )
-@click.option(
-    "--labels",
-    type=FILE,
-    multiple=True,
-    metavar="SHEET",
-    help="Compare with people's labels, on a sheet from the review command. Repeatable.",
-)
-@click.option(
-    "--encoding",
-    metavar="NAME",
-    help="The encoding of a CSV sheet.  [default: utf-8]",
-)
-@click.option(
+@repeatable("--labels", type=FILE, metavar="SHEET", help="Compare with review's sheet. Repeatable.")
+@click.option("--encoding", metavar="NAME", help="The encoding of a CSV sheet.  [default: utf-8]")
+@repeatable(
     "--label",
     "label_columns",
-    multiple=True,
     callback=_label_columns,
     metavar="QUESTION=COLUMN",
     help="Compare with the labels in an extra column of the input. Repeatable.",
 )
-@click.option(
-    "--assume-random",
-    is_flag=True,
-    help="Give corrected figures for labels on a random sample that review did not draw.",
-)
-@click.option(
+@switch("--assume-random", help="The labels are a random sample, though review did not draw it.")
+@repeatable(
     "--require",
     "rules",
-    multiple=True,
     metavar="RULE",
     help='Exit with 1 if the rule fails: "NAME.mean>=0.7", "NAME.VALUE<=10%", '
     '"drop(NAME.VALUE)<=5%", "rise(NAME.mean)<=0.1", '
@@ -116,20 +100,12 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     '"kappa(NAME)>=0.6", "change(agreement(NAME))>=0", "completed>=400", "shared>=95%", '
     '"busy<=5", "coverage>=0.99". Repeatable. Coverage must be 1 unless a rule says otherwise.',
 )
-@click.option("--per-group", is_flag=True, help="Apply the rules to each group of --by.")
-@click.option(
-    "--top",
-    type=click.IntRange(0),
-    default=10,
-    metavar="N",
-    help="List N items of each kind, in full tables.  [default: 10]",
-)
-@click.option("--json", "in_json", is_flag=True, help="Print JSON.")
-@click.option("--markdown", "in_markdown", is_flag=True, help="Print Markdown.")
+@switch("--per-group", help="Apply the rules to each group of --by.")
+@from_zero("--top", default=10, help="List N items of each kind, in full tables.")
+@switch("--json", "in_json", help="Print JSON.")
+@switch("--markdown", "in_markdown", help="Print Markdown.")
 @click.option("--html", type=FILE, help="Also write one self-contained page.")
-@click.option(
-    "--with-state", is_flag=True, help="On the page, show what was judged of each listed item."
-)
+@switch("--with-state", help="On the page, show what was judged of each listed item.")
 @with_optional_client
 @exit_on_stop_signals()
 def report(
@@ -154,14 +130,13 @@ def report(
         )
     checks = bulk.check(summary, rules, per_group=per_group)
     with ExitStack() as stack:
-        view = stack.enter_context(snapshot(job))
-        span = TimeRange.of(options["since"], options["until"])
-        selection = Selection.of(view, options["where"], span)
+        conditions = options["where"], options["since"], options["until"]
+        selection = stack.enter_context(selected(job, *conditions))
         laid_out = lay_out(job.name, summary, checks)
         page = laid_out = with_items(laid_out, summary, checks, selection, options["top"])
         if with_state:
             baseline = options["baseline"] and stack.enter_context(snapshot(options["baseline"]))
-            page = add_state(laid_out, summary, selection, options["top"], client, baseline)
+            page = with_evidence(laid_out, summary, selection, options["top"], client, baseline)
     if html:
         write_html(page, html)
 

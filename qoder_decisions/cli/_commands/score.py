@@ -18,27 +18,29 @@ from ..._client import AsyncClient
 from ..._records import Session
 from ..._report.words import count
 from ..._rubric import Rubric
+from ...bulk._input.formats import FORMATS
 from ...bulk._items import Sources
-from ...bulk._run.pool import CONCURRENCY
 from ...bulk._safe_write import check_output_path
-from ...bulk._selection.time_range import Listed, TimeRange, gaps_to_catch_up
+from ...bulk._selection.time_range import Listed, gaps_to_catch_up
 from ...bulk._store.snapshot import snapshot
-from .._connect import with_client
+from ...bulk._tasks import CONCURRENCY
 from .._job_summary import print_left_out, print_summary
 from .._options import (
-    INPUT,
-    INPUT_OPTION_NAMES,
+    FILE,
     GroupedCommand,
-    open_input,
+    from_one,
+    from_zero,
     parse_duration,
     parse_moment,
-    split_names,
-    with_input_options,
+    repeatable,
+    switch,
+    with_client,
 )
-from .._output import FILE, Exit, print_json, print_line
+from .._output import Exit, print_json, print_line
 from .._progress import export_with_progress, watch
 
-_SESSION_OPTION_NAMES = ("since", "identity", "template", "catch_up")
+_FILE_OPTIONS = "id_column state_columns format encoding header sheet quotes all_rows strip_control"
+_SESSION_OPTIONS = "since catch_up identity template"
 
 
 def _seconds(text: str) -> float:
@@ -51,65 +53,67 @@ def _seconds(text: str) -> float:
 @click.command(
     cls=GroupedCommand,
     groups={
-        "Input from a file": "id_column format encoding header sheet quotes all_rows strip_control",
-        "Input from Sessions": "sessions since catch_up identity template",
+        "Input from a file": _FILE_OPTIONS,
+        "Input from Sessions": f"sessions {_SESSION_OPTIONS}",
         "Cost": "sample limit max_evaluations run_id retry_failed",
         "Output": "out with_state",
         "Speed and outages": "patience max_rate concurrency",
     },
 )
-@click.argument("source", metavar="[INPUT]", type=INPUT, required=False)
+@click.argument(
+    "source", metavar="[INPUT]", type=click.Path(allow_dash=True, path_type=Path), required=False
+)
 @click.option("--rubric", type=FILE, help="The questions, in JSON or TOML.  [default: the job's]")
 @click.option("--job", type=FILE, required=True, help="The job file. It is made if it is missing.")
-@click.option("--out", type=FILE, help="At the end, export to a .csv, .jsonl, .xlsx or .parquet.")
-@click.option("--with-state", is_flag=True, help="Put the judged columns into --out too.")
-@click.option("--sessions", is_flag=True, help="Score the service's Sessions, not a file.")
-@click.option(
-    "--since", type=parse_moment, metavar="WHEN", help="Updated since: 24h, 7d or a date."
+@switch("--dry-run", help="Say what would be sent, and change nothing.")
+@repeatable("--id-column", metavar="A,B", help="The columns that identify a row.  [default: id]")
+@repeatable(
+    "--state-columns", metavar="A,B", help="Send only these, in this order; a.b is a nested field."
 )
+@click.option(
+    "--format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    metavar="NAME",
+    help=f"If the input's name does not tell: {', '.join(FORMATS)}.",
+)
+@click.option("--encoding", metavar="NAME", help="The input's encoding.  [default: utf-8]")
+@from_zero("--header", help="The header's line; 0 for none.")
+@click.option("--sheet", metavar="NAME", help="The workbook's sheet, or a JSON array's path: a.b.")
+@click.option(
+    "--quotes", type=click.Choice(["csv", "text"]), help="Whether quotes enclose cells, or not."
+)
+@switch("--all-rows", help="Also score hidden rows, totals and units.")
+@switch("--strip-control", help="Remove terminal codes from states.")
+@switch("--sessions", help="Score the service's Sessions, not a file.")
+@click.option("--since", type=parse_moment, metavar="TIME", help="Updated since: 24h, 7d, a date.")
 @click.option(
     "--catch-up/--no-catch-up",
     default=True,
-    help="List the time that earlier runs have missed, or skip it for good.  [default: list it]",
+    help="List the time that earlier runs have missed, or skip it for good.",
 )
-@click.option("--identity", multiple=True, metavar="ID", help="Only this identity's; repeatable.")
+@repeatable("--identity", metavar="ID", help="Only this identity's; repeatable.")
 @click.option("--template", metavar="ID", help="Only this template's Sessions.")
-@with_input_options
-@click.option("--retry-failed", is_flag=True, help="Send failed and stuck items again.")
-@click.option("--dry-run", is_flag=True, help="Say what would be sent, and change nothing.")
-@click.option("--limit", type=click.IntRange(0), metavar="N", help="Send at most N items.")
-@click.option("--sample", type=click.IntRange(1), metavar="N", help="Score only a random N items.")
-@click.option(
-    "--max-evaluations",
-    type=click.IntRange(0),
-    metavar="N",
-    help="Never cause more than N evaluations in this run.",
-)
+@from_one("--sample", help="Score only a random N items.")
+@from_zero("--limit", help="Send at most N items.")
+@from_zero("--max-evaluations", help="Never cause more than N evaluations in this run.")
 @click.option(
     "--run-id",
     metavar="ID",
     help="Make a new job with this ID. If its file is lost, a job made with the same ID does "
     "not pay again.",
 )
+@switch("--retry-failed", help="Send failed and stuck items again.")
+@click.option("--out", type=FILE, help="At the end, export to a .csv, .jsonl, .xlsx or .parquet.")
+@switch("--with-state", help="Put the judged columns into --out too.")
 @click.option(
     "--patience",
     type=_seconds,
     default="10m",
     metavar="TIME",
-    show_default=True,
     help="Stop when nothing has completed for this long.",
 )
-@click.option(
-    "--max-rate", type=float, metavar="N", help="Ask for at most N new evaluations a second."
-)
-@click.option(
-    "--concurrency",
-    type=click.IntRange(1),
-    default=CONCURRENCY,
-    metavar="N",
-    show_default=True,
-    help="Keep at most N items under way.",
-)
+@click.option("--max-rate", type=float, metavar="N", help="At most N new evaluations a second.")
+@from_one("--concurrency", default=CONCURRENCY, help="Keep at most N items under way.")
 @with_client
 def score(
     client: AsyncClient,
@@ -135,19 +139,15 @@ def score(
         check_output_path(out, *filter(None, (source, rubric, job)))
     elif with_state:
         raise click.UsageError("--with-state goes with --out.")
-    reading = _take_given(options, INPUT_OPTION_NAMES)
-    listing = _take_given(options, _SESSION_OPTION_NAMES)
-    if not sessions:
-        _refuse(listing, "--sessions")
-    if not source:
-        _refuse(reading, "an INPUT file")
+    reading = _take_given(options, _FILE_OPTIONS, needs=None if source else "an INPUT file")
+    listing = _take_given(options, _SESSION_OPTIONS, needs=None if sessions else "--sessions")
     items: Sources | None = None
     if source:
-        items = open_input(source, reading)
+        items = bulk.read_items(source, **reading)
+        print_line(items.description)
     elif sessions:
         items = _list_sessions(client, job, **listing)
         options["catch_up"] = listing.get("catch_up", True)
-
     run = partial(bulk.run_job, client, items, questions=questions, job=job, **options)
     status = asyncio.run(watch(run, options["patience"]))
     if sessions and not (status.completed or status.failed or status.pending or status.busy):
@@ -156,46 +156,45 @@ def score(
         return _preview(status)
     try:
         if out:
-            export_with_progress(
-                job, out, (), TimeRange(), earlier=False, with_state=with_state, client=client
-            )
+            export_with_progress(job, out, client, with_state=with_state)
     finally:
-        code = print_summary(
-            status,
-            job,
-            max_evaluations=options["max_evaluations"],
-            retry_failed=options["retry_failed"],
-        )
+        code = print_summary(status, job, options["max_evaluations"], options["retry_failed"])
     return code
 
 
-def _take_given(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    """Take some options out of `options`, and return those that the user gave."""
+def _take_given(options: dict[str, Any], names: str, needs: str | None) -> dict[str, Any]:
+    """Take some options out of `options`, and return those that the user gave.
+
+    If `needs` names something that is missing, they are refused. A repeated option gives the
+    names in all of its values, each of which may list several with commas.
+    """
     source_of = click.get_current_context().get_parameter_source
-    taken = {name: options.pop(name) for name in names}
-    return {name: taken[name] for name in names if source_of(name) is not ParameterSource.DEFAULT}
-
-
-def _refuse(given: dict[str, Any], needs: str) -> None:
-    if given:
-        name = next(iter(given))
-        raise click.UsageError(f"--{name.replace('_', '-')} goes with {needs}.")
+    given = {}
+    for name in names.split():
+        value, flag = options.pop(name), f"--{name.replace('_', '-')}"
+        if source_of(name) is ParameterSource.DEFAULT:
+            continue
+        if needs:
+            raise click.UsageError(f"{flag} goes with {needs}.")
+        if isinstance(value, tuple):
+            value = [part.strip() for part in ",".join(value).split(",")]
+            if not all(value):
+                raise click.UsageError(f"{flag} has an empty name. Is a shell variable not set?")
+        given[name] = value
+    return given
 
 
 def _list_sessions(
     client: AsyncClient,
     job: Path,
     since: datetime | None = None,
-    identity: tuple[str, ...] = (),
+    identity: list[str] | None = None,
     template: str | None = None,
     catch_up: bool = True,
 ) -> Paginator[Session]:
     if since is None:
         raise click.UsageError("--sessions needs --since, such as --since 24h.")
-    identities = split_names(identity, "--identity")
-    listing = client.list_sessions(
-        identity_ids=identities, template_id=template, updated_since=since
-    )
+    listing = client.list_sessions(identity_ids=identity, template_id=template, updated_since=since)
     tonight = Listed.of(Api.session_query_of(listing) or {})
     # If it is a new job it has no gaps, and the runner will say what else may be wrong with it.
     with suppress(bulk.JobError), snapshot(job) as view:

@@ -11,58 +11,25 @@ from ..._client import AsyncClient
 from ..._report.words import EMULATED, count
 from ..._rubric import Rubric
 from ...testing import Emulator
-from .._connect import with_client
-from .._options import GroupedCommand
-from .._output import FILE, IS_WINDOWS, print_line
+from .._options import FILE, GroupedCommand, from_one, from_zero, seconds, switch, with_client
+from .._output import IS_WINDOWS, print_line
 from .._sample import FAULTS, add_a_month, add_sample_sessions
 
 
 @click.command()
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8787,
-    metavar="N",
-    help="0 takes a free one.  [default: 8787]",
+@from_zero("--port", type=click.IntRange(0, 65535), default=8787, help="0 takes a free one.")
+@seconds("--latency", type=click.FloatRange(0), default=0, help="The time an evaluation takes.")
+@from_zero("--rate-limit", type=click.FloatRange(0, min_open=True), help="Evaluations a second.")
+@from_one("--burst", help="Evaluations allowed at once after a pause.")
+@from_one("--per-minute", help="Evaluations a minute.")
+@from_one("--max-in-flight", help="Evaluations at once.")
+@seconds("--clock-offset", default=0, help="How far records' times are ahead of the Date header.")
+@from_zero("--quota", help="Evaluations in all.")
+@from_zero(
+    "--fault-rate", type=click.FloatRange(0, 1), default=0, help="The share of requests that fail."
 )
-@click.option(
-    "--latency",
-    type=click.FloatRange(0),
-    default=0,
-    metavar="SECONDS",
-    help="The time an evaluation takes.",
-)
-@click.option(
-    "--rate-limit",
-    type=click.FloatRange(0, min_open=True),
-    metavar="N",
-    help="Evaluations a second.",
-)
-@click.option(
-    "--burst",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Evaluations allowed at once after a pause.",
-)
-@click.option("--per-minute", type=click.IntRange(1), metavar="N", help="Evaluations a minute.")
-@click.option("--max-in-flight", type=click.IntRange(1), metavar="N", help="Evaluations at once.")
-@click.option(
-    "--clock-offset",
-    type=float,
-    default=0,
-    metavar="SECONDS",
-    help="How far records' times are ahead of the Date header.",
-)
-@click.option("--quota", type=click.IntRange(0), metavar="N", help="Evaluations in all.")
-@click.option(
-    "--fault-rate",
-    type=click.FloatRange(0, 1),
-    default=0,
-    metavar="SHARE",
-    help="How often to lose a reply or fail.",
-)
-@click.option("--store-refusals", is_flag=True, help="Store a 429 or 402 under its key.")
-@click.option("--cancel-on-disconnect", is_flag=True, help="Cancel a run when its caller leaves.")
+@switch("--store-refusals", help="Store a 429 or 402 under its key.")
+@switch("--cancel-on-disconnect", help="Cancel a run when its caller leaves.")
 def emulate(fault_rate: float, **settings: Any) -> None:
     """Run the emulator on this machine. It has sample Sessions, and takes any token or id."""
     emulator = Emulator(fault_rates=dict.fromkeys(FAULTS, fault_rate / len(FAULTS)), **settings)
@@ -90,18 +57,11 @@ def _lines_to_paste(url: str) -> str:
 
 
 @click.command(cls=GroupedCommand)
-@click.option(
-    "--rubric",
-    "rubric_file",
-    type=FILE,
-    help="Add the tool judge, which asks the questions in this JSON or TOML file.",
-)
+@click.option("--rubric", type=FILE, help="Add the tool judge, which asks this file's questions.")
 @with_client
-def mcp(client: AsyncClient, rubric_file: Path | None) -> None:
+def mcp(client: AsyncClient, rubric: Path | None) -> None:
     """Serve the tools decide, retrieve and list over MCP, on stdio."""
     from ...integrations.mcp import create_server
 
-    rubric = None
-    if rubric_file is not None:
-        rubric = Rubric.from_file(rubric_file)
-    asyncio.run(create_server(client, rubric=rubric).run_stdio_async())
+    questions = Rubric.from_file(rubric) if rubric else None
+    asyncio.run(create_server(client, rubric=questions).run_stdio_async())

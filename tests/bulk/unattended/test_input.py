@@ -38,8 +38,8 @@ async def test_bad_limits(run, options):
 
 
 @virtual
-async def test_large_states_are_not_all_in_hand_at_once(wire, run, job, monkeypatch):
-    monkeypatch.setattr("qoder_decisions.bulk._run.pool._MAX_BYTES_IN_FLIGHT", 50_000)
+async def test_large_states_are_not_all_in_flight_at_once(wire, run, job, monkeypatch):
+    monkeypatch.setattr("qoder_decisions.bulk._tasks._MAX_BYTES_IN_FLIGHT", 50_000)
     wire.service.latency, sizes = 10, []
     rows = [{"n": n, "text": "x" * 10_000} for n in range(40)]
     await run(rows, on_progress=lambda _: sizes.append(Path(f"{job}-wal").stat().st_size))

@@ -1,13 +1,57 @@
-"""A report in Markdown. Users' text is never markup."""
+"""The forms of a report that go into files: JSON, an HTML page and Markdown.
+
+Users' text is never markup. The page has no scripts, and makes no network requests.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
 
+import jinja2
+from attrs import Attribute, asdict
+
+from ..bulk import Check, Summary
+from ..bulk._safe_write import atomic_write
+from .label_tables import meaning
 from .parts import Bar, Cell, Headline, Report, Section, Table, can_encode
 from .words import printable
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~#$!@:]|(?<=www)\.")
 _JOINER = "\u2060"
+
+
+def as_json(summary: Summary, checks: Sequence[Check]) -> dict[str, Any]:
+    data = asdict(summary, filter=_is_public, value_serializer=_plain)
+    data["coverage"] |= {"total": summary.coverage.total, "share": summary.coverage.share}
+    for name, question in summary.questions.items():
+        if question.labels:
+            data["questions"][name]["labels"]["meaning"] = meaning(question)
+    data["checks"] = [asdict(check, value_serializer=_plain) for check in checks]
+    return data
+
+
+def _is_public(field: "Attribute[Any]", _value: object) -> bool:
+    return not field.name.startswith("_")
+
+
+def _plain(_owner: object, _field: object, value: object) -> object:
+    if isinstance(value, date):
+        return value.isoformat()
+    return value
+
+
+def write_html(report: Report, path: Path) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    with atomic_write(path) as file:
+        file.writelines(templates.get_template("report.html").generate(report=report))
 
 
 def markdown(report: Report, encoding: str) -> str:

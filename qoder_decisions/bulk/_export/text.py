@@ -1,9 +1,12 @@
-"""Results as JSON Lines."""
+"""Results as a text file: JSON Lines, or CSV that is safe in a spreadsheet."""
 
+import csv
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from .._columns import csv_cell
 from .._safe_write import atomic_write
 from .._store.snapshot import Result
 from .table import JUDGED_AT, ResultTable, judged_at, unique_name
@@ -12,6 +15,9 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def write(table: ResultTable, path: Path) -> None:
+    if path.suffix.lower() == ".csv":
+        write_csv(path, [column.name for column in table.columns()], table.rows())
+        return
     with atomic_write(path) as file:
         for result, state in table.results():
             line = _encode(as_fields(result, state or {}))
@@ -31,3 +37,12 @@ def as_fields(result: Result, state: dict[str, Any]) -> dict[str, Any]:
         fields[unique_name(name, "input", taken)] = value
     fields[unique_name(JUDGED_AT, "decision", taken)] = judged_at(result)
     return fields
+
+
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    # Excel takes a CSV file for UTF-8 only if it starts with a byte-order mark.
+    with atomic_write(path, "utf-8-sig") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(csv_cell, header))
+        for row in rows:
+            writer.writerow(map(csv_cell, row))
