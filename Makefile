@@ -13,7 +13,7 @@ RESOLVE := $(UV) pip compile -q pyproject.toml --all-extras --group dev --upgrad
 EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
 PYTEST := pytest --cov -q -n auto --maxprocesses 4 --dist worksteal
 CORE_TESTS := tests/core tests/bulk tests/files tests/cli
-RULES := */_retry.py,*/_tries.py,*/_failures.py,*/budget.py,*/cost.py,*/create.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
+RULES := */_retry.py,*/_tries.py,*/_failures.py,*/cost.py,*/create.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
 .PHONY: demo test test-bare test-newest pins lint docs browser test-core test-windows test-qoder-sdk simulate bench
 

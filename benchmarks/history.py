@@ -11,7 +11,7 @@ from unittest import mock
 
 from qoder_decisions import Session, bulk
 from qoder_decisions._records import read_decision
-from qoder_decisions._report.layout import lay_out
+from qoder_decisions._report import lay_out
 from qoder_decisions._rubric import prepare_questions
 from qoder_decisions.bulk._analysis.history import History
 from qoder_decisions.bulk._check import stored_columns

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from copy import copy
-from functools import partial, wraps
+from functools import wraps
 from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from ._calls.hooks import Attempt, Finish
@@ -36,10 +36,7 @@ class BlockingPaginator(Generic[T]):
 
 
 def _iterate(values: AsyncIterator[T], portal: Portal) -> Iterator[T]:
-    async def next_value() -> T | None:
-        return await anext(values, None)
-
-    while (value := portal.call(next_value)) is not None:
+    while (value := portal.call(lambda: anext(values, None))) is not None:
         yield value
 
 
@@ -51,7 +48,7 @@ def _blocking(
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(original)
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._portal.call(partial(original, self._async, *args, **kwargs))
+        return self._portal.call(original, self._async, *args, **kwargs)
 
     return method
 
@@ -165,11 +162,3 @@ def async_side(client: AsyncClient | Client) -> AsyncClient:
             f"not {type(client).__name__}."
         )
     return client._async if isinstance(client, Client) else client
-
-
-def portal_for(client: AsyncClient | Client) -> Portal:
-    """A portal through which blocking code can call a client's async side.
-
-    A client has one, which its copies share, and which stops when the client is closed.
-    """
-    return client._portal

@@ -12,8 +12,8 @@ from attrs import evolve
 
 from ._calls import turns
 from ._calls.api import Api
-from ._calls.budget import EvaluationBudget
 from ._calls.call import Settings
+from ._calls.cost import EvaluationBudget
 from ._calls.create import create
 from ._calls.create_types import NEW_KEY, NOTHING_KNOWN, CreateRequest
 from ._calls.follow import Follower
@@ -328,15 +328,14 @@ class AsyncClient:
             max_items: Stop after this many records.
             timeout: The deadline for each page, in seconds.
         """
-        listing = evolve(
-            self._api.decisions(session_id),
+        return self._api.decisions(
+            session_id,
             after_id=after_id,
             before_id=before_id,
             page_size=page_size,
             max_items=max_items,
             timeout=timeout,
         )
-        return Paginator(listing)
 
     def follow(
         self,
@@ -362,7 +361,7 @@ class AsyncClient:
         """
         if since_id is not None:
             checked_id(since_id, "since_id")
-        return Follower(self._api.decisions(session_id), since_id, from_start).follow()
+        return Follower(self._api, session_id, since_id, from_start).follow()
 
     def list_sessions(
         self,
@@ -387,15 +386,14 @@ class AsyncClient:
                 with `after`, `since`, `before` or `until`. Times need a zone. `since` and
                 `until` include the moment itself.
         """
-        listing = evolve(
-            self._api.sessions(filters),
+        return self._api.sessions(
+            filters,
             after_id=after_id,
             before_id=before_id,
             page_size=page_size,
             max_items=max_items,
             timeout=timeout,
         )
-        return Paginator(listing)
 
     def list_messages(
         self,

@@ -20,6 +20,8 @@ DecisionsError
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any
 
@@ -310,3 +312,16 @@ def kind_of(error: DecisionsError) -> Kind:
         case InvalidRequestError(code=None, status_code=int(status)) if status not in (413, 422):
             return Kind.REJECTED
     return Kind.BAD_INPUT
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Guard the imports that an extra provides, so that a missing one is named."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs qoder-decisions[{extra}], as {error.name} is not installed. "
+            f'In a clone of the project, run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from error

@@ -17,9 +17,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 _SLICE_SECONDS = 0.2  # On Windows, Ctrl-C gets through only between two waits.
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class ThreadEvent:
@@ -53,9 +56,6 @@ def _patching_gevent() -> Any:
     return monkey and monkey.is_module_patched("threading") and sys.modules["gevent"]
 
 
-T = TypeVar("T")
-
-
 class Portal:
     """Starts its thread on first use, and again after a stop or in a forked child."""
 
@@ -65,9 +65,9 @@ class Portal:
         self._locks: dict[int, threading.Lock] = {}
         weakref.finalize(self, _stop, self._threads, self._locks)
 
-    def call(self, function: Callable[[], Awaitable[T]]) -> T:
+    def call(self, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a coroutine function to its end. Ctrl-C cancels it."""
-        caller, process = _Caller(function), os.getpid()
+        caller, process = _Caller(partial(function, *args, **kwargs)), os.getpid()
         with self._locks.setdefault(process, threading.Lock()):
             if process not in self._threads:
                 self._threads[process] = _Thread()

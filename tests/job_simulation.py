@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from qoder_decisions import bulk
-from qoder_decisions.testing._service import Service
+from qoder_decisions.testing import Emulator
 
 from .scenarios import seeded
 from .simulation import draw_clock
@@ -46,17 +46,19 @@ def check_failures(counts):
     assert counts["spent on bad"] <= 6 * counts["bad and evaluated"], "bad rows cost too much"
 
 
-class _Service(Service):
+class _Service(Emulator):
     """It counts each text's evaluations, and notes a completion that a replay could have saved."""
 
     def __attrs_post_init__(self):
         super().__attrs_post_init__()
         self.runs_by_text, self.saved_ids, self.paid_twice = {}, set(), []
         self.spent = Counter()
+        self._real_evaluate, self._decisions._evaluate = self._decisions._evaluate, self._evaluate
+        self._real_answer, self._decisions._answer = self._decisions._answer, self._answer
 
     async def _evaluate(self, run, body, context, *others):
         self.spent[context["text"]] += 1
-        await super()._evaluate(run, body, context, *others)
+        await self._real_evaluate(run, body, context, *others)
 
     def _answer(self, run, body, context):
         for earlier in self.runs_by_text.setdefault(context["text"], []):
@@ -65,7 +67,7 @@ class _Service(Service):
             if age < KEY_LIFETIME or can_be_read:
                 self.paid_twice.append(context["text"])
         self.runs_by_text[context["text"]].append(run)
-        return super()._answer(run, body, context)
+        return self._real_answer(run, body, context)
 
 
 class _Schedule:

@@ -22,7 +22,7 @@ from attrs import astuple
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions.testing._service import Service
+from qoder_decisions.testing import Emulator
 
 from .job_files import read_sheet, write_sheet
 from .scenarios import seeded
@@ -58,7 +58,7 @@ def _rounded(labels):
     return labels.confusion, share, corrected and corrected.judged
 
 
-class _Service(Service):
+class _Service(Emulator):
     """It counts how often each content was answered for each wording."""
 
     def __attrs_post_init__(self):

@@ -13,9 +13,9 @@ from random import Random
 from typing import NamedTuple
 
 from qoder_decisions import RetryPolicy
+from qoder_decisions._throttle import Throttle
 from qoder_decisions._throttle.breaker import CircuitBreaker
 from qoder_decisions._throttle.permit import Signal
-from qoder_decisions._throttle.throttle import Throttle
 
 from .scenarios import MEAN_LATENCY, SIGMA
 

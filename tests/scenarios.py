@@ -38,7 +38,7 @@ class Limit(NamedTuple):
 
 
 def store_429s_with_no_record(service):
-    respond = service._respond
+    respond = service._gateway.respond
 
     async def without_record(request):
         reply = await respond(request)
@@ -48,7 +48,7 @@ def store_429s_with_no_record(service):
         del body["error"]["decision_id"]
         return evolve(reply, body=json.dumps(body).encode())
 
-    service._respond = without_record
+    service._gateway.respond = without_record
 
 
 def ban_after_ten_refusals(service):
@@ -79,7 +79,7 @@ def limit_bytes(service):
         used += size
         return True
 
-    respond = service._respond
+    respond = service._gateway.respond
     service.burst = 10**9
 
     async def by_size(request):
@@ -87,7 +87,7 @@ def limit_bytes(service):
             service.inject(429, retry_after=1)
         return await respond(request)
 
-    service._respond = by_size
+    service._gateway.respond = by_size
 
 
 def take_a_minute(service):

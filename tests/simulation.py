@@ -8,7 +8,7 @@ from random import Random
 from unittest.mock import patch
 
 from qoder_decisions import DecisionsError, RetryPolicy, _retry
-from qoder_decisions.testing._service import Service
+from qoder_decisions.testing import Emulator
 
 from .support import ASK
 from .virtual import EPOCH, Wire, now, run
@@ -69,10 +69,14 @@ class _SharedClient:
         self.other_calls = asyncio.gather(*calls, return_exceptions=True)
 
 
-class _CountingService(Service):
+class _CountingService(Emulator):
+    def __attrs_post_init__(self):
+        super().__attrs_post_init__()
+        self._real_evaluate, self._decisions._evaluate = self._decisions._evaluate, self._evaluate
+
     async def _evaluate(self, run, *arguments):
         _runs_of_this_call.get([]).append(run)
-        await super()._evaluate(run, *arguments)
+        await self._real_evaluate(run, *arguments)
 
 
 def draw_clock(random):
@@ -167,7 +171,7 @@ def _check_waits(service, log):
 
 def _may_skip_wait(service, entry, earlier):
     """Whether the reply is a stored failure that is old, or that a wrong clock shows as old."""
-    run = service._scopes["token"].runs.get(entry.json["error"].get("decision_id"))
+    run = service._gateway._scopes["token"].runs.get(entry.json["error"].get("decision_id"))
     if not run:
         return False
     was_waited_out = any(e.reply and e.json.get("error") == entry.json["error"] for e in earlier)

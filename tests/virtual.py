@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl
 from qoder_decisions import AsyncClient, TransportError
 from qoder_decisions._wire.replies import Reply
 from qoder_decisions.bulk._store import writer
+from qoder_decisions.testing import Emulator
 from qoder_decisions.testing._messages import Incoming
-from qoder_decisions.testing._service import Service
 
 from .support import NOWHERE
 
@@ -76,7 +76,7 @@ def now():
 
 
 def service_of(**settings):
-    return Service(clock=lambda: EPOCH + now(), **settings)
+    return Emulator(clock=lambda: EPOCH + now(), **settings)
 
 
 class Wire:
@@ -141,4 +141,4 @@ class Wire:
     async def _deliver(self, incoming, arrived):
         await asyncio.sleep(self.delay())
         arrived.set()
-        return await self.service._respond(incoming)
+        return await self.service._gateway.respond(incoming)

@@ -4,7 +4,6 @@ import asyncio
 import sys
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -12,22 +11,20 @@ from attrs import evolve, frozen
 
 from .._errors import DeadlineExceededError, DecisionsError
 from .._records import Decision, Page, Session
+from .._throttle import Throttle
 from .._throttle.breaker import CircuitBreaker
 from .._throttle.send_queue import SendQueue
-from .._throttle.throttle import Throttle
 from .._wire.limits import checked_id, checked_timeout
 from .._wire.replies import read_decisions, retrieve_request
 from .._wire.requests import Request
 from .._wire.sessions import (
     SESSIONS_PATH,
-    SessionBookmark,
     SessionFilters,
     SessionQuery,
     read_session,
 )
-from .budget import EvaluationBudget
 from .call import Call, Settings
-from .cost import Listed, list_records, listing_request
+from .cost import EvaluationBudget, Listed, list_records, listing_request
 from .create import create
 from .create_types import CreateRequest, CreateResult, PriorState
 from .hooks import Attempt
@@ -82,10 +79,8 @@ class Api:
     ) -> Paginator[Session]:
         """Return a listing of Sessions with the same filters, for another range of time."""
         filters = records._listing.session_filters or {}
-        kept: Any = {
-            name: value for name, value in filters.items() if not name.startswith("updated_")
-        }
-        return Paginator(self.sessions(kept | {"updated_since": since, "updated_until": until}))
+        kept: Any = {name: filters[name] for name in filters if not name.startswith("updated_")}
+        return self.sessions(kept | {"updated_since": since, "updated_until": until})
 
     @staticmethod
     def session_query_of(records: Paginator[Any]) -> Mapping[str, str] | None:
@@ -111,38 +106,20 @@ class Api:
         request = Request("GET", _path_of(session_id))
         return await Call(self.settings, None).fetch(request, read_session)
 
-    def decisions(self, session_id: str | None) -> Listing[Decision]:
-        filters = {}
-        if session_id is not None:
-            filters["session_id"] = checked_id(session_id, "session_id")
-        return Listing(
-            settings=self.settings, path="/decisions", filters=filters, parse=read_decisions
-        )
+    def decisions(self, session_id: str | None, **paging: Any) -> Paginator[Decision]:
+        query = {} if session_id is None else {"session_id": checked_id(session_id, "session_id")}
+        return Paginator(Listing(self.settings, "/decisions", query, read_decisions, **paging))
 
-    def sessions(self, filters: SessionFilters) -> Listing[Session]:
+    def sessions(self, filters: SessionFilters, **paging: Any) -> Paginator[Session]:
         query = SessionQuery(filters)
-        return Listing(
-            settings=self.settings,
-            path=SESSIONS_PATH,
-            filters=query.parameters,
-            parse=query.read,
-            bookmark=partial(SessionBookmark, is_ascending=filters.get("order") == "asc"),
-            is_filtered=bool(filters),
-            session_filters=filters,
-        )
+        listing = Listing(self.settings, SESSIONS_PATH, query.parameters, query.read, **paging)
+        return Paginator(evolve(listing, is_filtered=bool(filters), session_filters=filters))
 
     def events(
-        self,
-        session_id: str,
-        query: Mapping[str, str],
-        parse: Callable[[Any], Page[T]],
-        **paging: Any,
+        self, session_id: str, query: dict[str, str], parse: Callable[[Any], Page[T]], **paging: Any
     ) -> Paginator[T]:
         path = f"{_path_of(session_id)}/events"
-        listing = Listing(
-            settings=self.settings, path=path, filters=query, parse=parse, is_filtered=True
-        )
-        return Paginator(evolve(listing, **paging))
+        return Paginator(Listing(self.settings, path, query, parse, is_filtered=True, **paging))
 
     async def list_known_records(self, budget: EvaluationBudget, pages: int) -> Listed:
         """Show a budget the newest records. A key that leads to one of them is then a replay."""

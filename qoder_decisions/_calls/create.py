@@ -23,9 +23,8 @@ from .._retry import is_too_long, retry_key
 from .._throttle.permit import Permit, Signal
 from .._wire.replies import failure_of, retrieve_request, usable_id
 from .._wire.requests import Request
-from .budget import EvaluationBudget
 from .call import Call, Settings
-from .cost import Cost, Origin
+from .cost import Cost, EvaluationBudget, Origin
 from .create_types import NEW_KEY, Cause, CreateRequest, CreateResult, PriorState
 from .hooks import report_finish
 from .limiter import Limiter, StoppedError, ThrottleReporter
@@ -62,10 +61,8 @@ async def create(
         evaluations = running.cost.evaluations if running else 0
         report_finish(settings.on_finish, error, call.elapsed, call.attempts, evaluations)
         raise
-    if settings.on_finish is not None:
-        report_finish(
-            settings.on_finish, ended.result, call.elapsed, call.attempts, ended.evaluations
-        )
+    if hook := settings.on_finish:
+        report_finish(hook, ended.result, call.elapsed, call.attempts, ended.evaluations)
     return ended
 
 
@@ -301,9 +298,8 @@ class _Create:
         if kind is Kind.IN_PROGRESS and error.retry_after:
             await call.back_off("read", error)
             return
-        is_new_429 = kind is Kind.RATE_LIMIT and not self._budget.is_known_replay(
-            error.decision_id, key.text
-        )
+        is_replay = self._budget.is_known_replay(error.decision_id, key.text)
+        is_new_429 = kind is Kind.RATE_LIMIT and not is_replay
         if not is_new_429 or is_too_long(error.retry_after, call.remaining / 2):
             call.report("read")
             return

@@ -4,15 +4,14 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import AsyncGenerator
-
-from attrs import evolve
+from functools import partial
 
 from .._errors import DeadlineExceededError, NotFoundError, TemporaryError, kind_of
 from .._records import Decision
 from .._retry import poll_gap
 from .._wire.limits import MAX_PAGE_SIZE
+from .api import Api
 from .hooks import log
-from .paging import Listing, Paginator
 
 _TIMEOUTS_UNTIL_STUCK = 5
 
@@ -20,8 +19,11 @@ _TIMEOUTS_UNTIL_STUCK = 5
 class Follower:
     """Polls a listing of Decisions from a cursor that only ever moves past ended records."""
 
-    def __init__(self, listing: Listing[Decision], since_id: str | None, from_start: bool) -> None:
-        self._listing = listing
+    def __init__(
+        self, api: Api, session_id: str | None, since_id: str | None, from_start: bool
+    ) -> None:
+        self._settings, self._list = api.settings, partial(api.decisions, session_id)
+        self._all = self._list()
         self._cursor = since_id
         self._expired: str | None = None
         self._has_start = from_start or since_id is not None
@@ -52,7 +54,7 @@ class Follower:
             else:
                 self._is_up_to_date = True
                 self._check_not_stuck()
-            gap = poll_gap(self._listing.settings.retry, idle_polls, math.inf)
+            gap = poll_gap(self._settings.retry, idle_polls, math.inf)
             await asyncio.sleep(max(gap, retry_after))
             idle_polls += 1
 
@@ -70,19 +72,19 @@ class Follower:
     async def _newer(self) -> AsyncGenerator[Decision, None]:
         """The records after the cursor, oldest first."""
         if not self._has_start:
-            async for newest in Paginator(evolve(self._listing, max_items=1)):
+            async for newest in self._list(max_items=1):
                 self._cursor = newest.id
             self._has_start = True
         elif self._cursor is None:  # There is no older record, so all are new.
             oldest: deque[Decision] = deque(maxlen=MAX_PAGE_SIZE)  # The next poll goes on.
-            async for decision in Paginator(self._listing):
+            async for decision in self._all:
                 if decision.id == self._expired:  # The 404 was a passing one.
                     break
                 oldest.append(decision)
             for decision in reversed(oldest):
                 yield decision
         else:
-            async for decision in Paginator(evolve(self._listing, before_id=self._cursor)):
+            async for decision in self._list(before_id=self._cursor):
                 yield decision
 
     def _check_not_stuck(self) -> None:
@@ -90,10 +92,8 @@ class Follower:
             return
         decision_id, since = self._waiting_for
         waited = asyncio.get_running_loop().time() - since
-        timeout = self._listing.settings.timeout
-        problem = (
-            f"{decision_id} has not ended after {waited:.0f} s, and newer ones wait behind it."
-        )
+        timeout = self._settings.timeout
+        problem = f"{decision_id} has not ended after {waited:.0f} s, and newer ones wait for it."
         if waited > _TIMEOUTS_UNTIL_STUCK * timeout:
             advice = "To skip it, follow again with its id as since_id."
             raise DeadlineExceededError(f"{problem} {advice}", decision_id=decision_id)

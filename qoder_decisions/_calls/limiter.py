@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from typing import Protocol
 
 from .._errors import DecisionsError
 from .._retry import is_too_long
@@ -15,11 +14,17 @@ class StoppedError(Exception):
     """The create may not go on: it got no permit, or its run has stopped."""
 
 
-class Limiter(Protocol):
-    """What a create asks before each POST and each wait."""
+class Limiter:
+    """What a create asks before each POST and each wait. Jobs and streams override all of it.
+
+    A plain call waits only while an answer could still come in time.
+    """
 
     def take_now(self, queue: SendQueue) -> Permit | None:
-        """The permission to send one request, if nothing can hold it back."""
+        """Return the permission to send one request, if nothing can hold it back."""
+        if queue.throttle.holds_plain_calls:
+            return None
+        return queue.throttle.send(queue.clock(), is_bulk=False)
 
     async def take(self, queue: SendQueue, call: Call, *, is_replay: bool) -> Permit | None:
         """Wait for the permission to send one request. Return None if it does not come.
@@ -29,31 +34,12 @@ class Limiter(Protocol):
             call: Its deadline and its policy.
             is_replay: Whether its key may have completed, so that the answer takes no time.
         """
-
-    async def sleep(self, seconds: float) -> None:
-        """Wait between two requests. Raise `StoppedError` if the create must end instead."""
-
-    def may_retry(self, error: DecisionsError) -> bool:
-        """Whether the create itself tries again after this error. If not, it ends with it."""
-
-
-class PlainLimiter:
-    """The limiter of a plain call. It waits only while an answer could still come in time."""
-
-    def take_now(self, queue: SendQueue) -> Permit | None:
-        if queue.throttle.holds_plain_calls:
-            return None
-        return queue.throttle.send(queue.clock(), is_bulk=False)
-
-    async def take(self, queue: SendQueue, call: Call, *, is_replay: bool) -> Permit | None:
         throttle, now = queue.throttle, queue.clock()
         deadline, timeout, policy = call.deadline, call.timeout, call.settings.retry
         retry_after = throttle.retry_after(now, is_bulk=False)
         if queue.calls == 1 and not retry_after and not throttle.is_service_down:
             return throttle.send(now, is_bulk=False)
-        needed = 0.0
-        if not is_replay:
-            needed = throttle.time_needed(timeout)
+        needed = 0.0 if is_replay else throttle.time_needed(timeout)
         if is_too_long(retry_after, deadline - now - needed):
             return None
         permit = await queue.wait(policy, deadline - needed, is_bulk=False)
@@ -63,13 +49,15 @@ class PlainLimiter:
         return permit
 
     async def sleep(self, seconds: float) -> None:
+        """Wait between two requests. Raise `StoppedError` if the create must end instead."""
         await asyncio.sleep(seconds)
 
     def may_retry(self, error: DecisionsError) -> bool:
+        """Tell whether the create itself tries again after this error, or ends with it."""
         return True
 
 
-PLAIN = PlainLimiter()
+PLAIN = Limiter()
 
 
 class ThrottleReporter:
@@ -92,9 +80,8 @@ class ThrottleReporter:
         """Give the permit back with what its request showed, unless that is done."""
         if self.permit:
             permit, self.permit = self.permit, None
-            self._queue.learn(
-                permit, signal, retry_after, self._call.settings.retry, self._call.timeout
-            )
+            call = self._call
+            self._queue.learn(permit, signal, retry_after, call.settings.retry, call.timeout)
 
     def report_error(self, error: DecisionsError, *, has_record: bool) -> None:
         """Tell of an error. While other requests are answered, a refusal uses up no resend."""

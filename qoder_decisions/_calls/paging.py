@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import aclosing
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
 from attrs import evolve, field, frozen
@@ -12,6 +12,7 @@ from .._records import Page
 from .._wire.limits import MAX_BYTES, MAX_PAGE_SIZE, check_optional, check_whole, checked_id
 from .._wire.replies import usable_id
 from .._wire.requests import MAX_REPLY_BYTES, Request
+from .._wire.sessions import SESSIONS_PATH, SessionBookmark
 from .call import Call, Settings
 
 T = TypeVar("T")
@@ -22,22 +23,11 @@ _LOST_CURSOR = (
 )
 
 
-class Bookmark(Protocol[T]):
-    """Keeps a place in a listing without a cursor."""
-
-    def take(self, records: tuple[T, ...]) -> tuple[T, ...]:
-        """Move past some records, and return those that it had not passed before."""
-
-    def filters_to_go_on(self) -> Mapping[str, str] | None:
-        """Return the filters that list the rest, or None if it has not moved since it was asked."""
-
-
-@frozen(kw_only=True)
+@frozen
 class Listing(Generic[T]):
     """What to list, and how. The arguments of the client's methods are checked here.
 
     Attributes:
-        bookmark: Makes a `Bookmark`, where a record can leave the listing while it is the cursor.
         is_filtered: Whether `parse` drops records, so that a page is never made smaller.
         session_filters: The arguments of a listing of Sessions.
     """
@@ -51,17 +41,15 @@ class Listing(Generic[T]):
     page_size: int = MAX_PAGE_SIZE
     max_items: int | None = None
     timeout: float | None = None
-    bookmark: Callable[[], Bookmark[T]] | None = None
     is_filtered: bool = False
     session_filters: Mapping[str, object] | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.after_id is not None and self.before_id is not None:
             raise invalid("before_id", "cannot be given together with after_id")
-        if self.after_id is not None:
-            checked_id(self.after_id, "after_id")
-        if self.before_id is not None:
-            checked_id(self.before_id, "before_id")
+        for name, cursor in ("after_id", self.after_id), ("before_id", self.before_id):
+            if cursor is not None:
+                checked_id(cursor, name)
         check_whole(self.page_size, "page_size", 1, MAX_PAGE_SIZE)
         check_optional(self.max_items, "max_items", 0)
 
@@ -100,7 +88,9 @@ class Paginator(Generic[T]):
         cursor = listing.after_id or listing.before_id
         seen = {cursor}
         filters = listing.filters
-        bookmark = listing.bookmark() if listing.bookmark and self._is_forward else None
+        bookmark: Any = None
+        if listing.path == SESSIONS_PATH and self._is_forward:
+            bookmark = SessionBookmark(is_ascending=filters.get("order") == "asc")
         remaining = listing.max_items
         while remaining != 0:
             try:

@@ -36,9 +36,8 @@ class RecentKeys:
     ) -> None:
         """Note that every retry key before `key_number` has failed."""
         chain = self._chain(owner, request, now) or _Chain(sha256(request.body).digest(), 0, now)
-        self._chains[owner, request.key] = chain._replace(
-            key_number=max(key_number, chain.key_number)
-        )
+        furthest = max(key_number, chain.key_number)
+        self._chains[owner, request.key] = chain._replace(key_number=furthest)
         self._chains.move_to_end((owner, request.key))
         _trim(self._chains)
 

@@ -12,7 +12,7 @@ from .._retry import poll_gap
 from .._wire.events import TERMINATED, TURN_QUERY, TurnEvent, read_turn_events
 from .._wire.requests import PreparedQuestions
 from .api import Api
-from .budget import EvaluationBudget
+from .cost import EvaluationBudget
 from .create_types import NOTHING_KNOWN, CreateRequest
 from .hooks import report_finish
 from .limiter import PLAIN
@@ -61,9 +61,7 @@ async def _newest_events(api: Api, session_id: str) -> tuple[TurnEvent | None, T
         async for page in pages:
             for event in page.data:
                 if status is None and event.is_status:
-                    ended_in_error = (
-                        judged is not None and judged.is_final_error and not event.is_stop
-                    )
+                    ended_in_error = judged and judged.is_final_error and not event.is_stop
                     status = judged if ended_in_error else event
                 if judged is None and event.is_judged:
                     judged = event
@@ -190,7 +188,7 @@ async def _is_the_present(api: Api, turn: Turn) -> bool:
 
 async def _find_decision(api: Api, turn: Turn, questions: PreparedQuestions) -> Decision:
     """Return the Decision that an earlier call got for a past turn, or refuse."""
-    async with aclosing(Paginator(api.decisions(turn.session_id)).__aiter__()) as records:
+    async with aclosing(api.decisions(turn.session_id).__aiter__()) as records:
         async for record in records:
             if record.questions != questions.questions:
                 continue

@@ -21,10 +21,9 @@ def base_url_for(base_url: str | None, region: Region | None, *, allow_http: boo
         base_url = os.environ.get("QODER_FORWARD_BASE_URL")
         if base_url == "":
             raise ConfigurationError("QODER_FORWARD_BASE_URL is empty. Set it, or unset it.")
-    regional = (
-        f"https://{API_HOSTS['global' if region is None else checked_region(region)]}{BASE_PATH}"
-    )
-    url = checked_url(regional if base_url is None else base_url, allow_http=allow_http)
+    host = API_HOSTS["global" if region is None else checked_region(region)]
+    url = f"https://{host}{BASE_PATH}" if base_url is None else base_url
+    url = checked_url(url, allow_http=allow_http)
     if region and region_of(url) not in (region, None):
         raise ConfigurationError(f"The base URL {url} is not in the region {region!r}.")
     return url

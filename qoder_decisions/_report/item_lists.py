@@ -20,7 +20,7 @@ from ..bulk import (
     Result,
     Summary,
 )
-from ..bulk._analysis.grouping import Split
+from ..bulk._analysis.history import Split
 from ..bulk._analysis.rules import Rule, read_rule
 from ..bulk._analysis.stats import ZERO_TO_ONE
 from ..bulk._columns import as_text

@@ -63,8 +63,8 @@ class ConcurrencyLimiter:
             return math.inf
         return self._first_sent_at + too_many  # Evaluations are slow, so add one each second.
 
-    def is_full(self, in_flight: int) -> bool:
-        return in_flight + 1 > self._limit
+    def is_full_queue(self, in_flight: int) -> bool:
+        return self.has_met_queue and in_flight + 1 > self._limit
 
     def first_sent(self, now: float) -> None:
         """Note a request that goes out while no other is in flight."""

@@ -21,39 +21,6 @@ from .permit import Permit
 _GAIN = 0.6  # How far one round of probes moves the share.
 _SLACK = 10  # Times the root of the share: so many refusals above it can still be chance.
 
-
-class Noise:
-    """Tells the random refusals of one kind from those of a limit.
-
-    To one client, other clients look like noise. So no more than `most` is ever ignored.
-
-    Attributes:
-        share: The share of requests that were refused in recent probes.
-        while_probing: The refusals of the probes that are under way.
-    """
-
-    def __init__(self, most: float) -> None:
-        self.share = 0.0
-        self.while_probing = 0
-        self._most = most
-        self._unexplained = 0.0
-
-    def begin_probing(self) -> None:
-        self.while_probing, self._unexplained = 0, 0.0
-
-    def end_probing(self, requests: int) -> None:
-        self.share += _GAIN * (min(self.while_probing / requests, self._most) - self.share)
-
-    def count_request(self, most: float) -> None:
-        """Each request explains a part of a refusal: twice the share, up to `most`."""
-        self._unexplained = max(self._unexplained - min(2 * self.share, most), 0)
-
-    def explains_refusal(self) -> bool:
-        """Count a refusal, and say whether chance can explain it."""
-        self._unexplained += 1
-        return self._unexplained <= _SLACK * math.sqrt(self.share)
-
-
 PLAIN_LEAD = 0.6
 """How far plain calls may run ahead of the rate, in seconds."""
 
@@ -75,6 +42,38 @@ _MOST_NOISE_WITH_RETRY_AFTER = 0.05  # That header nearly always comes from a li
 _BURST_SECONDS = 0.9  # The seconds' worth of requests that a service may have saved up.
 _TOP_FADING = 0.985  # With each answer.
 _TIMER_TOLERANCE = 0.01  # How far sends may catch up after a late timer, in seconds.
+
+
+class Noise:
+    """Tells the random refusals of one kind from those of a limit.
+
+    To one client, other clients look like noise. So no more than `most` is ever ignored.
+
+    Attributes:
+        share: The share of requests that were refused in recent probes.
+        refused_probes: The refusals of the probes that are under way.
+    """
+
+    def __init__(self, most: float) -> None:
+        self.share = 0.0
+        self.refused_probes = 0
+        self._most = most
+        self._unexplained = 0.0
+
+    def begin_probing(self) -> None:
+        self.refused_probes, self._unexplained = 0, 0.0
+
+    def end_probing(self, requests: int) -> None:
+        self.share += _GAIN * (min(self.refused_probes / requests, self._most) - self.share)
+
+    def count_request(self, most: float) -> None:
+        """Each request explains a part of a refusal: twice the share, up to `most`."""
+        self._unexplained = max(self._unexplained - min(2 * self.share, most), 0)
+
+    def explains_refusal(self) -> bool:
+        """Count a refusal, and say whether chance can explain it."""
+        self._unexplained += 1
+        return self._unexplained <= _SLACK * math.sqrt(self.share)
 
 
 class _Phase(Enum):
@@ -185,15 +184,15 @@ class RateLimiter:
             self.next_send += PLAIN_LEAD
 
     def _is_noise(self, place: int, noise: Noise) -> bool:
-        while_probing = self._bare.while_probing + self._timed.while_probing
+        refused_probes = self._bare.refused_probes + self._timed.refused_probes
         if self._phase is _Phase.PROBING and place < _PROBE_SENDS:
-            noise.while_probing += 1
-            return while_probing == 0  # With more, the rate is still too high.
+            noise.refused_probes += 1
+            return refused_probes == 0  # With more, the rate is still too high.
         if self._phase is _Phase.PROBING:
             self._phase = _Phase.STEADY
             self._bare.end_probing(_PROBE_SENDS - 1)
             self._timed.end_probing(_PROBE_SENDS - 1)
-            if while_probing:
+            if refused_probes:
                 self.cap = math.inf
                 self.rate = max(self.rate, (1 - _CUT) * self._rate_before_cut)
             else:
@@ -222,9 +221,7 @@ class RateLimiter:
         self._refused_at_top = permit.in_flight if is_at_top else -math.inf
         self._cycles_before_cut = self._cycles
         # The fewer requests the first rate was measured on, the sooner we look for more.
-        self._cycles = (
-            0 if self._phase is not _Phase.STARTING else 2 * _SHORTEST_CYCLE / (count + 1)
-        )
+        self._cycles = 2 * _SHORTEST_CYCLE / (count + 1) if self._phase is _Phase.STARTING else 0
         self._phase = _Phase.PROBING
         self._cost, self.backoff = max(retry_after, 1), 0
         self._bare.begin_probing()
@@ -240,9 +237,8 @@ class RateLimiter:
         return max(rates, default=self.rate)
 
     def _back_off(self, permit: Permit, now: float, retry_after: float, longest: float) -> None:
-        if (
-            self.backoff or self._phase is not _Phase.STARTING
-        ):  # One refusal alone holds no other request back.
+        # One refusal alone holds no other request back.
+        if self.backoff or self._phase is not _Phase.STARTING:
             self.not_before = now + retry_after
         if self.backoff:  # It is a real block, so the cut has not ended a search either.
             self._cycles = max(self._cycles, self._cycles_before_cut)

@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 from attrs import frozen
 
 from .._retry import RetryPolicy
+from . import Throttle
 from .breaker import CircuitBreaker
 from .permit import Permit, Signal
-from .throttle import Throttle
 
 _FIRST_SWEEP = 64
 
@@ -111,9 +111,7 @@ class SendQueues:
     def __init__(self, max_connections: int) -> None:
         self._max_connections = max_connections
         self._queues: dict[Hashable, SendQueue] = {}
-        self._breakers: WeakKeyDictionary[asyncio.AbstractEventLoop, CircuitBreaker] = (
-            WeakKeyDictionary()
-        )
+        self._breakers = WeakKeyDictionary[asyncio.AbstractEventLoop, CircuitBreaker]()
         self._sweep_at = _FIRST_SWEEP
 
     def __len__(self) -> int:
@@ -126,9 +124,8 @@ class SendQueues:
         if queue is None:
             if len(self._queues) >= self._sweep_at:
                 self._drop_idle()
-            throttle = Throttle(
-                loop.time(), token, self._breakers.setdefault(loop, CircuitBreaker())
-            )
+            breaker = self._breakers.setdefault(loop, CircuitBreaker())
+            throttle = Throttle(loop.time(), token, breaker)
             queue = self._queues[loop, token] = SendQueue(loop, throttle, self._max_connections)
         return queue
 

@@ -135,9 +135,7 @@ class _Walk:
         raise _EncodeError(f"is a {kind.__name__}, which has no JSON form")
 
     def _text(self, text: str) -> str:
-        if (
-            len(text) < _SHORT and text.isprintable()
-        ):  # Most keys and values, and the quickest test.
+        if len(text) < _SHORT and text.isprintable():  # Most are, and it is the quickest test.
             self.size += len(text)
             return text
         try:

@@ -22,9 +22,18 @@ _session = structure.lenient_record(
     metadata=lambda value, _: as_object(value),
 )
 
+SESSIONS_PATH = "/sessions"
 
-def read_sessions(data: Any) -> Page[Session]:
-    return read_page(data, read_session)
+_BOUNDS = {
+    f"{event}_{word}": (f"{event}_at", suffix, compare)
+    for event in ("created", "updated")
+    for word, suffix, compare in (
+        ("after", "gt", operator.gt),
+        ("since", "gte", operator.ge),
+        ("before", "lt", operator.lt),
+        ("until", "lte", operator.le),
+    )
+}
 
 
 def read_session(data: Any) -> Session:
@@ -64,20 +73,6 @@ class SessionFilters(TypedDict, total=False):
     order: Literal["asc", "desc"]
 
 
-SESSIONS_PATH = "/sessions"
-
-_BOUNDS = {
-    f"{event}_{word}": (f"{event}_at", suffix, compare)
-    for event in ("created", "updated")
-    for word, suffix, compare in (
-        ("after", "gt", operator.gt),
-        ("since", "gte", operator.ge),
-        ("before", "lt", operator.lt),
-        ("until", "lte", operator.le),
-    )
-}
-
-
 class SessionQuery:
     def __init__(self, filters: SessionFilters) -> None:
         for name in filters.keys() - SessionFilters.__annotations__.keys():
@@ -86,7 +81,7 @@ class SessionQuery:
         self.parameters = dict(_parameter(name, value) for name, value in self._filters.items())
 
     def read(self, data: Any) -> Page[Session]:
-        page = read_sessions(data)
+        page = read_page(data, read_session)
         return evolve(page, data=tuple(filter(self._admits, page.data)))
 
     def _admits(self, session: Session) -> bool:

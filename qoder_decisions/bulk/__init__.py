@@ -24,7 +24,7 @@ from ._analysis.summary import (
 from ._errors import InputError, JobError
 from ._export import export
 from ._forget import forget
-from ._input.files import InputFile, read_items
+from ._input import InputFile, read_items
 from ._items import Item, Outcome
 from ._review import review
 from ._run.frames import score_frame

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
-from functools import partial
 from itertools import islice
 from typing import Any, TypeGuard
 
-from .._blocking import Client, async_side, portal_for
+from .._blocking import Client, async_side
 from .._client import AsyncClient
 from .._errors import ConfigurationError, NotFoundError
 from .._records import Context, Message
@@ -83,7 +82,7 @@ def _read_transcripts(
             text = await _transcript(async_side(client), version.result, contexts[version.number])
             transcripts[version.number] = text
 
-    portal_for(client).call(partial(for_each, sessions, read, at_once=_READERS))
+    client._portal.call(for_each, sessions, read, at_once=_READERS)
     return transcripts
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 from uuid import uuid4
 
-from .._extras import needs_extra
+from .._errors import needs_extra
 from ._errors import DISK_FULL, JobError
 
 EXPORT_SUFFIXES = (".csv", ".jsonl", ".xlsx", ".parquet")

@@ -2,7 +2,7 @@
 
 import sys
 
-from .._extras import needs_extra
+from .._errors import needs_extra
 
 __all__ = ["main"]
 

@@ -27,6 +27,17 @@ IS_WINDOWS = os.name == "nt"
 # With EIO, the terminal has hung up.
 _READER_HAS_GONE = (errno.EPIPE, errno.EINVAL if IS_WINDOWS else errno.EIO)
 
+EXIT_HELP = """\b
+Exit status:
+  0   Done.
+  1   A --require rule failed.
+  2   Bad usage or input, or the job is already being run.
+  3   Finished, with failed items.
+  4   Stopped early. Run it again.
+  70  A bug in this program."""
+
+_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+
 
 class Exit(IntEnum):
     """The exit statuses. `EXIT_HELP` says what each one means."""
@@ -37,16 +48,6 @@ class Exit(IntEnum):
     FAILED = 3
     STOPPED = 4
     BUG = 70
-
-
-EXIT_HELP = """\b
-Exit status:
-  0   Done.
-  1   A --require rule failed.
-  2   Bad usage or input, or the job is already being run.
-  3   Finished, with failed items.
-  4   Stopped early. Run it again.
-  70  A bug in this program."""
 
 
 class _Pipe(io.FileIO):
@@ -142,9 +143,6 @@ def _escape_controls(text: str) -> str:
     """Keep the lines of a text, and write as JSON's escapes whatever else `printable` removes."""
     lines = text.split("\n")
     return "\n".join(CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line) for line in lines)
-
-
-_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 @contextmanager

@@ -99,12 +99,12 @@ def build_state(
         size = _size(history[index].value) + len(",")
         if size > room or len(kept) == MAX_ITEMS:
             if index in required:
-                raise _too_large(max_bytes, index if kept else None)
+                raise _too_large(max_bytes, _advice(history, index if kept else None))
             break
         kept.append(index)
         room -= size
     if room < 0:
-        raise _too_large(max_bytes, None)
+        raise _too_large(max_bytes, "Shorten it")
 
     state: dict[str, Any] = {}
     if omitted := len(history) - len(kept):
@@ -131,13 +131,17 @@ def _possible_requests(history: list[Message]) -> list[int]:
     return places
 
 
-def _too_large(max_bytes: int, earlier_message: int | None) -> ContextTooLargeError:
-    advice = "Shorten it"
-    if earlier_message is not None:
-        advice = (
-            f"The cause is an earlier message, state.messages[{earlier_message}]. Remove it from "
-            "the conversation (in the OpenAI Agents SDK, with session.pop_item())"
-        )
+def _advice(history: list[Message], earlier: int | None) -> str:
+    """Return what to do, if the message that does not fit is an `earlier` one, or is not."""
+    if earlier is None:
+        return "Shorten it"
+    cause = f"The cause is an earlier message, state.messages[{earlier}]"
+    if all(message.author is not Author.USER for message in history[earlier + 1 :]):
+        return f"{cause}, which holds the request. Shorten it"
+    return f"{cause}. Remove it (in the OpenAI Agents SDK, with session.pop_item())"
+
+
+def _too_large(max_bytes: int, advice: str) -> ContextTooLargeError:
     return ContextTooLargeError(
         f"What is to be judged does not fit in {max_bytes:,} bytes, and is never cut short. "
         f"{advice}, or raise max_bytes.",

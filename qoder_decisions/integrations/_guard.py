@@ -1,12 +1,11 @@
 """A guard with no framework. The adapters' guards are thin wrappers of it."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any, Literal, TypeVar
 
-from attrs import frozen
+from attrs import asdict, frozen
 
-from .._blocking import Client, portal_for
+from .._blocking import Client
 from .._client import AsyncClient
 from .._errors import ConfigurationError, DecisionsError, code_of, invalid
 from .._questions import Question
@@ -42,17 +41,12 @@ class Verdict:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as JSON values. An error becomes its `code` and `message`."""
-        decision = error = None
+        fields = asdict(self, recurse=False)
         if self.decision is not None:
-            decision = self.decision.to_dict()
+            fields["decision"] = self.decision.to_dict()
         if self.error is not None:
-            error = {"code": code_of(self.error), "message": str(self.error)}
-        return {
-            "blocked": self.blocked,
-            "decision": decision,
-            "error": error,
-            "omitted_messages": self.omitted_messages,
-        }
+            fields["error"] = {"code": code_of(self.error), "message": str(self.error)}
+        return fields
 
     model_dump = to_dict  # The OpenAI Agents SDK looks for this name, to save a run.
 
@@ -121,7 +115,7 @@ class Guard:
             raise ConfigurationError("on_error must be 'block' or 'allow'.")
         self.name = name_of(questions) or "qoder_decision"
         self._judge = Judge(client, timeout, max_bytes, state, on_decision, on_failure)
-        self._client, self._on_error, self._skip_media = client, on_error, skip_media
+        self._on_error, self._skip_media = on_error, skip_media
         self._asked: Any = questions
         self._block_if: BlockIf[Any] = block_if or _is_yes
 
@@ -156,7 +150,7 @@ class Guard:
             extra: What is under judgement.
             step: A name for this step.
         """
-        return portal_for(self._client).call(partial(self.check, messages, extra=extra, step=step))
+        return self._judge.client._portal.call(self.check, messages, extra=extra, step=step)
 
     async def _check(
         self,

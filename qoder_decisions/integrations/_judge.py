@@ -64,9 +64,7 @@ class Judge:
             return value
         picked = await call(self.state, value)
         if picked is None:
-            raise invalid(
-                "state", "returned None, so there is nothing to judge. Return what to send"
-            )
+            raise invalid("state", "returned None, so there is nothing to judge. Return a state")
         return picked
 
     async def ask(self, questions: Sequence[Question[Any]], state: object, step: Step) -> Decision:

@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._chats import DELEGATOR
-from .._errors import ContextTooLargeError, invalid
-from .._extras import needs_extra
+from .._errors import ContextTooLargeError, invalid, needs_extra
 from ._conversation import as_state
 from ._judge import Step
 from ._messages import from_agent_sdk

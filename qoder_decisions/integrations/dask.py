@@ -7,8 +7,7 @@ from functools import lru_cache
 from typing import TypeVar, cast
 
 from .._client import AsyncClient
-from .._errors import InvalidRequestError, invalid
-from .._extras import needs_extra
+from .._errors import InvalidRequestError, invalid, needs_extra
 from .._rubric import Questions
 from ..bulk._items import Item
 from ..bulk._run.frames import FrameScorer

@@ -6,16 +6,13 @@ answer and 0 for the rest, so no threshold on it means anything.
 
 from collections.abc import Callable
 from enum import Enum
-from functools import partial
 from typing import Any, Literal, TypeVar
 
 from attrs import evolve
 
-from .._blocking import Client, portal_for
+from .._blocking import Client
 from .._client import AsyncClient
-from .._errors import ConfigurationError, DecisionsError, invalid
-from .._extras import needs_extra
-from .._portal import Portal
+from .._errors import ConfigurationError, DecisionsError, invalid, needs_extra
 from .._questions import Question
 from .._records import Decision
 from ._classifier import classify, fallback_answers, model_name
@@ -69,7 +66,6 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
     skip_media: bool = False
 
     _judge: Judge = PrivateAttr()
-    _portal: Portal = PrivateAttr()
 
     def __init__(
         self,
@@ -82,7 +78,6 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
     ) -> None:
         super().__init__(**fields)
         self._judge = Judge(client, self.timeout, self.max_bytes, state, on_decision, on_failure)
-        self._portal = portal_for(client)
 
     @property
     def _provider(self) -> str:
@@ -91,7 +86,7 @@ class QoderDecisionModel(decisions.BaseDecisionModel):
     def _classify(
         self, state: decisions.State, questions: dict[str, decisions.Question]
     ) -> decisions.ClassifierResponse:
-        return self._portal.call(partial(self._aclassify, state, questions))
+        return self._judge.client._portal.call(self._aclassify, state, questions)
 
     async def _aclassify(
         self, state: decisions.State, questions: dict[str, decisions.Question]
@@ -168,7 +163,7 @@ def router_node(
         return await call(route, answer) if route else answer
 
     def choose_blocking(graph_state: Any) -> Any:
-        return portal_for(client).call(partial(choose, graph_state))
+        return client._portal.call(choose, graph_state)
 
     path = RunnableLambda(choose_blocking, choose, name=name_of(question) or "qoder_router")
     if route is not None:

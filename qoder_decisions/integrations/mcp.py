@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 
 from .._blocking import Client, async_side
 from .._client import AsyncClient
-from .._errors import ConfigurationError, DecisionsError
-from .._extras import needs_extra
+from .._errors import ConfigurationError, DecisionsError, needs_extra
 from .._records import Decision
 from .._rubric import Questions, Rubric, prepare_questions
 from .._version import __version__

@@ -8,8 +8,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack
 from .._blocking import Client
 from .._chats import DELEGATOR, Author, author_of, find_media
 from .._client import AsyncClient
-from .._errors import DecisionsError, InvalidRequestError
-from .._extras import needs_extra
+from .._errors import DecisionsError, InvalidRequestError, needs_extra
 from .._questions import Question
 from .._records import Decision
 from .._wire.encoding import COLOURS, encode, remove_pattern
@@ -110,7 +109,7 @@ def output_guardrail(
     """Withhold the agent's final output.
 
     Args:
-        client: Either kind of client.
+        client: Either client.
         question: One question, or a Rubric, whose questions go in one request.
         block_if: A function of the answer, or of the Rubric's instance. By default a yes blocks.
         **options: The other arguments of `Guard`.
@@ -137,7 +136,7 @@ def tool_input_guardrail(
     """Keep a tool from running, and tell the model so.
 
     Args:
-        client: Either kind of client.
+        client: Either client.
         question: One question, or a Rubric, whose questions go in one request.
         block_if: A function of the answer, or of the Rubric's instance. By default a yes blocks.
         **options: The other arguments of `Guard`.
@@ -160,7 +159,7 @@ def tool_output_guardrail(
     """Keep a tool's output from the model.
 
     Args:
-        client: Either kind of client.
+        client: Either client.
         question: One question, or a Rubric, whose questions go in one request.
         block_if: A function of the answer, or of the Rubric's instance. By default a yes blocks.
         **options: The other arguments of `Guard`.

@@ -10,7 +10,7 @@ from .. import _errors as ours
 from .._blocking import Client, async_side
 from .._chats import DELEGATOR
 from .._client import AsyncClient
-from .._extras import needs_extra
+from .._errors import needs_extra
 from .._rubric import SCHEMA_MARK
 from .._wire.limits import MAX_OPTIONS, MAX_QUESTIONS
 from ._classifier import classify, model_name

@@ -2,14 +2,13 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
 from random import Random
-from typing import Literal
+from typing import Literal, get_args
 
 from attrs import define
 
 from .._errors import STATUS_OF_CODE
-from ._messages import Refusal
+from ._messages import Json, Refusal
 from ._settings import Settings
 
 Route = Literal["create", "read", "exchange"]
@@ -52,15 +51,18 @@ class Fault:
 
 
 class Faults:
-    def __init__(self, seed: int) -> None:
-        self.random = Random(seed)
-        self._spells = Random(seed)
+    """Decides which requests meet a fault.
+
+    A stored fault is met as an evaluation starts, and any other as its request arrives.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        for kind in settings.fault_rates:
+            Fault(kind)  # It refuses an unknown one.
+        self._settings = settings
+        self._random, self._spells = Random(settings.seed), Random(settings.seed)
         self._is_down, self._spell_ends = True, -math.inf
-        self.scripts: dict[Route, deque[Fault]] = {
-            "create": deque(),
-            "read": deque(),
-            "exchange": deque(),
-        }
+        self.scripts: dict[Route, deque[Fault]] = {route: deque() for route in get_args(Route)}
 
     def is_down(self, now: float, mean_up: float, mean_down: float) -> bool:
         """Whether a gateway that flaps is down just now. It begins by being up."""
@@ -72,16 +74,21 @@ class Faults:
             self._spell_ends += self._spells.expovariate(1 / mean)
         return self._is_down
 
-    def draw(self, route: Route, rates: Mapping[str | int, float], *, stored: bool) -> Fault | None:
-        """Take the next fault: a stored one as an evaluation starts, any other on arrival."""
+    def draw(self, route: Route, *, stored: bool) -> Fault | None:
+        """Take the next fault that was injected, or else a random one."""
         script = self.scripts[route]
         if script and (script[0].stored and route == "create") == stored:
             script[0].times -= 1
             return script[0] if script[0].times > 0 else script.popleft()
-        for kind, rate in rates.items():
-            if (kind in _STORABLE) == stored and self.random.random() < rate:
+        for kind, rate in self._settings.fault_rates.items():
+            if (kind in _STORABLE) == stored and self._random.random() < rate:
                 return Fault(kind)
         return None
+
+    def chosen(self, body: Json, *, stored: bool) -> Fault | None:
+        """Return what `fault_for` gives for a create."""
+        kind = self._settings.fault_for and self._settings.fault_for(body)
+        return Fault(kind) if kind and Fault(kind).stored == stored else None
 
 
 class Bucket:
@@ -136,7 +143,7 @@ class Limits:
         self._in_this_minute += 1
 
     def join_queue(self, now: float) -> float:
-        """Give an evaluation its place in the queue, and return the seconds until its turn."""
+        """Give an evaluation its place in the queue, and return the seconds that it waits."""
         if self._settings.queue_rate is None:
             return 0
         self._queue_ends = max(self._queue_ends, now) + 1 / self._settings.queue_rate

@@ -1,14 +1,12 @@
 """The emulator's answers: scripted where a script says so, else by counting shared words."""
 
 import re
-from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
 from .._questions import Question
 from ._messages import Json
-
-Script = Mapping[Any, object] | Callable[[Json, Json], object]
+from ._settings import Script
 
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W\d_]{4,}")
 

@@ -1,13 +1,24 @@
 """HTTP messages as the emulated service sees them, with the pages of its listings."""
 
-import operator
-from collections.abc import Iterable
+import json
+import os
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from attrs import field, frozen
 
 Json = dict[str, Any]
+Delivery = Literal["whole", "cut", "lost"]
+
+_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    409: "conflict_error",
+    429: "rate_limit_error",
+}
 
 
 @frozen
@@ -27,17 +38,7 @@ class Outgoing:
     status: int
     body: bytes
     headers: dict[str, str]
-    delivery: Literal["whole", "cut", "lost"]
-
-
-_TYPES = {
-    400: "invalid_request_error",
-    401: "authentication_error",
-    403: "permission_error",
-    404: "not_found_error",
-    409: "conflict_error",
-    429: "rate_limit_error",
-}
+    delivery: Delivery
 
 
 class Refusal(Exception):
@@ -72,14 +73,6 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-_COMPARISONS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
-_BOUNDS = {
-    f"{field}[{suffix}]": (field, compare)
-    for field in ("created_at", "updated_at")
-    for suffix, compare in _COMPARISONS.items()
-}
-
-
 def page(records: list[Json], query: dict[str, str]) -> Json:
     """Cut one page from records that are in the listing's order."""
     limit = int(query["limit"])
@@ -99,31 +92,16 @@ def page(records: list[Json], query: dict[str, str]) -> Json:
     }
 
 
-def select_sessions(sessions: Iterable[Json], query: dict[str, str]) -> list[Json]:
-    try:
-        chosen = [session for session in sessions if _passes(session, query)]
-    except (TypeError, ValueError):
-        raise Refusal(400, "A time filter is not RFC 3339.") from None
-    chosen.sort(key=lambda session: session["created_at"])
-    return chosen if query.get("order") == "asc" else chosen[::-1]
+def parse_json(body: bytes) -> object:
+    """Return None for a body that is not JSON."""
+    with suppress(ValueError):
+        return json.loads(body)
+    return None
 
 
-def _is_found(session: Json, search: str) -> bool:
-    return search == session["id"] or search.lower() in session["title"].lower()
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{os.urandom(8).hex()}"
 
 
-def _passes(session: Json, query: dict[str, str]) -> bool:
-    def differs(name: str, actual: str) -> bool:
-        return name in query and actual not in query[name].split(",")
-
-    return not (
-        (session["archived_at"] and query.get("include_archived") != "true")
-        or differs("identity_ids", session["identity_id"])
-        or differs("template_id", session["template"]["id"])
-        or differs("source_type", session["source_type"])
-        or not _is_found(session, query.get("search", ""))
-    ) and all(
-        compare(datetime.fromisoformat(session[field]), datetime.fromisoformat(query[name]))
-        for name, (field, compare) in _BOUNDS.items()
-        if name in query
-    )
+class Reset(Exception):
+    """The gateway drops the connection instead of replying."""

@@ -1,6 +1,9 @@
-"""The emulated service on a loopback socket."""
+"""The emulator as a test sees it: its controls, and its loopback socket."""
 
 import asyncio
+import math
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, Self
 
 from aiohttp import web
@@ -10,15 +13,19 @@ from .._blocking import Client
 from .._client import AsyncClient
 from .._http.endpoints import BASE_PATH
 from .._portal import Portal
-from ._messages import Incoming
-from ._service import Service
+from ._decisions import Decisions
+from ._faults import Fault, Faults, Route
+from ._gateway import Gateway
+from ._messages import Incoming, timestamp
+from ._sessions import Sessions, StoredSession
+from ._settings import Settings
 
 _TOKEN = "emulator-token"
 _MAX_READ = 2 << 20  # Enough to see that a body is past its limit.
 
 
 @define(kw_only=True, slots=False, eq=False, repr=False)
-class Emulator(Service):
+class Emulator(Settings):
     """A real HTTP server that acts as the service does, and takes any bearer token.
 
     `async with` runs it on the current event loop, and `with` in a thread of its own.
@@ -55,7 +62,7 @@ class Emulator(Service):
         limit_each_token: Whether each token has the limits to itself. By default all share them.
         queue_rate: Evaluations start at so many a second. The others wait, and none is refused.
         queue_timeout: An evaluation that would wait for more seconds than this fails after
-            them, with `decision_timeout`. It still takes its turn.
+            them, with `decision_timeout`. It still keeps its place.
         flapping: The mean seconds for which the gateway is up, and down, in random spells.
             While it is down, every request gets a bare 503.
         clock: Gives the service's time, in seconds since the epoch.
@@ -74,6 +81,12 @@ class Emulator(Service):
     """
 
     port: int = 0
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        self._faults, self._sessions = Faults(self), Sessions(self, self.add_session)
+        self._decisions = Decisions(self, self._sessions, self._faults)
+        self._gateway = Gateway(self, self._faults, self._decisions, self._sessions)
 
     @property
     def base_url(self) -> str:
@@ -96,6 +109,160 @@ class Emulator(Service):
         """
         return Client(**{"token": _TOKEN, **options}, base_url=self.base_url)
 
+    def inject(
+        self,
+        fault: str | int,
+        *,
+        times: float = 1,
+        on: Route = "create",
+        stored: bool = True,
+        named: bool = True,
+        retry_after: float | None = None,
+    ) -> None:
+        """Queue a fault for the next requests.
+
+        Args:
+            fault: An error code, which fails an evaluation. Or an HTTP status, which is a
+                bare refusal. Or "lose_request", "silence", "disconnect" (during the
+                evaluation), "lose_reply", "cut_reply" or "error_after_success".
+            times: For how many requests. It may be `math.inf`.
+            on: Which requests: "create", "read" or "exchange".
+            stored: Whether a failed evaluation is stored under its key.
+            named: Whether the reply has that record's `decision_id`.
+            retry_after: The seconds for a `Retry-After` header.
+        """
+        if times > 0:
+            self._faults.scripts[on].append(Fault(fault, times, stored, named, retry_after))
+
+    def clear_faults(self) -> None:
+        """End all faults: queued, random and chosen."""
+        self.fault_rates, self.fault_for, self.flapping = {}, None, None
+        for script in self._faults.scripts.values():
+            script.clear()
+
+    def advance(self, seconds: float) -> None:
+        """Move the service's clock on, so that records age and tokens expire.
+
+        Args:
+            seconds: By how much.
+        """
+        self._offset += seconds
+
+    def expire_token(self, token: str | None = None) -> None:
+        """Refuse a token from now on.
+
+        Args:
+            token: The token. By default, every token that the exchange has issued.
+        """
+        for expired in list(self._gateway.tokens) if token is None else [token]:
+            self._gateway.tokens[expired] = "", -math.inf
+
+    def add_session(
+        self,
+        session_id: str,
+        messages: Sequence[str] = ("Hello.",),
+        *,
+        status: str = "idle",
+        identity_id: str = "idn_emulated",
+        template: str = "default",
+        source_type: str = "api",
+        title: str = "",
+        updated_at: datetime | None = None,
+        archived: bool = False,
+        template_version: int | None = None,
+        model: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+    ) -> None:
+        """Add a Session, or change one.
+
+        Args:
+            session_id: Its id.
+            messages: What was said. The user and the agent take turns, the user first.
+            status: Such as "idle" or "running".
+            identity_id: The identity that it belongs to.
+            template: Its template's name. The template's id is `tmpl_` and the name.
+            source_type: What started it.
+            title: Its title.
+            updated_at: When it last changed. By default, now.
+            archived: Whether it is archived, so that it cannot be judged.
+            template_version: Its template's version.
+            model: The name of its template's model.
+            metadata: Its metadata.
+        """
+        now = timestamp(updated_at.timestamp() if updated_at else self._now())
+        stored = self._sessions.stored.setdefault(
+            session_id, StoredSession(self, {"created_at": now})
+        )
+        stored.record = {
+            "id": session_id,
+            "type": "session",
+            "identity_id": identity_id,
+            "template": {
+                "id": f"tmpl_{template}",
+                "type": "template",
+                "name": template,
+                "version": template_version,
+                "model": model,
+            },
+            "source_type": source_type,
+            "status": status,
+            "title": title,
+            "metadata": dict(metadata or {}),
+            "config": {"environment_variables": {"API_KEY": "emulated-secret"}},
+            "created_at": stored.record["created_at"],
+            "updated_at": now,
+            "archived_at": now if archived else None,
+        }
+        stored.set_messages(messages)
+
+    def start_turn(self, session_id: str, message: str | None = None) -> str:
+        """Set a Session's agent to work, and return the id of the user's event.
+
+        Args:
+            session_id: A Session that was added.
+            message: What the user says. With None, the user approves a tool instead.
+        """
+        return str(self._sessions.stored[session_id].start_turn(message)["id"])
+
+    def end_turn(
+        self,
+        session_id: str,
+        reply: str | None = None,
+        *,
+        stop_reason: str = "end_turn",
+        error: str | None = None,
+    ) -> None:
+        """Stop a Session's agent.
+
+        Args:
+            session_id: A Session that was added.
+            reply: What the agent says first, if anything.
+            stop_reason: Why it stops. With "requires_action", it waits for an approval.
+            error: The message of an error that it meets first.
+        """
+        self._sessions.stored[session_id].end_turn(reply, stop_reason, error)
+
+    def edit_session(
+        self,
+        session_id: str,
+        *,
+        title: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+    ) -> None:
+        """Change what the judge does not read. That moves the Session's `updated_at`.
+
+        Args:
+            session_id: A Session that was added.
+            title: Its new title.
+            metadata: Keys to add to its metadata, or to change.
+        """
+        stored = self._sessions.stored[session_id]
+        stored.record["metadata"] |= metadata or {}
+        if title is not None:
+            stored.record["title"] = title
+        stored.record["updated_at"] = timestamp(self._now())
+        stored.add_event("session.updated")
+
     async def __aenter__(self) -> Self:
         server = web.Server(self._handle, handler_cancellation=True, access_log=None)
         self._runner = web.ServerRunner(server, shutdown_timeout=0.01)
@@ -106,7 +273,7 @@ class Emulator(Service):
 
     async def __aexit__(self, *exc_info: object) -> None:
         await self._runner.cleanup()
-        self._warn_of_unused_answers()
+        self._decisions.warn_of_unused_answers()
 
     def __enter__(self) -> Self:
         self._portal = Portal()
@@ -122,7 +289,8 @@ class Emulator(Service):
         except asyncio.IncompleteReadError as whole:
             body = whole.partial
         query, headers = list(request.query.items()), list(request.headers.items())
-        reply = await self._respond(Incoming(request.method, request.path, query, headers, body))
+        incoming = Incoming(request.method, request.path, query, headers, body)
+        reply = await self._gateway.respond(incoming)
         if reply.delivery == "whole":
             return web.Response(status=reply.status, body=reply.body, headers=reply.headers)
         response = web.StreamResponse(status=reply.status or 200, headers=reply.headers)

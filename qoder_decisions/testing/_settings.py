@@ -1,13 +1,14 @@
-"""The emulator's settings. `Emulator` documents them."""
+"""The emulator's settings, counts and clock, which its parts share. `Emulator` documents them."""
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from attrs import define, field, validators
 
-from ._judge import Script
 from ._messages import Json
+
+Script = Mapping[Any, object] | Callable[[Json, Json], object]
 
 
 @define(kw_only=True, slots=False, eq=False, repr=False)
@@ -49,3 +50,14 @@ class Settings:
     date_header: bool = True
     key_lifetime: float | None = None
     record_lifetime: float | None = None
+
+    def __attrs_post_init__(self) -> None:
+        self.creates = self.refusals = self.evaluations = self.exchanges = 0
+        self.completed: list[Json] = []
+        self._offset = 0.0
+
+    def _now(self) -> float:
+        return self.clock() + self._offset
+
+    def _draw_latency(self) -> float:
+        return self.latency() if callable(self.latency) else self.latency

@@ -9,7 +9,7 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions._report.layout import lay_out
+from qoder_decisions._report import lay_out
 from qoder_decisions.bulk._analysis import alarm, stats
 
 from .. import fleets

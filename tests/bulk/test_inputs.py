@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from qoder_decisions import InvalidRequestError, bulk
 from qoder_decisions.bulk import InputError, Item
-from qoder_decisions.bulk._input.formats import read_table
+from qoder_decisions.bulk._input import read_table
 
 ROWS = [{"id": "1", "text": "退款, 谢谢", "n": "007"}, {"id": "2", "text": "a\nb", "n": ""}]
 CSV = 'id,text,n\n1,"退款, 谢谢",007\n2,"a\nb",\n'

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from qoder_decisions._calls.budget import EvaluationBudget
+from qoder_decisions._calls.cost import EvaluationBudget
 from qoder_decisions.bulk import _failures, _tries
 from qoder_decisions.bulk._run import runner
 

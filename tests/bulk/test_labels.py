@@ -4,7 +4,7 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions._report.layout import lay_out
+from qoder_decisions._report import lay_out
 from qoder_decisions.bulk import Item
 from qoder_decisions.bulk._answers import LabelReader
 from qoder_decisions.bulk._columns import as_text
@@ -103,7 +103,7 @@ async def test_items_that_someone_picked_give_no_corrected_figure(drawn, job, sh
     picked = labelled(row for row in drawn if row["score"] == "1")
     summary = bulk.summarize(job, labels=write_sheet(sheet, picked))
     labels = summary.questions["completion"].labels
-    assert (labels.corrected, "own random draw" in labels.why_not_corrected) == (None, True)
+    assert (labels.corrected, "own random sample" in labels.why_not_corrected) == (None, True)
     assert not bulk.check(summary, ["corrected(completion.mean)>=0.1"])[0].passed
     assert labels_of(job, sheet, picked, assume_random=True).corrected
 

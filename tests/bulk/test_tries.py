@@ -3,8 +3,8 @@
 import pytest
 
 import qoder_decisions as qd
-from qoder_decisions._calls import budget as budget_module
-from qoder_decisions._calls.budget import EvaluationBudget
+from qoder_decisions._calls import cost
+from qoder_decisions._calls.cost import EvaluationBudget
 from qoder_decisions._calls.create_types import Cause, CreateResult
 from qoder_decisions.bulk._tries import JobItem, after_try, is_stuck, key_for_next_try
 
@@ -66,7 +66,7 @@ def test_an_open_key_holds_one_place_until_its_cost_is_known():
 
 
 def test_only_a_record_seen_before_its_key_was_opened_is_a_replay(monkeypatch):
-    monkeypatch.setattr(budget_module, "_MOST_RECORDS", 2)
+    monkeypatch.setattr(cost, "_MOST_RECORDS", 2)
     budget = EvaluationBudget()
     budget.add_known(["forgotten", "before"])
     budget.open("k")

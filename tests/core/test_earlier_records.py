@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 import qoder_decisions as qd
-from qoder_decisions._calls.budget import EvaluationBudget
+from qoder_decisions._calls.cost import EvaluationBudget
 from qoder_decisions._calls.create import create
 from qoder_decisions._calls.create_types import CreateRequest, PriorState
-from qoder_decisions._calls.limiter import PlainLimiter
+from qoder_decisions._calls.limiter import Limiter
 from qoder_decisions._wire.requests import PreparedQuestions, encode_payload
 
 from ..support import ASK
@@ -21,7 +21,7 @@ async def create_after(wire, record):
     order = CreateRequest(questions, questions.body(encode_payload(ASK["state"], None)), "k")
     earlier = PriorState(record=record, maybe_completed=True)
     return await create(
-        settings, order, limiter=PlainLimiter(), budget=EvaluationBudget(), prior=earlier
+        settings, order, limiter=Limiter(), budget=EvaluationBudget(), prior=earlier
     )
 
 

@@ -6,10 +6,10 @@ import pytest
 
 import qoder_decisions as qd
 from qoder_decisions import bulk
-from qoder_decisions._calls.budget import EvaluationBudget
+from qoder_decisions._calls.cost import EvaluationBudget
 from qoder_decisions._calls.create import create
 from qoder_decisions._calls.create_types import NOTHING_KNOWN, Cause, CreateRequest, PriorState
-from qoder_decisions._calls.limiter import PlainLimiter
+from qoder_decisions._calls.limiter import Limiter
 from qoder_decisions._retry import retry_key
 from qoder_decisions._wire.requests import PreparedQuestions, encode_payload
 
@@ -19,7 +19,7 @@ from ..virtual import Wire, service_of, virtual
 KEYED = ASK | {"idempotency_key": "k"}
 
 
-class NoPermits(PlainLimiter):
+class NoPermits(Limiter):
     def take_now(self, queue):
         return None
 
@@ -27,7 +27,7 @@ class NoPermits(PlainLimiter):
         return None
 
 
-async def try_key(client, key, *, budget=None, limiter=PlainLimiter, prior=NOTHING_KNOWN):
+async def try_key(client, key, *, budget=None, limiter=Limiter, prior=NOTHING_KNOWN):
     """One try, as a job makes it."""
     settings, questions = client._api.settings, PreparedQuestions.of(ASK["questions"])
     order = CreateRequest(questions, questions.body(encode_payload(ASK["state"], None)), key)
@@ -133,7 +133,7 @@ async def test_a_limited_read_of_a_stored_429_holds_back_other_items_too(tmp_pat
 async def test_a_stored_429_is_not_read_without_a_turn():
     class OneTurn(NoPermits):
         def take_now(self, queue):
-            return None if wire.log else PlainLimiter.take_now(self, queue)
+            return None if wire.log else Limiter.take_now(self, queue)
 
     wire = Wire(service_of())
     wire.service.inject("decision_rate_limited", retry_after=2)

@@ -114,7 +114,7 @@ def sessions(emulator):
         emulator.add_session(
             name, identity_id=f"idn_{name}", updated_at=when, archived=name == "d", **options
         )
-    return [session.record for session in emulator._sessions.values()][::-1]
+    return [session.record for session in emulator._sessions.stored.values()][::-1]
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qoder_decisions import RetryPolicy
+from qoder_decisions._throttle import Throttle
 from qoder_decisions._throttle.breaker import CircuitBreaker
 from qoder_decisions._throttle.permit import Signal
-from qoder_decisions._throttle.throttle import Throttle
 
 from ..random_jobs import share_used_by_job
 from ..random_services import BOUNDS, NAMED, distribution, figures_of_seed, figures_on

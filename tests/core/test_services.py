@@ -50,7 +50,7 @@ async def test_the_emulator_takes_questions_as_keys(emulator, client, caplog):
     emulator.answers = {DONE: True, unnamed: False}
     decision = await client.create(questions=[DONE, unnamed], state=STATE)
     assert (decision[DONE], decision[unnamed]) == (True, False)
-    emulator._warn_of_unused_answers()
+    emulator._decisions.warn_of_unused_answers()
     assert not caplog.text
 
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 import pytest
 
 import qoder_decisions as qd
-from qoder_decisions._http.slots import Slots
+from qoder_decisions._http.in_flight import Slots
 
 from ..support import ASK, hanging, record, replying, until
 from ..virtual import Wire, now, service_of, virtual

@@ -1,6 +1,6 @@
 import asyncio
 
-from qoder_decisions._http.transport import SharedTimer
+from qoder_decisions._http.in_flight import SharedTimer
 
 from ..virtual import now, virtual
 

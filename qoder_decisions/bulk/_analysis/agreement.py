@@ -25,7 +25,7 @@ class LabelTally:
         self._disagreements: list[Disagreement] = []
         self.out_of_date: list[str] = []
         # The items that the labels were drawn from, by the judge's answer and then the label.
-        self._drawn_from: defaultdict[Any, Counter[Any]] = defaultdict(Counter)
+        self._population: defaultdict[Any, Counter[Any]] = defaultdict(Counter)
         self._people_agree: Counter[bool] = Counter()
         self._conflicts: list[Conflict] = []
         # Whether the baseline's answer and this job's agree with the label.
@@ -33,9 +33,9 @@ class LabelTally:
         self._fixed: list[Flip] = []
         self._broken: list[Flip] = []
 
-    def add_to_draw(self, result: Result, label: Value | None) -> None:
+    def add_to_population(self, result: Result, label: Value | None) -> None:
         """Count one of the items that the labels were drawn from, labelled or not."""
-        self._drawn_from[as_double(result.answers[self._name])][label] += 1
+        self._population[as_double(result.answers[self._name])][label] += 1
 
     def add(self, result: Result, labels: Sequence[Value]) -> None:
         """Count an item with one label from each person. The first one counts."""
@@ -66,7 +66,7 @@ class LabelTally:
             return None
         agreed = sum(pairs[value, value] for value in names)
         problem = sampling.problem
-        if all(labels.keys() == {None} for labels in self._drawn_from.values()):
+        if all(labels.keys() == {None} for labels in self._population.values()):
             problem = "no item of the first sheet's selection has a label"
         return LabelSummary(
             count=count,
@@ -107,20 +107,19 @@ class LabelTally:
     def _corrected(self, names: Mapping[Value, str], sampling: Sampling) -> Corrected:
         shares = {}
         for wanted, name in names.items():
-            worth = {value: float(value == wanted) for value in names}
-            shares[name] = stats.corrected_mean(self._strata(worth), stats.ZERO_TO_ONE)
+            strata = self._strata(stats.worth_of(names, wanted))
+            shares[name] = stats.corrected_mean(strata, stats.ZERO_TO_ONE)
         mean = None
         if self._question.levels:
             scores = {value: float(value) for value in names}
             mean = stats.corrected_mean(self._strata(scores), stats.Scale(scores.values()))
-        judged = {names[answer]: labels.total() for answer, labels in self._drawn_from.items()}
-        return Corrected(
-            shares, mean, judged, sampling.span.since, sampling.span.until, sampling.reach
-        )
+        judged = {names[answer]: labels.total() for answer, labels in self._population.items()}
+        span = sampling.span
+        return Corrected(shares, mean, judged, span.since, span.until, sampling.reach)
 
     def _strata(self, worth: Mapping[Value, float]) -> list[stats.Stratum]:
         strata = []
-        for answer, labels in self._drawn_from.items():
+        for answer, labels in self._population.items():
             worths: Counter[float] = Counter()
             for label in labels.keys() - {None}:
                 worths[worth[label]] += labels[label]

@@ -3,7 +3,7 @@
 from attrs import frozen
 
 from ..._questions import Value
-from .stats import ZERO_TO_ONE, Estimate, Scale
+from .stats import ZERO_TO_ONE, Estimate, Scale, worth_of
 from .summary import Change, Corrected, Group, QuestionSummary, Summary
 
 
@@ -16,7 +16,7 @@ class Figure:
 
     @classmethod
     def mean_of(cls, question: QuestionSummary) -> "Figure":
-        return cls(scale=Scale(float(share.value) for share in question.shares))
+        return cls(scale=Scale(share.value for share in question.shares))
 
     @classmethod
     def main_of(cls, question: QuestionSummary) -> "Figure":
@@ -42,9 +42,8 @@ class Figure:
 
     def worth(self, question: QuestionSummary) -> dict[Value, float]:
         """What each answer adds to the figure, from 0 to 1."""
-        if self.answer is None:
-            return {one.value: self.scale.position(float(one.value)) for one in question.shares}
-        return {one.value: float(one.label == self.answer) for one in question.shares}
+        values = {share.label: share.value for share in question.shares}
+        return worth_of(values.values(), None if self.answer is None else values[self.answer])
 
     @property
     def name(self) -> str:

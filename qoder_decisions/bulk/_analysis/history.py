@@ -1,23 +1,87 @@
-"""A summary's answers day by day and group by group, for the alarm and for trends."""
+"""Which group an item is in, and a summary's answers day by day and group by group."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from attrs import define, field
 
-from ..._questions import Value
-from .._store.snapshot import Version
+from ..._errors import invalid
+from ..._questions import Value, as_double
+from .._answers import answer_names
+from .._columns import as_text, normalize_name
+from .._selection.conditions import ExtraColumn, question_named
+from .._store.snapshot import Snapshot, Version
 from . import stats
 
-Cell = tuple[str, ...]
-"""The smallest kind of group: one value for each name that the summary is split by."""
+DAY, WEEK = "day", "week"
 
 CAUSES = ("template_version", "model")
 """The columns of a Session whose change may explain a drop."""
+
+
+class Split:
+    """One name of `by`: a day, a week or a question. An extra column of that name wins.
+
+    Attributes:
+        column: The column of that name. It notes whether any item has had it.
+        is_time: Whether the items are split by day or by week.
+    """
+
+    def __init__(self, name: str, view: Snapshot, *, is_column: bool = False) -> None:
+        self.column = ExtraColumn(name)
+        self._view, self._unit = view, normalize_name(name)
+        self.is_time = not is_column and self._unit in (DAY, WEEK)
+        self._question = None if is_column else question_named(name, view)
+        self._answers = answer_names(view.questions[self._question]) if self._question else {}
+
+    @property
+    def is_mistaken(self) -> bool:
+        """Whether a column has turned up, after its name was taken for something else."""
+        return self.column.was_found and (self.is_time or self._question is not None)
+
+    def label_of(self, version: Version) -> str:
+        """It is "" for an item that has no such value. A week goes by the date of its Monday."""
+        cell = self.column.value_in(version.result)
+        if self._question:
+            return self._answers.get(as_double(version.result.answers.get(self._question)), "")
+        if not self.is_time:
+            return _group_of(cell)
+        if version.time is None:
+            return ""
+        day = date.fromtimestamp(version.time)
+        if self._unit == WEEK:
+            day -= timedelta(days=day.weekday())
+        return day.isoformat()
+
+    def last_day_of(self, label: str) -> date | None:
+        if not (self.is_time and label):
+            return None
+        return date.fromisoformat(label) + timedelta(days=6 * (self._unit == WEEK))
+
+    def check(self) -> None:
+        """Raise if the name means nothing in the job."""
+        if not (self.is_time or self._question) and self.column.is_unknown_in(self._view):
+            others = ", ".join([DAY, WEEK, *self._view.questions])
+            raise invalid("by", f"{self.column.not_found()}. It may also be: {others}")
+
+
+def _group_of(cell: object) -> str:
+    """Equal numbers are one group, and so are lists with the same members."""
+    return as_text(_in_one_spelling(cell)).strip()
+
+
+def _in_one_spelling(cell: object) -> object:
+    if isinstance(cell, list):
+        return sorted(map(_in_one_spelling, cell), key=as_text)
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+
+Cell = tuple[str, ...]
+"""The smallest kind of group: one value for each name that the summary is split by."""
 
 
 # It counts twice as fast as a Counter.
@@ -50,7 +114,7 @@ class History:
     reworded: dict[str, date] = field(factory=dict)
     _answers: defaultdict[tuple[str, Cell, date, Value], int] = field(factory=_new_counts)
     _causes: defaultdict[tuple[Any, ...], int] = field(factory=_new_counts)
-    _returning: dict[tuple[Cell, str], list[Mapping[str, Value]]] = field(factory=dict)
+    _returning: dict[Cell, dict[str, list[Mapping[str, Value]]]] = field(factory=dict)
 
     def add(self, version: Version, cell: Cell) -> None:
         result = version.result
@@ -63,7 +127,7 @@ class History:
             template_version, model = map(result.columns.get, CAUSES)
             self._causes[cell, day, str(template_version or ""), str(model or "")] += 1
         if version.may_repeat:
-            self._returning.setdefault((cell, result.id), []).append(result.answers)
+            self._returning.setdefault(cell, {}).setdefault(result.id, []).append(result.answers)
 
     def series(self, question: str, worth: Mapping[Value, float]) -> "Series":
         """Return one question's answers, with each turned into the number that it is worth."""
@@ -71,10 +135,8 @@ class History:
         for (name, cell, day, answer), count in self._answers.items():
             if name == question:
                 series.counts[cell][day, worth.get(answer, 0)] += count
-        for (cell, _), answers in self._returning.items():
-            if len(answers) > 1:
-                cluster = [worth.get(one[question], 0) for one in answers if question in one]
-                series.clusters[cell].append(cluster)
+        for cell, items in self._returning.items():
+            series.clusters[cell] = stats.clusters_of(items.values(), question, worth)
         return series
 
     def changes_on(self, first_day: date, cells: Collection[Cell]) -> dict[str, str]:
@@ -130,10 +192,5 @@ class Series:
 
     def design_effect(self, cells: Collection[Cell]) -> float:
         clusters = [cluster for cell in cells for cluster in self.clusters[cell]]
-        if not clusters:
-            return 1
-        counts = Counter[float]()
-        for cell in cells:
-            for (_, worth), count in self.counts[cell].items():
-                counts[worth] += count
+        counts = [(worth, n) for cell in cells for (_, worth), n in self.counts[cell].items()]
         return stats.design_effect(counts, clusters)

@@ -17,7 +17,7 @@ from .._selection import Selection
 from .._selection.conditions import ExtraColumn, question_named
 from .._selection.time_range import TimeRange
 from .._store.snapshot import Snapshot, Version
-from .sampling import DrawCheck, Provenance, Sampling, rank, version_hashes
+from .sampling import Provenance, SampleCheck, Sampling, rank, version_hashes
 from .sheet import SheetRow, read_sheet, refuse_if_sent
 
 
@@ -58,7 +58,7 @@ class Labels:
         self._drawn_items: set[int] = set()
         for path in sheets:
             self._add_sheet(read_sheet(path, view, encoding))
-        self._draws = {name: DrawCheck() for name in view.questions}
+        self._sample_checks = {name: SampleCheck() for name in view.questions}
         self._columns: dict[str, tuple[ExtraColumn, LabelReader]] = {}
         for wanted, column in columns.items():
             name = question_named(wanted, view)
@@ -69,10 +69,10 @@ class Labels:
             refuse_if_sent(column, view)
             self._columns[name] = ExtraColumn(column), LabelReader(view.questions[name])
 
-    def drawn_from(self) -> Iterator[Labelled]:
+    def population(self) -> Iterator[Labelled]:
         """The items that the labels stand for, with or without labels. Iterate once."""
         selection = self._selection
-        # A sheet with no provenances knows only ids, and so only the current versions.
+        # A sheet with no provenance knows only ids, and so only the current versions.
         needs_current = self._on_sheets and not self._provenance
         if self._provenance:
             drawn = self._provenance.selection(self._view)
@@ -90,7 +90,7 @@ class Labels:
         self._check_columns()
 
     def others(self) -> Iterator[Labelled]:
-        """After `drawn_from`: the items of sheets that were drawn from other selections."""
+        """After `population`: the items of sheets that were drawn from other selections."""
         if self._provenance is None:
             return
         span = self._selection.span if self._provenance.span.is_all_time else TimeRange()
@@ -99,11 +99,11 @@ class Labels:
                 yield item
 
     def samplings(self, *, assume_random: bool) -> dict[str, Sampling]:
-        """After `drawn_from`: what each question's labels stand for."""
+        """After `population`: what each question's labels stand for."""
         selected = (version for version in self._selection if version.result.answers)
         is_drawn = Counter(version.number in self._drawn_items for version in selected)
         reach = is_drawn[True] / is_drawn.total() if is_drawn else 1
-        found = {name: draw.sampling() for name, draw in self._draws.items()}
+        found = {name: check.sampling() for name, check in self._sample_checks.items()}
         span = self._span
         if self._latest and span.until is None:
             span = TimeRange(span.since, datetime.fromtimestamp(self._latest, UTC))
@@ -148,9 +148,8 @@ class Labels:
                 )
         place = rank(self._view.salt, result.id)
         for name in result.answers:
-            self._draws[name].add(
-                place, is_labelled=name in item.labels, is_on_sheet=bool(on_sheet)
-            )
+            check = self._sample_checks[name]
+            check.add(place, is_labelled=name in item.labels, is_on_sheet=bool(on_sheet))
         return item
 
     def _check_columns(self) -> None:

@@ -1,6 +1,6 @@
 """The random sample of items that people label, and what a sheet records of it.
 
-The draw is an order of all items, which follows from the job's salt. A sheet of N items
+All items have a random order, which follows from the job's salt. A sheet of N items
 holds the first N of its selection that completed. So the start of a sheet is a random sample
 too, and so is its part in any group or span of time.
 
@@ -24,20 +24,22 @@ from .._store.snapshot import JobVersion, Snapshot, Version
 _LAST = b"\xff" * 33
 
 # The least share of a sheet that must have labels, from its top to its last label.
-_FILLED_OF_A_DRAW = 1 / 3
-_FILLED_OF_A_WHOLE_JOB = 0.9  # With no draw, the person's choice is all that picks the items.
+_FILLED_OF_A_SAMPLE = 1 / 3
+_FILLED_OF_A_WHOLE_JOB = 0.9  # With no sample, the person's choice is all that picks the items.
+
+PROVENANCE_COLUMN = "drawn_from"
 
 
 def sample(selection: Selection, size: int) -> list[Version]:
-    """The first `size` completed items of the draw."""
+    """The first `size` completed items, in the job's random order."""
     salt = selection.view.salt
     completed = (version for version in selection if version.result.answers and not version.copy)
     return heapq.nsmallest(size, completed, key=lambda version: rank(salt, version.result.id))
 
 
 def rank(salt: str, item_id: str) -> bytes:
-    """An item's place in the draw."""
-    # This must never change, or the sheets that people have filled in stop being a draw.
+    """An item's place in the job's random order."""
+    # This must never change, or the sheets that people have filled in stop being random.
     return sha256(f"review\n{salt}\n{item_id}".encode()).digest()
 
 
@@ -46,7 +48,7 @@ class Sampling(NamedTuple):
 
     Attributes:
         problem: Why the labelled items are no random sample, if they are not.
-        skipped: How many rows of the draw have no label.
+        skipped: How many rows of the sample have no label.
         span: The time that they were drawn from.
         reach: The share of the report's items that could have been drawn.
     """
@@ -57,8 +59,8 @@ class Sampling(NamedTuple):
     reach: float = 1.0
 
 
-class DrawCheck:
-    """Watches one question's items go by, to tell whether the labelled ones follow the draw."""
+class SampleCheck:
+    """Watches one question's items go by, to tell whether the labelled ones follow the order."""
 
     def __init__(self) -> None:
         self._labelled = 0
@@ -84,19 +86,16 @@ class DrawCheck:
             return Sampling()
         if last > self._first_off_sheet:
             return Sampling(
-                "the labelled items are not the job's own random draw "
+                "the labelled items are not the job's own random sample "
                 "(another job may have drawn them, or this one has gained items since)"
             )
         reached = sum(place <= last for place in self._on_sheet)
         skipped = reached - self._labelled
         is_whole_job = self._first_off_sheet == _LAST
-        needed = _FILLED_OF_A_WHOLE_JOB if is_whole_job else _FILLED_OF_A_DRAW
+        needed = _FILLED_OF_A_WHOLE_JOB if is_whole_job else _FILLED_OF_A_SAMPLE
         if self._labelled < needed * reached:
             return Sampling(f"too many items were skipped ({skipped:,} of {reached:,})", skipped)
         return Sampling(None, skipped)
-
-
-PROVENANCE_COLUMN = "drawn_from"
 
 
 @frozen
@@ -107,7 +106,7 @@ class Provenance:
         job: A hash of the job's salt.
         item: A hash of the item's id.
         version: A hash of what was judged. It is the same in every job.
-        job_version: Where the job stood at the time of the draw.
+        job_version: Where the job stood at the time of sampling.
         where: The selection's conditions.
         span: The selection's span of time.
     """
@@ -123,48 +122,30 @@ class Provenance:
     def of(cls, version: Version, selection: Selection) -> "Provenance":
         view = selection.view
         job, item = short_hash(view.salt), short_hash(version.result.id)
-        return cls(
-            job,
-            item,
-            version_hashes(view, version)[0],
-            view.version,
-            selection.where,
-            selection.span,
-        )
+        content = version_hashes(view, version)[0]
+        return cls(job, item, content, view.version, selection.where, selection.span)
 
     @classmethod
     def read(cls, text: str) -> "Provenance":
         """Raises `ValueError` unless it is what `text` gave."""
         fields = parse_qs(text.strip())
         try:
-            job, item, version, step, position = fields["row"][0].lower().split("-")
+            job, item, version, write, position = fields["row"][0].lower().split("-")
             since, until = (
                 datetime.fromisoformat(fields[end][0]) if end in fields else None
                 for end in ("since", "until")
             )
-            where = tuple(fields.get("where", ()))
-            return cls(
-                job,
-                item,
-                version,
-                JobVersion(int(step), int(position)),
-                where,
-                TimeRange(since, until),
-            )
+            job_version, where = JobVersion(int(write), int(position)), fields.get("where", ())
+            return cls(job, item, version, job_version, tuple(where), TimeRange(since, until))
         except (KeyError, ValueError):
-            problem = (
-                f"the cell in {PROVENANCE_COLUMN} was changed. Restore it, or remove that column"
-            )
-            raise ValueError(problem) from None
+            cure = "Restore it, or remove that column"
+            raise ValueError(f"the cell in {PROVENANCE_COLUMN} was changed. {cure}") from None
 
     def text(self) -> str:
-        fields = [
-            ("row", "-".join([self.job, self.item, self.version, *map(str, self.job_version)]))
-        ]
+        row = "-".join([self.job, self.item, self.version, *map(str, self.job_version)])
         ends = {"since": self.span.since, "until": self.span.until}
-        fields += [(end, moment.isoformat()) for end, moment in ends.items() if moment]
-        fields += [("where", condition) for condition in self.where]
-        return urlencode(fields)
+        times = {end: moment.isoformat() for end, moment in ends.items() if moment}
+        return urlencode({"row": row, **times, "where": self.where}, doseq=True)
 
     def is_from(self, view: Snapshot) -> bool:
         """Whether it was drawn from this job."""

@@ -10,7 +10,7 @@ from ..._questions import Value
 from .._answers import LabelReader
 from .._columns import ColumnError, as_text, find_column, from_csv_cell, normalize_name
 from .._errors import InputError
-from .._input.formats import read_table
+from .._input import read_table
 from .._input.source import Uncalculated, Unreadable
 from .._safe_write import is_same_file
 from .._store.snapshot import Snapshot
@@ -76,16 +76,14 @@ def _read_rows(path: Path, view: Snapshot, encoding: str | None) -> Iterator[She
                 provenance_column = find_column(cells, PROVENANCE_COLUMN) or PROVENANCE_COLUMN
             for column in id_column, *columns.values():
                 _check_readable(column, cells[column])
-            found = {
-                name: readers[name].read(cells.get(column, "")) for name, column in columns.items()
-            }
-            provenanceed = cells.get(provenance_column, "").strip()
-            row_provenance = Provenance.read(provenanceed) if provenanceed else None
+            found = {name: readers[name].read(cells[column]) for name, column in columns.items()}
+            cell = cells.get(provenance_column, "").strip()
+            provenance = Provenance.read(cell) if cell else None
         except ValueError as error:
             raise InputError(f"{place}: {error}.") from None
         labels = {name: label for name, label in found.items() if label is not None}
-        if item_id := _id_in(cells.get(id_column, ""), row_provenance):
-            yield SheetRow(place, item_id, labels, row_provenance)
+        if item_id := _id_in(cells.get(id_column, ""), provenance):
+            yield SheetRow(place, item_id, labels, provenance)
         elif labels:
             raise InputError(f"{place}: this row has a label, but no id.")
     for name, column in columns.items():
@@ -95,12 +93,16 @@ def _read_rows(path: Path, view: Snapshot, encoding: str | None) -> Iterator[She
             raise InputError(f"{path}, column {column}: {error}.") from None
 
 
-def _id_in(cell: str, row_provenance: Provenance | None) -> str:
+def _id_in(cell: str, provenance: Provenance | None) -> str:
     """A provenance tells whether an apostrophe or a space belongs to the id."""
     for spelling in cell, from_csv_cell(cell):
-        if row_provenance and short_hash(spelling) == row_provenance.item:
+        if _is_named(spelling, provenance):
             return spelling
     return cell.strip()
+
+
+def _is_named(item_id: str, provenance: Provenance | None) -> bool:
+    return provenance is not None and provenance.item == short_hash(item_id)
 
 
 def _check_readable(column: str, cell: str) -> None:
@@ -134,13 +136,8 @@ def _with_job_ids(view: Snapshot, rows: list[SheetRow]) -> list[SheetRow]:
 
     def is_intact(row: SheetRow) -> bool:
         """Its item may have left the input, or have been forgotten. That is no mistake."""
-        if (
-            row.provenance
-            and row.provenance.is_from(view)
-            and row.provenance.item == short_hash(row.id)
-        ):
-            return True
-        return bool(view.versions_of(row.id))
+        is_ours = row.provenance is not None and row.provenance.is_from(view)
+        return (is_ours and _is_named(row.id, row.provenance)) or bool(view.versions_of(row.id))
 
     if all(map(is_intact, rows)):
         return rows
@@ -157,10 +154,7 @@ def _with_job_ids(view: Snapshot, rows: list[SheetRow]) -> list[SheetRow]:
         ids, written = candidates[_loose(row.id)], from_csv_cell(row.id)
         if written in ids and not (lost_zeros and written.isdecimal()):
             ids = {written}
-        if row.provenance and (
-            provenanceed := {one for one in ids if short_hash(one) == row.provenance.item}
-        ):
-            ids = provenanceed
+        ids = {one for one in ids if _is_named(one, row.provenance)} or ids
         if not ids and is_intact(row):
             continue
         if len(ids) != 1:

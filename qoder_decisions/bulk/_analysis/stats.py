@@ -7,11 +7,11 @@ moves only the interval, never the value.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise
 from statistics import NormalDist
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from attrs import frozen
 
@@ -50,7 +50,7 @@ class Scale:
     Spreads are worked out on a scale of 0 to 1, where squares cannot overflow.
     """
 
-    def __init__(self, scores: Iterable[float]) -> None:
+    def __init__(self, scores: Iterable[Any]) -> None:
         self._scores = sorted(set(map(float, scores)))
         self.low, self.high = self._scores[0], self._scores[-1]
         self.width = self.high - self.low
@@ -71,16 +71,26 @@ ZERO_TO_ONE = Scale([0, 1])
 """The scale of a share."""
 
 
-def design_effect(counts: Counts, clusters: Sequence[Sequence[float]]) -> float:
+def worth_of(answers: Collection[Any], wanted: object = None) -> dict[Any, float]:
+    """Return what each answer adds to the share of the `wanted` one, or with None to the mean."""
+    if wanted is not None:
+        return {answer: float(answer == wanted) for answer in answers}
+    scale = Scale(answers)
+    return {answer: scale.position(answer) for answer in answers}
+
+
+def design_effect(counts: Sequence[tuple[float, int]], clusters: Sequence[list[float]]) -> float:
     """Return how many answers are worth one independent answer.
 
     Args:
-        counts: All the answers.
+        counts: All the answers, each with how often it was given.
         clusters: Those of them that belong together, such as one Session's on several days.
     """
-    total = sum(counts.values())
-    centre = sum(value * count for value, count in counts.items()) / total
-    squares = sum((value - centre) ** 2 * count for value, count in counts.items())
+    if not clusters:
+        return 1
+    total = sum(count for _, count in counts)
+    centre = sum(value * count for value, count in counts) / total
+    squares = sum((value - centre) ** 2 * count for value, count in counts)
     most = 1 + sum(len(cluster) * (len(cluster) - 1) for cluster in clusters) / total
     # It is padded with one cluster of equal answers. So if all are alike, the clusters count.
     squares += most / 4
@@ -93,6 +103,14 @@ def design_effect(counts: Counts, clusters: Sequence[Sequence[float]]) -> float:
     # With few clusters the estimate is itself uncertain, as in Student's interval.
     margin = (_t_quantile(max(round(total / most) - 1, 1)) / _Z) ** 2
     return min(max((1 + extra / squares) * margin, 1), most)
+
+
+def clusters_of(
+    items: Iterable[list[Mapping[str, Any]]], question: str, worth: Mapping[Any, float]
+) -> list[list[float]]:
+    """Return what one question's answers are worth, for each item that has several results."""
+    repeated = (results for results in items if len(results) > 1)
+    return [[worth.get(one[question], 0) for one in ones if question in one] for ones in repeated]
 
 
 def among_many(estimate: Estimate, tests: int, width: float = 1) -> Estimate:

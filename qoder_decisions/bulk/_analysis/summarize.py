@@ -19,8 +19,7 @@ from .._keys import is_content_id
 from .._selection import Selection, as_texts
 from .._selection.time_range import TimeRange, gaps_in
 from .._store.snapshot import Result, Version, snapshot
-from .grouping import Split
-from .history import History
+from .history import History, Split
 from .labels import Labelled, Labels
 from .sampling import Sampling
 from .summary import Comparison, Group, Summary, Window
@@ -62,7 +61,7 @@ class Counts:
         has_past = selection.span.is_all_time and (by_time or selection.view.has_several_days())
         for version in selection:
             old, key = self._in_baseline(version), self._key(version)
-            _add(self.whole, version, old)
+            self.whole.add(version, old and old.result)
             if not has_past:
                 self.history.add(version, self._without_time(key) if by_time else key)
             if self._splits and not (has_past and by_time):
@@ -74,8 +73,8 @@ class Counts:
                 self._add_to_group(key, version, self._in_baseline(version))
 
     def count_labels(self, labels: Labels, *, assume_random: bool) -> None:
-        self._add_labels(labels.drawn_from(), is_in_draw=True)
-        self._add_labels(labels.others(), is_in_draw=False)
+        self._add_labels(labels.population(), is_in_population=True)
+        self._add_labels(labels.others(), is_in_population=False)
         self.samplings = labels.samplings(assume_random=assume_random)
 
     def count_baseline(self) -> None:
@@ -131,20 +130,21 @@ class Counts:
                 names = " and ".join(repr(split.column.name) for split in self._splits)
                 raise invalid("by", f"{names} has more than {MAX_GROUPS:,} values")
             self._groups[key] = Tally(self.whole.questions)
-        _add(self._groups[key], version, self._in_same_group(old, key))
+        self._groups[key].add(version, self._in_same_group(old, key))
 
-    def _add_labels(self, items: Iterable[Labelled], *, is_in_draw: bool) -> None:
+    def _add_labels(self, items: Iterable[Labelled], *, is_in_population: bool) -> None:
         for item in items:
             old = None
             if item.labels and self._has_other_job:
                 old = self._in_baseline(item.version)
-            self.whole.add_labels(item, _result_of(old), is_in_draw=is_in_draw)
+            self.whole.add_labels(item, old and old.result, is_in_population=is_in_population)
             if self._splits and (group := self._groups.get(key := self._key(item.version))):
-                old = self._in_same_group(old, key)
-                group.add_labels(item, _result_of(old), is_in_draw=is_in_draw)
+                group.add_labels(
+                    item, self._in_same_group(old, key), is_in_population=is_in_population
+                )
 
-    def _in_same_group(self, old: Version | None, key: _Key) -> Version | None:
-        return old if old and self._baseline_key(old) == self._without_time(key) else None
+    def _in_same_group(self, old: Version | None, key: _Key) -> Result | None:
+        return old.result if old and self._baseline_key(old) == self._without_time(key) else None
 
     def _key(self, version: Version) -> _Key:
         return tuple([split.label_of(version) for split in self._splits])
@@ -156,16 +156,6 @@ class Counts:
     def _without_time(self, key: _Key) -> _Key:
         parts = zip(key, self._splits, strict=True)
         return tuple(label for label, split in parts if not split.is_time)
-
-
-def _add(tally: Tally, version: Version, old: Version | None) -> None:
-    tally.add(version)
-    if old:
-        tally.add_pair(old.result, version.result)
-
-
-def _result_of(version: Version | None) -> Result | None:
-    return version.result if version else None
 
 
 def summarize(

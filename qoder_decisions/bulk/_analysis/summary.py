@@ -148,7 +148,7 @@ class LabelSummary:
         disagreement_count: How many such items there are in all.
         corrected: The corrected figures, or None unless the labelled items are a random sample.
         why_not_corrected: The reason, when `corrected` is None.
-        skipped: The items of the job's draw that have no label, though a later one has.
+        skipped: The items of the job's sample that have no label, though a later one has.
         judged_again: The labels that are not used, since they may be about other content.
             A sheet that `review` drew from this job has none.
         out_of_date: The ids of the first `top` of them.

@@ -43,8 +43,11 @@ class Tally:
         self._pairs = {name: Counter[tuple[Any, Any]]() for name in questions}
         self._flips: dict[str, list[Flip]] = {name: [] for name in questions}
 
-    def add(self, version: Version) -> None:
+    def add(self, version: Version, old: Result | None = None) -> None:
+        """Count an item. `old` is the baseline's result for it, if the two are a pair."""
         result = version.result
+        if old:
+            self._add_pair(old, result)
         self._statuses[result.status] += 1
         self.emulated |= result.emulated
         if result.status == "failed" and result.error:
@@ -63,8 +66,7 @@ class Tally:
                 elif score >= kept[0][0]:
                     heapq.heappushpop(kept, (score, version.age_order, version.member, result))
 
-    def add_pair(self, old: Result, new: Result) -> None:
-        """Count an answered item that the baseline has too."""
+    def _add_pair(self, old: Result, new: Result) -> None:
         self._shared += 1
         for name in old.answers.keys() & new.answers.keys():
             before, after = old.answers[name], new.answers[name]
@@ -73,13 +75,13 @@ class Tally:
                 flip = Flip(new.id, before, after, new.session_id, new.decision_id)
                 self._flips[name].append(flip)
 
-    def add_labels(self, item: Labelled, old: Result | None, *, is_in_draw: bool) -> None:
+    def add_labels(self, item: Labelled, old: Result | None, *, is_in_population: bool) -> None:
         """Count an item's labels. `old` is the baseline's result for it."""
         result = item.version.result
         for name in result.answers:
             tally, labels = self._labels[name], item.labels.get(name)
-            if is_in_draw:
-                tally.add_to_draw(result, labels[0] if labels else None)
+            if is_in_population:
+                tally.add_to_population(result, labels[0] if labels else None)
             if item.version.copy:
                 continue
             if labels:
@@ -124,21 +126,9 @@ class Tally:
 
     def _effect(self, name: str, answer: Value | None = None) -> float:
         """The design effect for the share of an answer, or with None for the mean."""
-        repeated = [answers for answers in self._clusters.values() if len(answers) > 1]
-        if not repeated:
-            return 1
-
-        def worth(value: Value) -> float:
-            if answer is None:
-                return _scale(self.questions[name]).position(float(value))
-            return float(as_double(value) == answer)
-
-        worths = {value: worth(value) for value in self._answers[name]}
-        counts = Counter[float]()
-        for value, count in self._answers[name].items():
-            counts[worths[value]] += count
-        clusters = [[worths[one[name]] for one in ones if name in one] for ones in repeated]
-        return stats.design_effect(counts, clusters)
+        worth = stats.worth_of(answer_names(self.questions[name]), answer)
+        counts = [(worth.get(value, 0), count) for value, count in self._counts(name).items()]
+        return stats.design_effect(counts, stats.clusters_of(self._clusters.values(), name, worth))
 
     def _extreme(self, name: str, end: int) -> tuple[LowScore, ...]:
         return tuple(
@@ -156,7 +146,7 @@ class Tally:
             shares.append(Share(label, value, counts[value], estimate))
         mean = None
         if question.levels and counts:
-            mean = stats.mean(counts, _scale(question), self._effect(name))
+            mean = stats.mean(counts, stats.Scale(answer_names(question)), self._effect(name))
         return QuestionSummary(
             name=name,
             type=question.type,
@@ -175,7 +165,8 @@ class Tally:
         mean, shares = None, {}
         if old and new:
             if question.levels:
-                scale, effects = _scale(question), (baseline._effect(name), self._effect(name))
+                scale = stats.Scale(answer_names(question))
+                effects = baseline._effect(name), self._effect(name)
                 mean = stats.mean_change(old, new, pairs, scale, effects)
                 mean = stats.among_many(mean, tests, scale.width)
             for value, label in answer_names(question).items():
@@ -195,7 +186,3 @@ class Tally:
 
 def _same_answers(first: Question[Any], second: Question[Any]) -> bool:
     return first.type == second.type and set(first.values) == set(second.values)
-
-
-def _scale(question: Question[Any]) -> stats.Scale:
-    return stats.Scale(level.score for level in question.levels)

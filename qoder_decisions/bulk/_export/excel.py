@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..._extras import needs_extra
+from ..._errors import needs_extra
 from .._columns import CUT_MARK, as_text, valid_text
 from .._errors import JobError
 from .._safe_write import atomic_write_bytes

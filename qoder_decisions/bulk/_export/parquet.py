@@ -5,7 +5,7 @@ from pathlib import Path
 from types import NoneType
 from typing import Any
 
-from ..._extras import needs_extra
+from ..._errors import needs_extra
 from .._columns import as_text, valid_text
 from .._safe_write import atomic_write_bytes
 from .table import ResultTable

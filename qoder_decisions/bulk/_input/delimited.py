@@ -112,7 +112,7 @@ def _find_layout(source: Source, file_format: str, options: ReadOptions) -> _Tab
 def _settle_quotes(table: _Table) -> _Table:
     """Excel and pandas put quotes around some cells of a TSV file. Most programs never do."""
     width = len(table.header.columns)
-    doubtful_line = 0
+    ambiguous_line = 0
     has_text_of_many_lines = False
     try:
         for line, cells in table.body():
@@ -120,7 +120,7 @@ def _settle_quotes(table: _Table) -> _Table:
             if len(lines) == 1:
                 continue
             if width > 1 and all(text.count("\t") >= width - 1 for text in lines if text):
-                doubtful_line = doubtful_line or line
+                ambiguous_line = ambiguous_line or line
             else:
                 has_text_of_many_lines = True
     except _QuoteError:
@@ -128,9 +128,9 @@ def _settle_quotes(table: _Table) -> _Table:
         if all(len(cells) >= width for _, cells in plain.body()):
             return plain
         raise
-    if doubtful_line and not has_text_of_many_lines:
+    if ambiguous_line and not has_text_of_many_lines:
         raise table.source.error(
-            doubtful_line,
+            ambiguous_line,
             "a quote here either opens a cell of several lines, or is plain text",
             f"Say which: {option('quotes', 'csv')} or {option('quotes', 'text')}",
         )

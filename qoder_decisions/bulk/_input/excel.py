@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from ..._extras import needs_extra
+from ..._errors import needs_extra
 from .._columns import columns_named, normalize_name
 from .._errors import InputError, option
 from .cell_text import of_workbook_cell

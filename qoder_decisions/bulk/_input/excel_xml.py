@@ -142,9 +142,8 @@ class _Contents:
     def flags_by_sheet(self) -> dict[str, CellFlags]:
         found = {}
         for name, link in self._sheet_links.items():
-            flags = found[name] = self._flags_by_path.get(
-                self.linked_paths.get(link, ""), CellFlags()
-            )
+            path = self.linked_paths.get(link, "")
+            flags = found[name] = self._flags_by_path.get(path, CellFlags())
             if self._is_uncalculated:
                 flags.unreadable |= dict.fromkeys(flags.stand_ins, Uncalculated)
         return found

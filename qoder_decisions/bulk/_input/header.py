@@ -4,8 +4,7 @@ Nothing here changes what is read. Each message names the option that settles it
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Collection
 from typing import NamedTuple
 
 from attrs import frozen
@@ -14,7 +13,7 @@ from .._columns import normalize_name
 from .._errors import InputError, option
 from .source import ReadOptions, Source
 
-SENTENCE = re.compile(r"\s\S+\s+\S+\.$|[!。！]$")
+_SENTENCE = re.compile(r"\s\S+\s+\S+\.$|[!。！]$")
 _LONG_TEXT = re.compile(r"\S(\s+\S+){3}|[\u0e00-\u0e7f\u3040-\u9fff，]{7}|[?？]$")
 _DIGITS = re.compile(r"\d+")
 _QUESTION = re.compile(r"[?？]$")
@@ -28,6 +27,15 @@ _USUAL_NAME = re.compile(
 _ID_LENGTH = 8
 Cells = tuple[int, list[str]]
 """A row that is not empty, with its line."""
+
+_YEAR = re.compile(r"(19|20)\d\d")
+
+SAMPLE_ROWS = 40
+SESSION_ID = re.compile(r"sess_[\w-]+")
+POSSIBLE_ID = re.compile(r"[A-Za-z0-9][\w.:-]*(?<![.:])", re.ASCII)
+"""One word that could be a Session's id. A sentence in Chinese has no spaces either."""
+
+_TITLE_ROWS = 10
 
 
 class Record(NamedTuple):
@@ -58,217 +66,6 @@ class Guess(NamedTuple):
     named: bool
     fit: float
     position: int
-
-
-def has_only_names(record: Record) -> bool:
-    patterns = _DIGITS, SENTENCE, _LONG_TEXT
-    return not any(pattern.search(cell) for cell in record.filled for pattern in patterns)
-
-
-def looks_like_row(record: Record, below: list[Record]) -> bool:
-    """Whether it holds a sentence, only long text, or a value like those under it."""
-    if all(map(_USUAL_NAME.fullmatch, record.filled)) or _is_survey(record, below):
-        return False
-    if any(map(SENTENCE.search, record.filled)) or all(map(_LONG_TEXT.search, record.filled)):
-        return True
-    if len(record.cells) == 1:
-        return False
-    rows = [other for other in below if other.cells != record.cells]
-    return any(
-        _is_one_of(cell.strip(), column_of(rows, index)) for index, cell in enumerate(record.cells)
-    )
-
-
-def _is_survey(record: Record, below: list[Record]) -> bool:
-    """Whether it holds only questions, and the rows under it hold answers."""
-    if not below or not all(map(_QUESTION.search, record.filled)):
-        return False
-    if len(record.filled) > 1:
-        return not all(map(_QUESTION.search, below[0].filled))
-    # One question above sentences may well be the first of a list of messages.
-    answers = column_of(below, 0)
-    return not any(SENTENCE.search(cell) or _LONG_TEXT.search(cell) for cell in answers)
-
-
-def _is_one_of(cell: str, values: list[str]) -> bool:
-    """Whether the values include the cell, or all have its form, as T-1 and T-20 do."""
-    if cell in values:
-        return not _USUAL_NAME.fullmatch(cell)
-    if not values or not _DIGITS.search(cell):
-        return False
-    if len(cell) >= _ID_LENGTH and all(len(value) == len(cell) for value in values):
-        return True
-    return len({_DIGITS.sub("0", value) for value in [cell, *values]}) == 1
-
-
-def column_of(records: list[Record], index: int) -> list[str]:
-    cells = [record.cells[index].strip() for record in records if index < len(record.cells)]
-    return list(filter(None, cells))
-
-
-_YEAR = re.compile(r"(19|20)\d\d")
-_TOTAL = re.compile(
-    r"\s*((grand |sub-? ?)?totals?|sum|average|summe|gesamt|totale|итого|[合总總小][计計]|합계)"
-    r"[\s:：]*",
-    re.IGNORECASE,
-)
-_SUBTOTAL = re.compile(r"\s*(sub|小)", re.IGNORECASE)
-_NUMBER = re.compile(r"[^\w]*\d[\d\s.,:'%]*\s?[^\s\d]{0,7}|=.*")
-_UNIT = re.compile(r"[(\[（].{1,20}[)\]）]")
-_UNIT_LENGTH = 10
-
-
-def doubt_layout(source: Source, records: list[Record], guess: Guess, is_txt: bool) -> None:
-    """Refuse a header that starts with a number, is one phrase, or has a row right above it."""
-    header, below = records[guess.position], records[guess.position + 1 :]
-    first, *others = header.filled
-    if not guess.named:
-        if others and first.isdecimal() and not others[0].isdecimal():
-            raise no_header(source, header.line)
-        set_apart = below and not header.touches(below[0])
-        if not others and " " in first and (set_apart or is_txt):
-            raise source.error(
-                header.line,
-                "this may be a header, a title or a row",
-                f"Name the header's line with {option('header')}, or give 0 if there is none",
-            )
-    if guess.position and not _is_title(records[guess.position - 1], header, guess.named):
-        raise _header_or_title(source, records[guess.position - 1], header)
-
-
-def _is_title(above: Record, header: Record, named: bool) -> bool:
-    if not above.touches(header):
-        return True
-    if named:
-        return len(above.filled) < len(header.filled) or len(header.filled) == 1
-    return len(above.cells) == len(header.cells)  # A spreadsheet pads its title with separators.
-
-
-def doubt_header(source: Source, records: list[Record], guess: Guess) -> None:
-    """Refuse a header that looks like a row, or like a title above the real header."""
-    header, below = records[guess.position], records[guess.position + 1 :]
-    if below and _looks_like_title(header, below):
-        raise _header_or_title(source, header, below[0])
-    if not guess.named and looks_like_row(header, below):
-        raise no_header(source, header.line)
-
-
-def _looks_like_title(record: Record, below: list[Record]) -> bool:
-    """Whether only names come next, and it holds a number or is set apart from a table."""
-    if not has_only_names(below[0]):
-        return False
-    if any(cell[0].isdecimal() for cell in record.filled[1:]):
-        return not _has_numbers_as_names(record, below[0])
-    if record.touches(below[0]) or len(below) == 1:
-        return False
-    if normalize_name(record.filled[0]) == "id" and has_only_names(record):
-        return False
-    return below[0].touches(below[1]) and not has_only_names(below[1])
-
-
-def _has_numbers_as_names(record: Record, below: Record) -> bool:
-    """Whether it is a header such as `id,1st,2nd` or `company,2023,2024`."""
-    if not record.touches(below) or len(record.filled) < max(len(below.filled), 3):
-        return False
-    first, *others = record.filled
-    years = list(filter(_YEAR.fullmatch, others))
-    return normalize_name(first) == "id" or len(years) > 1
-
-
-def no_header(source: Source, line: int) -> InputError:
-    return source.error(
-        line,
-        "this looks like a row, not a header",
-        f"Pass {option('header', 0)} if there is no header, "
-        f"or {option('header', line)} if this is it",
-    )
-
-
-def _header_or_title(source: Source, upper: Record, lower: Record) -> InputError:
-    return source.error(
-        upper.line,
-        f"this may be the header, or a title above the header on {source.unit} {lower.line}",
-        f"Say which is the header: {option('header', upper.line)} "
-        f"or {option('header', lower.line)}",
-    )
-
-
-def doubt_rows(source: Source, body: Iterator[Cells], columns: list[str]) -> Iterator[Cells]:
-    """Pass the rows on, up to one of units, of totals, or the header again."""
-    first_rows = list(islice(body, 2))
-    if len(first_rows) == 2 and _is_units(first_rows[0][1], first_rows[1][1], columns):
-        raise source.error(first_rows[0][0], _not_data("a row of units"))
-    for line, cells in _refuse_totals(source, chain(first_rows, body), columns):
-        if cells[-1] == columns[-1] and cells == columns:
-            raise source.error(line, _not_data("the header again"))
-        yield line, cells
-
-
-def _refuse_totals(source: Source, body: Iterable[Cells], columns: list[str]) -> Iterator[Cells]:
-    """Refuse a subtotal anywhere, and a total that has only totals or notes under it.
-
-    Higher up, "Total" may be a company and "average" a rating.
-    """
-    held_back: list[Cells] = []
-    for line, cells in body:
-        named = cells
-        if not columns[0]:  # A row index.
-            named = cells[1:]
-        if _is_total(named):
-            if _SUBTOTAL.match("".join(named)):
-                raise source.error(line, _not_data("a row of totals"))
-            held_back.append((line, cells))
-        elif not held_back:
-            yield line, cells
-        else:
-            held_back.append((line, cells))
-            is_note = len(list(filter(None, named))) < 2
-            if not is_note:
-                yield from held_back
-                held_back = []
-    if held_back:
-        raise source.error(held_back[0][0], _not_data("a row of totals"))
-
-
-def _is_total(cells: Iterable[str]) -> bool:
-    """Whether it is a word such as "Total", followed by nothing but numbers."""
-    filled = filter(None, cells)
-    if not _TOTAL.fullmatch(next(filled, "")):
-        return False
-    others = [cell.strip() for cell in filled if cell.strip(" -")]
-    return bool(others) and all(map(_NUMBER.fullmatch, others))
-
-
-def _is_units(cells: list[str], below: list[str], columns: list[str]) -> bool:
-    """Whether each cell is in brackets, or is a short word above a number in a row with gaps.
-
-    At least one must have a figure under it: "(empty)" above a text is no unit.
-    """
-    found = False
-    has_gaps = not all(cell.strip(" -") for cell in cells)
-    for cell, under, name in zip(cells, below, columns, strict=False):
-        cell = cell.strip()
-        if not cell or not name:
-            continue
-        is_word = len(cell) <= _UNIT_LENGTH and not _NUMBER.fullmatch(cell)
-        is_above_number = bool(_NUMBER.fullmatch(under.strip()))
-        if _UNIT.fullmatch(cell) or (has_gaps and is_word and is_above_number):
-            found = found or any(map(str.isdecimal, under))
-        elif cell != "-":
-            return False
-    return found
-
-
-def _not_data(what: str) -> str:
-    return f"this looks like {what}. Delete it, or pass {option('all_rows', True)} to score it"
-
-
-SAMPLE_ROWS = 40
-SESSION_ID = re.compile(r"sess_[\w-]+")
-POSSIBLE_ID = re.compile(r"[A-Za-z0-9][\w.:-]*(?<![.:])", re.ASCII)
-"""One word that could be a Session's id. A sentence in Chinese has no spaces either."""
-
-_TITLE_ROWS = 10
 
 
 @frozen
@@ -325,9 +122,132 @@ def settle_header(
         return Header(["session_id"], None, records[start].line)
 
     header = _header_from(source, records[guess.position])
-    doubt_layout(source, records, guess, is_txt)
-    doubt_header(source, records, guess)
+    _refuse_unclear_place(source, records, guess, is_txt)
+    _refuse_unclear_names(source, records, guess)
     return header
+
+
+def _has_only_names(record: Record) -> bool:
+    patterns = _DIGITS, _SENTENCE, _LONG_TEXT
+    return not any(pattern.search(cell) for cell in record.filled for pattern in patterns)
+
+
+def _looks_like_row(record: Record, below: list[Record]) -> bool:
+    """Whether it holds a sentence, only long text, or a value like those under it."""
+    if all(map(_USUAL_NAME.fullmatch, record.filled)) or _is_survey(record, below):
+        return False
+    if any(map(_SENTENCE.search, record.filled)) or all(map(_LONG_TEXT.search, record.filled)):
+        return True
+    if len(record.cells) == 1:
+        return False
+    rows = [other for other in below if other.cells != record.cells]
+    return any(
+        _is_one_of(cell.strip(), _column_of(rows, index)) for index, cell in enumerate(record.cells)
+    )
+
+
+def _is_survey(record: Record, below: list[Record]) -> bool:
+    """Whether it holds only questions, and the rows under it hold answers."""
+    if not below or not all(map(_QUESTION.search, record.filled)):
+        return False
+    if len(record.filled) > 1:
+        return not all(map(_QUESTION.search, below[0].filled))
+    # One question above sentences may well be the first of a list of messages.
+    answers = _column_of(below, 0)
+    return not any(_SENTENCE.search(cell) or _LONG_TEXT.search(cell) for cell in answers)
+
+
+def _is_one_of(cell: str, values: list[str]) -> bool:
+    """Whether the values include the cell, or all have its form, as T-1 and T-20 do."""
+    if cell in values:
+        return not _USUAL_NAME.fullmatch(cell)
+    if not values or not _DIGITS.search(cell):
+        return False
+    if len(cell) >= _ID_LENGTH and all(len(value) == len(cell) for value in values):
+        return True
+    return len({_DIGITS.sub("0", value) for value in [cell, *values]}) == 1
+
+
+def _column_of(records: list[Record], index: int) -> list[str]:
+    cells = [record.cells[index].strip() for record in records if index < len(record.cells)]
+    return list(filter(None, cells))
+
+
+def _refuse_unclear_place(
+    source: Source, records: list[Record], guess: Guess, is_txt: bool
+) -> None:
+    """Refuse a header that starts with a number, is one phrase, or has a row right above it."""
+    header, below = records[guess.position], records[guess.position + 1 :]
+    first, *others = header.filled
+    if not guess.named:
+        if others and first.isdecimal() and not others[0].isdecimal():
+            raise no_header(source, header.line)
+        set_apart = below and not header.touches(below[0])
+        if not others and " " in first and (set_apart or is_txt):
+            raise source.error(
+                header.line,
+                "this may be a header, a title or a row",
+                f"Name the header's line with {option('header')}, or give 0 if there is none",
+            )
+    if guess.position and not _is_title(records[guess.position - 1], header, guess.named):
+        raise _header_or_title(source, records[guess.position - 1], header)
+
+
+def _is_title(above: Record, header: Record, named: bool) -> bool:
+    if not above.touches(header):
+        return True
+    if named:
+        return len(above.filled) < len(header.filled) or len(header.filled) == 1
+    return len(above.cells) == len(header.cells)  # A spreadsheet pads its title with separators.
+
+
+def _refuse_unclear_names(source: Source, records: list[Record], guess: Guess) -> None:
+    """Refuse a header that looks like a row, or like a title above the real header."""
+    header, below = records[guess.position], records[guess.position + 1 :]
+    if below and _looks_like_title(header, below):
+        raise _header_or_title(source, header, below[0])
+    if not guess.named and _looks_like_row(header, below):
+        raise no_header(source, header.line)
+
+
+def _looks_like_title(record: Record, below: list[Record]) -> bool:
+    """Whether only names come next, and it holds a number or is set apart from a table."""
+    if not _has_only_names(below[0]):
+        return False
+    if any(cell[0].isdecimal() for cell in record.filled[1:]):
+        return not _has_numbers_as_names(record, below[0])
+    if record.touches(below[0]) or len(below) == 1:
+        return False
+    if normalize_name(record.filled[0]) == "id" and _has_only_names(record):
+        return False
+    return below[0].touches(below[1]) and not _has_only_names(below[1])
+
+
+def _has_numbers_as_names(record: Record, below: Record) -> bool:
+    """Whether it is a header such as `id,1st,2nd` or `company,2023,2024`."""
+    if not record.touches(below) or len(record.filled) < max(len(below.filled), 3):
+        return False
+    first, *others = record.filled
+    years = list(filter(_YEAR.fullmatch, others))
+    return normalize_name(first) == "id" or len(years) > 1
+
+
+def no_header(source: Source, line: int) -> InputError:
+    return source.error(
+        line,
+        "this looks like a row, not a header",
+        f"Pass {option('header', 0)} if there is no header, "
+        f"or {option('header', line)} if this is it",
+    )
+
+
+def _header_or_title(source: Source, upper: Record, lower: Record) -> InputError:
+    return source.error(
+        upper.line,
+        f"this may be the header, or a title above the header on {source.unit} {lower.line}",
+        f"Say which is the header: {option('header', upper.line)} "
+        f"or {option('header', lower.line)}",
+    )
 
 
 def _header_from(source: Source, record: Record) -> Header:
@@ -397,15 +317,15 @@ def _is_id_a_value(records: list[Record], index: int, column: int) -> bool:
     """Whether its record looks like a row, or its column holds other codes of two letters."""
     record, below = records[index], records[index + 1 :]
     if index == 0:
-        if record.cells[column] != "ID" or not any(map(SENTENCE.search, record.filled)):
+        if record.cells[column] != "ID" or not any(map(_SENTENCE.search, record.filled)):
             return False
-        return all(map(_is_code, column_of(below, column)))
-    if looks_like_row(record, below):
+        return all(map(_is_code, _column_of(below, column)))
+    if _looks_like_row(record, below):
         return True
     # With no row above that could be the header, this one is it.
     if len(records[0].filled) < len(record.filled) - 1 or len(records[index - 1].filled) < 2:
         return False
-    others = column_of([*records[1:index], *below], column)
+    others = _column_of([*records[1:index], *below], column)
     return bool(others) and all(map(_is_code, others))
 
 

@@ -1,135 +1,21 @@
 """Rows from JSON Lines or a JSON array, one in memory at a time."""
 
-import json
-import re
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from attrs import define, field
 
 from ..._chats import is_message, is_part_of_chat
-from ..._wire.encoding import unique_keys
 from .._columns import columns_named, find_column, normalize_name, with_nested_fields
 from .._errors import InputError, option
-from .source import MAX_ROW, NumberedRows, ReadOptions, Rows, Source
-
-_PIECE = 1 << 16
-_SPACE = re.compile(r"\s*")
-
-
-@contextmanager
-def scan(source: Source, decoder: json.JSONDecoder) -> Iterator["Scanner"]:
-    with closing(source.pieces(_PIECE)) as pieces:
-        yield Scanner(source, pieces, decoder)
-
-
-class Scanner:
-    """Walks through a JSON document, with only the value that it is at in memory."""
-
-    def __init__(self, source: Source, pieces: Iterator[str], decoder: json.JSONDecoder) -> None:
-        self.line = 1
-        self._source = source
-        self._pieces = pieces
-        self._decoder = decoder
-        self._buffer = ""
-        self._at = 0
-
-    def elements(self) -> NumberedRows:
-        """Yield the values of the array that starts here."""
-        self.take("[")
-        while self.peek() != "]":
-            yield self.line, self.value()
-            if self.peek() != "]":
-                self.take(",")
-        self.take("]")
-
-    def members(self) -> Iterator[str]:
-        """Yield the keys of the object that starts here. The caller reads each one's value."""
-        self.take("{")
-        while self.peek() == '"':
-            key = self.value()
-            self.take(":")
-            self.peek()
-            yield key
-            if self.peek() != "}":
-                self.take(",")
-        self.take("}")
-
-    def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
-        while True:
-            space = _SPACE.match(self._buffer, self._at)
-            assert space
-            self._move_to(space.end())
-            if self._at < len(self._buffer) or not self._read_more():
-                return self._buffer[self._at : self._at + 1]
-
-    def take(self, mark: str) -> None:
-        if self.peek() != mark:
-            problem = "the array lacks a comma or its closing bracket"
-            if mark in ":}":
-                problem = f"this is not valid JSON (Expecting {mark!r})"
-            raise self._source.error(self.line, problem)
-        self._at += 1
-
-    def value(self) -> Any:
-        while True:
-            try:
-                value, end = self._decoder.raw_decode(self._buffer, self._at)
-            except json.JSONDecodeError as error:
-                # A fault with a whole line after it is not one of a row read only in part.
-                certain = "\n" in self._buffer[error.pos : -1]
-                if not certain and len(self._buffer) - self._at > MAX_ROW:
-                    raise self._source.too_long(self.line) from None
-                line = self.line + self._buffer.count("\n", self._at, error.pos)
-                if certain or not self._read_more():
-                    raise self._source.error(line, problem_of(error)) from None
-            except (ValueError, RecursionError) as error:
-                raise self._source.error(self.line, problem_of(error)) from None
-            else:
-                # A number may go on in the next piece.
-                is_whole = not isinstance(value, int | float) or len(self._buffer) - end > 2
-                if is_whole or not self._read_more():
-                    self._move_to(end)
-                    return value
-
-    def _move_to(self, end: int) -> None:
-        self.line += self._buffer.count("\n", self._at, end)
-        self._at = end
-
-    def _read_more(self) -> bool:
-        """Double what has been read, so that a long row is parsed only a few times."""
-        parts = [self._buffer[self._at :]]
-        wanted = min(len(parts[0]), MAX_ROW - len(parts[0])) + _PIECE
-        for piece in self._pieces:
-            parts.append(piece)
-            wanted -= len(piece)
-            if wanted <= 0:
-                break
-        if len(parts) == 1:
-            return False
-        self._buffer = "".join(parts)
-        self._at = 0
-        return True
-
-
-def problem_of(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return "the row is nested too deeply"
-    if isinstance(error, json.JSONDecodeError):
-        return f"this is not valid JSON ({error.msg.removesuffix(' at')})"
-    return str(error)
-
+from .json_scanner import DECODER, Scanner, problem_of, scan
+from .source import NumberedRows, ReadOptions, Rows, Source
 
 MESSAGES = "messages"
 """The column of a row that is a bare list of messages."""
 
 _DEEPEST_ARRAY = 8
 _MOST_CHOICES = 6
-_CONSTANTS = {"NaN": None, "Infinity": float("inf"), "-Infinity": float("-inf")}
-_DECODER = json.JSONDecoder(object_pairs_hook=unique_keys, parse_constant=_CONSTANTS.get)
 
 
 @define
@@ -164,7 +50,7 @@ def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     def rows(read: Callable[..., NumberedRows], description: str, *key: str) -> Rows:
         return Rows(partial(read, source, *key), description, same_columns=False)
 
-    with scan(source, _DECODER) as scanner:
+    with scan(source) as scanner:
         start, first_line = scanner.peek(), scanner.line
         outline = None
         if start == "{" and file_format != "jsonl":
@@ -175,19 +61,18 @@ def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
         has_chat_lines = starts_with_chat and scanner.line == first_line
     if outline:
         if options.sheet is None and any(_is_judged(key, options) for key in outline.chats):
-            return rows(_read_one, "one chat")
-        if (
-            key := _key_of_rows(source, first_line, outline, file_format, options.sheet)
-        ) is not None:
+            return rows(_read_whole, "one chat", "chat")
+        key = _key_of_rows(source, first_line, outline, file_format, options.sheet)
+        if key is not None:
             return rows(_read_wrapped, f"the JSON array {key!r}", key)
     elif options.sheet is not None:
         raise InputError(
             f"{source.name}: {option('sheet', options.sheet)} needs a workbook, or one JSON object."
         )
     if starts_with_chat and not has_chat_lines:
-        return rows(_read_one, "one chat")
+        return rows(_read_whole, "one chat", "chat")
     if start == "[" and not has_chat_lines:
-        return rows(_read_array, "a JSON array")
+        return rows(_read_whole, "a JSON array", "array")
     return rows(_read_lines, "JSON Lines")
 
 
@@ -311,29 +196,23 @@ def _read_lines(source: Source) -> NumberedRows:
         if not line:
             continue
         try:
-            row = _DECODER.decode(line)
+            row = DECODER.decode(line)
         except (ValueError, RecursionError) as error:
             raise source.error(number, problem_of(error)) from None
         yield number, row
 
 
-def _read_one(source: Source) -> NumberedRows:
-    with scan(source, _DECODER) as scanner:
+def _read_whole(source: Source, what: str) -> NumberedRows:
+    """Yield the values of a file that is one "array", or a file that is one "chat"."""
+    with scan(source) as scanner:
         scanner.peek()
-        yield scanner.line, scanner.value()
+        yield from scanner.elements() if what == "array" else [(scanner.line, scanner.value())]
         if scanner.peek():
-            raise source.error(scanner.line, "there is more after the chat's end")
-
-
-def _read_array(source: Source) -> NumberedRows:
-    with scan(source, _DECODER) as scanner:
-        yield from scanner.elements()
-        if scanner.peek():
-            raise source.error(scanner.line, "there is more after the array's end")
+            raise source.error(scanner.line, f"there is more after the {what}'s end")
 
 
 def _read_wrapped(source: Source, path: str) -> NumberedRows:
-    with scan(source, _DECODER) as scanner:
+    with scan(source) as scanner:
         scanner.peek()
         first_line = scanner.line
         rows = _rows_at(scanner, path)

@@ -19,7 +19,7 @@ from .._columns import normalize_name
 from .._errors import InputError, JobError
 from .._evidence import Evidence, read_evidence
 from .._export.text import write_csv
-from .._input.formats import read_table
+from .._input import read_table
 from .._safe_write import check_output_path, explain_write_errors
 from .._selection import selected
 from .._store.snapshot import Snapshot, Version
@@ -56,7 +56,7 @@ def review(
         job: The job file.
         path: A `.csv` file, or an `.xlsx` file, which needs the extra `excel`.
         size: How many completed items to draw at random. The same job always gives the
-            same draw, and a larger size extends it.
+            same sample, and a larger size extends it.
         client: Reads the messages of Sessions. A job of states needs none.
         where: Draw only from the items that meet these conditions, as in `read_results`.
         since: Draw only from this datetime or date on. With no zone it is local.
@@ -65,7 +65,7 @@ def review(
     Raises:
         JobError: No item has completed, or `path` holds anything other than an untouched
             sheet of this job.
-        ConfigurationError: The draw has Sessions, and there is no client that can find them.
+        ConfigurationError: The sample has Sessions, and there is no client that can find them.
     """
     check_whole(size, "size", 1)
     with selected(job, where, since, until) as selection:

@@ -147,7 +147,7 @@ class FrameScorer:
     def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
         portal = Portal()  # A notebook's thread already has a running loop.
         try:
-            return self.with_answers(frame, portal.call(partial(self._score, frame)))
+            return self.with_answers(frame, portal.call(self._score, frame))
         finally:
             portal.stop()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._blocking import Client, async_side
-from ..._calls.budget import EvaluationBudget
+from ..._calls.cost import EvaluationBudget
 from ..._calls.paging import Paginator
 from ..._client import AsyncClient
 from ..._errors import invalid

@@ -23,7 +23,7 @@ from ..._errors import (
 from ..._records import Session
 from .._check import InputCheck, stored_columns
 from .._errors import InputError
-from .._input.files import InputFile
+from .._input import InputFile
 from .._items import Item, Sources, as_item, as_session, iterate, seconds_of
 from .._keys import content_hash, content_id, digest, id_of, order_of
 from .._selection.time_range import Listed, gaps_to_catch_up

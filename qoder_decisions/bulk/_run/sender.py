@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import anyio
 
 from ..._calls.api import Api
-from ..._calls.budget import EvaluationBudget
+from ..._calls.cost import EvaluationBudget
 from ..._calls.create_types import CreateRequest, CreateResult, PriorState
-from ..._calls.limiter import StoppedError
+from ..._calls.limiter import Limiter, StoppedError
 from ..._calls.turns import read_turn
 from ..._errors import (
     DecisionsError,
@@ -140,8 +140,8 @@ class Patience:
         return self.seconds - self.waited
 
 
-class Sender:
-    """Sends items in the client's queue, behind its plain calls. It is their `Limiter`.
+class Sender(Limiter):
+    """Sends items in the client's queue, behind its plain calls.
 
     Args:
         api: The client's routes.

@@ -9,7 +9,7 @@ from functools import partial
 import anyio
 
 from ..._blocking import Client, async_side
-from ..._calls.budget import EvaluationBudget
+from ..._calls.cost import EvaluationBudget
 from ..._calls.create_types import Cause, CreateRequest, PriorState
 from ..._client import AsyncClient
 from ..._errors import InvalidRequestError
@@ -18,7 +18,7 @@ from ..._rubric import Questions, prepare_questions
 from ..._wire.limits import checked_line
 from ..._wire.requests import PreparedQuestions
 from .._check import InputCheck
-from .._input.files import InputFile
+from .._input import InputFile
 from .._items import Item, Outcome, Sources, as_item, as_session, iterate
 from .._keys import id_of, key_of, order_of
 from .._tasks import CONCURRENCY, Pool, Work, task_group

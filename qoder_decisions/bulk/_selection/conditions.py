@@ -16,6 +16,10 @@ from .._store.snapshot import Result, Snapshot
 
 _SESSION_COLUMNS = {"identityid": "identity", "sourcetype": "source"}
 
+_CONDITION = re.compile(r"(.+?)(!=|<=|>=|=|<|>)(.*)", re.DOTALL)
+_EQUALITIES = {"=": operator.eq, "!=": operator.ne}
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
 
 def question_named(wanted: str, view: Snapshot) -> str | None:
     """The name of the one question that is meant, in any spelling."""
@@ -72,10 +76,6 @@ class ExtraColumn:
         known = ", ".join(sorted(self.seen)) or "none (see --state-columns)"
         return f"{self.name!r} is not an extra column; there are: {known}"
 
-
-_CONDITION = re.compile(r"(.+?)(!=|<=|>=|=|<|>)(.*)", re.DOTALL)
-_EQUALITIES = {"=": operator.eq, "!=": operator.ne}
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 Test = Callable[[Result], bool]
 

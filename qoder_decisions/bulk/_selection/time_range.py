@@ -11,6 +11,8 @@ from attrs import frozen
 
 from ..._errors import invalid
 
+_OVERDUE_SECONDS = 36 * 3600  # By then, a nightly run has been missed.
+
 
 @frozen
 class TimeRange:
@@ -81,9 +83,6 @@ def _moment(value: date | None, name: str) -> datetime | None:
         return in_zone(value, UTC)
     except (OverflowError, ValueError):
         raise invalid(name, "is out of range") from None
-
-
-_OVERDUE_SECONDS = 36 * 3600  # By then, a nightly run has been missed.
 
 
 class Listed(NamedTuple):

@@ -13,13 +13,13 @@ from attrs import evolve
 
 from ... import bulk
 from ..._calls.hooks import Attempt
+from ..._report import lay_out
 from ..._report.forms import write_html
 from ..._report.item_lists import with_evidence
-from ..._report.layout import lay_out
 from ..._report.words import EMULATED
 from ..._rubric import Rubric
 from ...bulk._export.text import write_csv
-from ...bulk._input.formats import read_table
+from ...bulk._input import read_table
 from ...bulk._selection import selected
 from ...testing import Emulator
 from .._output import Exit, command_line, print_line

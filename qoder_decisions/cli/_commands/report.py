@@ -10,9 +10,9 @@ from click.core import ParameterSource
 
 from ... import bulk
 from ..._client import AsyncClient
+from ..._report import lay_out
 from ..._report.forms import as_json, markdown, write_html
 from ..._report.item_lists import with_evidence, with_items
-from ..._report.layout import lay_out
 from ...bulk._safe_write import check_output_path
 from ...bulk._selection import selected
 from ...bulk._selection.conditions import split_condition

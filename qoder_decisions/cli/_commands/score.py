@@ -18,7 +18,7 @@ from ..._client import AsyncClient
 from ..._records import Session
 from ..._report.words import count
 from ..._rubric import Rubric
-from ...bulk._input.formats import FORMATS
+from ...bulk._input import FORMATS
 from ...bulk._items import Sources
 from ...bulk._safe_write import check_output_path
 from ...bulk._selection.time_range import Listed, gaps_to_catch_up

@@ -123,17 +123,17 @@ async def test_retry_failed_keeps_the_key_behind_a_gateways_502(wire, run):
 @pytest.mark.parametrize("latency", [0, 8])
 @virtual
 async def test_a_job_stops_after_a_few_unusable_answers(wire, run, latency):
-    answer, wire.service.latency = wire.service._answer, latency
+    answer, wire.service.latency = wire.service._decisions._answer, latency
 
     def as_text(run, *arguments):
         answer(run, *arguments)
         run.record["answers"][0]["value"] = "true"
 
-    wire.service._answer = as_text
+    wire.service._decisions._answer = as_text
     status = await run(items(2000))
     assert (counts(status), type(status.stopped_by)) == ((0, 0, 2000), qd.UnexpectedReplyError)
     assert wire.service.evaluations < 50
-    del wire.service._answer
+    del wire.service._decisions._answer
     assert counts(await run(items(40), retry_failed=True)) == (40, 0, 0)
 
 

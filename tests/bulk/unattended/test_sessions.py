@@ -47,7 +47,10 @@ async def test_this_runs_sessions_go_before_a_backlog(wire, run):
     await run([qd.Session("old", "idle")], limit=0)
     await run([qd.Session("new", "idle")], keep_earlier=True)
     assert wire.service.creates == 2
-    assert next(iter(wire.service._scopes["token"].runs.values())).record["session_id"] == "new"
+    assert (
+        next(iter(wire.service._gateway._scopes["token"].runs.values())).record["session_id"]
+        == "new"
+    )
 
 
 @virtual
