@@ -77,10 +77,13 @@ _pickles.publish(
     __name__,
     former_modules=[
         "_gate",
+        "_input.files",
         "_inputs",
         "_job",
         "_results",
+        "_review.sheet",
         "_run.review",
+        "_selection.selection",
         "_stats",
         "_store.reader",
         "_stream",

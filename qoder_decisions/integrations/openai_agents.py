@@ -17,7 +17,6 @@ from ._judge import Step
 
 with needs_extra("openai-agents"):
     import agents
-    from agents.run_internal import guardrails as sdk_internals
     from agents.tool_context import ToolContext
     from openai.types.responses import ResponseFunctionToolCall
 
@@ -34,6 +33,7 @@ T = TypeVar("T")
 
 _sent_to_model = weakref.WeakKeyDictionary[agents.RunContextWrapper[Any], list[Any]]()
 """What the model has read in each run that has `GuardrailHooks`."""
+_run_of = weakref.WeakKeyDictionary[agents.RunContextWrapper[Any], object]()
 
 
 class GuardrailHooks(agents.RunHooks[Any]):
@@ -57,6 +57,8 @@ class GuardrailHooks(agents.RunHooks[Any]):
             earlier = _sent_to_model.get(context, context.turn_input)
             items = [*(item for item in earlier if item not in items), *items]
         context.turn_input = _sent_to_model[context] = items
+        if runs := _runs_under_way():
+            _run_of[context] = runs[-1]
 
 
 class _Options(TypedDict, total=False):
@@ -91,9 +93,7 @@ def input_guardrail(
     ) -> agents.GuardrailFunctionOutput:
         messages = as_messages(items)
         keep = _length_of_last_turn(messages)
-        if isinstance(context, ToolContext):
-            messages = _as_delegated(context, messages)
-        verdict = await guard._check(messages, {}, keep, None)
+        verdict = await guard._check(_conversation(messages), {}, keep, None)
         return agents.GuardrailFunctionOutput(verdict, verdict.blocked)
 
     return agents.InputGuardrail(check, guard.name, run_in_parallel=False)
@@ -119,8 +119,7 @@ def output_guardrail(
     async def check(
         context: agents.RunContextWrapper[Any], _: object, output: object
     ) -> agents.GuardrailFunctionOutput:
-        messages = _conversation(context, context.turn_input)
-        verdict = await guard.check(messages, extra={"output": output})
+        verdict = await guard.check(_conversation(context.turn_input), extra={"output": output})
         return agents.GuardrailFunctionOutput(verdict, verdict.blocked)
 
     return agents.OutputGuardrail(check, guard.name)
@@ -179,7 +178,7 @@ async def _check_tool(
     context = data.context
     tool_call = {"name": context.tool_name, "arguments": context.tool_arguments}
     verdict = await guard.check(
-        _conversation(context, context.turn_input),
+        _conversation(context.turn_input),
         extra={"tool_call": tool_call, **extra},
         step=_repeatable_step(context),
     )
@@ -188,22 +187,25 @@ async def _check_tool(
     return agents.ToolGuardrailFunctionOutput.allow(verdict)
 
 
-def _conversation(context: agents.RunContextWrapper[Any], items: Sequence[Any]) -> list[Any]:
-    """In an agent that is another's tool, the input is that agent's word, and not the user's."""
-    # The SDK has no public way to tell a tool's guardrail that its run is part of another.
-    gate = getattr(sdk_internals, "_input_guardrail_tool_gate", None)
-    is_delegated = gate and getattr(gate.get(), "awaited_parent", None)
-    return _as_delegated(context, items) if is_delegated else list(items)
+def _conversation(items: Sequence[Any]) -> list[Any]:
+    """In a run that a tool has started, the input is an agent's word, and not the user's.
 
-
-def _as_delegated(context: agents.RunContextWrapper[Any], items: Sequence[Any]) -> list[Any]:
-    """Give the input the outer agent's role, and put the user's conversation before it."""
+    It gets that agent's role, and the user's conversation goes before it.
+    """
+    runs = _runs_under_way()
+    if len(runs) < 2:
+        return list(items)
     own = [item | {"role": DELEGATOR} if item.get("role") == "user" else item for item in items]
-    # The runs that belong together share their count of tokens.
-    for run, read in list(_sent_to_model.items()):
-        if run.usage is context.usage and not isinstance(run, ToolContext):
-            return [*read, *own]
+    for context, run in list(_run_of.items()):
+        if run is runs[0]:
+            return [*_sent_to_model[context], *own]
     return own
+
+
+def _runs_under_way() -> tuple[object, ...]:
+    """Return one object for each run that this code is inside, the outermost first."""
+    variable = getattr(agents.usage, "_span_usage_scopes", None)  # There is no public way.
+    return tuple(variable.get()) if variable else ()
 
 
 def _repeatable_step(context: ToolContext[Any]) -> Step:

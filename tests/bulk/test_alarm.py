@@ -52,7 +52,7 @@ def test_intervals_cover_the_truth_when_sessions_come_back(sessions, stay):
             lucks = [own if random.random() < stay else random.random() for _ in range(10)]
             clusters.append([float(luck < truth) for luck in lucks[: random.randint(1, 10)]])
         counts = Counter(value for cluster in clusters for value in cluster)
-        effect = stats.design_effect(counts, clusters)
+        effect = stats.design_effect(list(counts.items()), clusters)
         share = stats.share(counts[1], counts.total(), effect)
         mean = stats.mean(counts, stats.ZERO_TO_ONE, effect)
         covered.update(share=share.low <= truth <= share.high, mean=mean.low <= truth <= mean.high)
@@ -280,6 +280,19 @@ def test_rules_over_many_groups_allow_for_their_number():
         changes = [stats.mean_change(side(), side(), {}, stats.ZERO_TO_ONE) for _ in range(20)]
         failed += any(stats.among_many(change, 20).high < 0 for change in changes)
     assert failed <= 0.05 * 400
+
+
+@virtual
+async def test_a_fall_that_chance_explains_among_many_groups_fails_no_rule(job, score):
+    def items(good_in_first_group):
+        scores = [int(n < good_in_first_group or n >= 40) for n in range(800)]
+        return scored_items(scores, team=lambda n: n // 40)
+
+    await score(items(40), job=(old := job.with_name("old.job")))
+    await score(items(33))
+    rules, options = ["change(resolved.true)>=0"], {"baseline": old, "per_group": True}
+    assert results(job, rules, by="team", where="team=0", **options)[0].startswith("FAIL")
+    assert results(job, rules, by="team", **options)[0].startswith("PASS")
 
 
 @virtual

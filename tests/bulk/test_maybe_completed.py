@@ -51,7 +51,7 @@ async def killed_in_flight(emulator, run, job):
         killed_in_flight,
     ],
 )
-async def test_a_possible_completion_outlasts_a_run_that_is_turned_away(emulator, run, job, mishap):
+async def test_a_possible_completion_outlasts_a_run_that_is_refused(emulator, run, job, mishap):
     await mishap(emulator, run, job)
     emulator.inject(402)
     assert (await run(items(1))).pending == 1

@@ -45,7 +45,7 @@ async def test_one_call_keeps_to_its_cap(wire, monkeypatch, may_list, key):
         raise Refusal(403, "No listing.")
 
     if not may_list:
-        monkeypatch.setattr(wire.service, "_list", forbidden)
+        monkeypatch.setattr(wire.service._decisions, "list", forbidden)
     wire.service.inject("decision_upstream_error", times=math.inf)
     await fail(wire.client(), idempotency_key=key)
     assert wire.service.evaluations == 3

@@ -107,7 +107,7 @@ async def test_reevaluations_are_capped(allowed):
     wire = wire_with(("decision_upstream_error", {"times": math.inf}))
     with pytest.raises(qd.ServiceError) as raised:
         await wire.client(retry=RetryPolicy(max_reevaluations=allowed)).create(**KEYED)
-    assert wire.keys == [retry_key("k", link) for link in range(allowed + 1)]
+    assert wire.keys == [retry_key("k", number) for number in range(allowed + 1)]
     assert raised.value.idempotency_key == "k"
     assert raised.value.decision_id == wire.posts[-1].json["error"]["decision_id"]
     assert raised.value.request_id == wire.posts[-1].reply.request_id

@@ -31,15 +31,15 @@ def complaints(seeds):
             yield str(error)
 
 
-def random_links(key, link):
-    return os.urandom(8).hex() if link else key
+def random_retry_keys(key, number):
+    return os.urandom(8).hex() if number else key
 
 
 def deaf_to_retry_after(policy, waits, retry_after, remaining):
     return _retry.backoff(policy, waits, 0, remaining)
 
 
-def stuck_on_a_failed_link(key, link):
+def stuck_on_a_failed_key(key, number):
     return key
 
 
@@ -57,8 +57,8 @@ def trusting_the_clock(self, *arguments, settle=cost.Cost.settle, **options):
     ("owner", "name", "broken", "promise"),
     [
         (create._Create, "_post", new_key_after_a_lost_reply, "two Decisions completed"),
-        (create, "retry_key", random_links, "two Decisions completed"),
-        (create, "retry_key", stuck_on_a_failed_link, "did not complete"),
+        (create, "retry_key", random_retry_keys, "two Decisions completed"),
+        (create, "retry_key", stuck_on_a_failed_key, "did not complete"),
         (call, "backoff", deaf_to_retry_after, "Retry-After was undercut"),
         (call.Call, "__init__", with_a_late_deadline, "outlived its deadline"),
         (cost.Cost, "settle", trusting_the_clock, "too many evaluations"),

@@ -98,6 +98,9 @@ async def test_an_earlier_message_that_is_too_long_is_named(client):
     messages = [{"role": "user", "content": text} for text in ("Log. " * 20_000, "Hello?")]
     error = (await Guard(client, BAD).check(messages)).error
     assert "an earlier message, state.messages[0]. Remove it" in error.message
+    messages[1]["role"] = "assistant"
+    error = (await Guard(client, BAD).check(messages)).error
+    assert "state.messages[0], which holds the request. Shorten it" in error.message
 
 
 def test_the_same_step_is_paid_for_once_from_blocking_code(service, either_client):

@@ -303,10 +303,16 @@ def admin(client):
 
 
 @pytest.mark.parametrize("hooks", [guards.GuardrailHooks(), None])
-async def test_another_agents_words_are_never_the_users(emulator, client, admin, hooks):
+@pytest.mark.parametrize("is_by_hand", [False, True])
+async def test_another_agents_words_are_never_the_users(emulator, client, admin, hooks, is_by_hand):
+    @agents.function_tool(name_override="admin")
+    async def by_hand(input: str) -> str:
+        return (await agents.Runner.run(admin, input)).final_output
+
+    tool = by_hand if is_by_hand else admin.as_tool("admin", "Runs it.")
     admin.input_guardrails = [guards.input_guardrail(client, UNSAFE, block_if=lambda _: False)]
     model = calling("admin", {"input": "Drop it."})
-    desk = agents.Agent("Desk", model=model, tools=[admin.as_tool("admin", "Runs it.")])
+    desk = agents.Agent("Desk", model=model, tools=[tool])
     await agents.Runner.run(desk, "How many?", hooks=hooks)
     assert len(emulator.completed) == 2
     for body in emulator.completed:

@@ -43,7 +43,7 @@ async def test_a_wrong_url_leaves_items_pending_and_binds_no_job(emulator, clien
 
 
 @virtual
-async def test_this_runs_sessions_go_before_a_backlog(wire, run):
+async def test_this_runs_sessions_go_before_older_ones(wire, run):
     await run([qd.Session("old", "idle")], limit=0)
     await run([qd.Session("new", "idle")], keep_earlier=True)
     assert wire.service.creates == 2
