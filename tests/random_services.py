@@ -150,7 +150,7 @@ class Figures(NamedTuple):
     used: float
     refused: float
     timed_out: float
-    is_pushy: bool
+    sends_too_much: bool
 
 
 class _Match:
@@ -218,7 +218,7 @@ def figures_on(traits, random):
         used=100 * counts[Signal.WORKING] / capacity,
         refused=100 * refused,
         timed_out=100 * counts[Signal.LATE] / counts["sent"],
-        is_pushy=refused > 1 / 4 and counts["over the limit"] / traits.clients > end / 4,
+        sends_too_much=refused > 1 / 4 and counts["over the limit"] / traits.clients > end / 4,
     )
 
 
@@ -231,7 +231,7 @@ BOUNDS = {
     "Capacity used, median": (90, math.inf),
     "The same, 5th percentile": (50, math.inf),
     "The same, least": (10, math.inf),
-    "Services on which we are pushy": (0, 17),
+    "Services on which we send too much": (0, 17),
     "Evaluations that time out in a queue, at most": (0, 20),
 }
 
@@ -239,9 +239,9 @@ BOUNDS = {
 def distribution(figures):
     """The figures that `BOUNDS` names, over many services."""
     used = sorted(one.used for one in figures)
-    pushy = 100 * statistics.fmean(one.is_pushy for one in figures)
+    too_much = 100 * statistics.fmean(one.sends_too_much for one in figures)
     timed_out = max(one.timed_out for one in figures)
-    values = statistics.median(used), used[len(used) // 20], used[0], pushy, timed_out
+    values = statistics.median(used), used[len(used) // 20], used[0], too_much, timed_out
     return dict(zip(BOUNDS, values, strict=True))
 
 

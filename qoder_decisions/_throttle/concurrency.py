@@ -16,8 +16,8 @@ from statistics import fmean
 from .permit import Permit
 
 _FIRST_LIMIT = 12  # With more, a small limit is overshot, and slow queues time out.
-_FIRST_STEP, _LARGEST_STEP = 2, 4  # For each answer. It rises with the limit,
-_LIMIT_PER_STEP = 16  # by one for so many.
+_FIRST_STEP, _LARGEST_STEP = 2, 6  # For each answer. It rises with the limit,
+_LIMIT_PER_STEP = 4  # by one for so many.
 _CUT_TO = 0.3  # Of the number in flight, after an evaluation has timed out in the queue.
 _RECENT_ANSWERS = 16
 _ROUNDS_FOR_A_STEP = 3  # After a cut, since each return to the queue is paid for.
@@ -83,7 +83,7 @@ class ConcurrencyLimiter:
             self._least_latency = min(self._least_latency, latency)
         # Up to a second more than the least is no sign of a queue.
         room = (min(self._least_latency, latency) + 1) / max(latency, 1 / 2)
-        step = min(room**2, max(_FIRST_STEP, self._limit / _LIMIT_PER_STEP), _LARGEST_STEP)
+        step = min(room**3, max(_FIRST_STEP, self._limit / _LIMIT_PER_STEP), _LARGEST_STEP)
         if self.has_met_queue:
             step /= _ROUNDS_FOR_A_STEP * self._limit
         self._limit += step
@@ -139,7 +139,9 @@ class DeadlineLimiter:
             self._slow_in_a_row = 0
         if permit.sent_at > self._latest_answered:
             self._latest_answered = permit.sent_at
-        if self._slow_in_a_row >= _SLOW_CALLS or self.limit < math.inf:
+        if is_limited and self._cut_at == -math.inf:  # No call was missed, so there is no queue.
+            self.limit = math.inf
+        elif self._slow_in_a_row >= _SLOW_CALLS or self.limit < math.inf:
             self._set_limit(timeout)
 
     def missed(self, permit: Permit, now: float, timeout: float) -> None:

@@ -15,6 +15,7 @@ from ..virtual import Wire, now, service_of, virtual
 # The other jobs keep their bounds at a third of the size that `make bench` runs.
 SLOW_TO_SETTLE = {
     "Token bucket, 20 a second",
+    "The same, 429s stored",
     "600 a minute",
     "40 in flight",
     "10 a second, no burst",
@@ -41,6 +42,12 @@ def test_plain_calls(name):
     figures = run_calls_in(situation)
     for figure, (lowest, highest) in situation.bounds.items():
         assert lowest <= figures[figure] <= highest, figure
+
+
+@pytest.mark.no_cover
+def test_a_limit_that_first_looks_like_a_queue_is_used_in_full():
+    figures = run_calls_in(SITUATIONS["Twice the limit arrives"], seed=6)
+    assert figures["answered, of the limit"] >= 95
 
 
 def throttle_of(client):
