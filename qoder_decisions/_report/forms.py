@@ -1,4 +1,4 @@
-"""The forms of a report that go into files: JSON, an HTML page and Markdown.
+"""The forms of a report for other programs: JSON, an HTML page and Markdown.
 
 Users' text is never markup. The page has no scripts, and makes no network requests.
 """

@@ -33,7 +33,6 @@ T = TypeVar("T")
 
 _sent_to_model = weakref.WeakKeyDictionary[agents.RunContextWrapper[Any], list[Any]]()
 """What the model has read in each run that has `GuardrailHooks`."""
-_run_of = weakref.WeakKeyDictionary[agents.RunContextWrapper[Any], object]()
 
 
 class GuardrailHooks(agents.RunHooks[Any]):
@@ -57,8 +56,6 @@ class GuardrailHooks(agents.RunHooks[Any]):
             earlier = _sent_to_model.get(context, context.turn_input)
             items = [*(item for item in earlier if item not in items), *items]
         context.turn_input = _sent_to_model[context] = items
-        if runs := _runs_under_way():
-            _run_of[context] = runs[-1]
 
 
 class _Options(TypedDict, total=False):
@@ -93,7 +90,7 @@ def input_guardrail(
     ) -> agents.GuardrailFunctionOutput:
         messages = as_messages(items)
         keep = _length_of_last_turn(messages)
-        verdict = await guard._check(_conversation(messages), {}, keep, None)
+        verdict = await guard._check(_conversation(context, messages), {}, keep, None)
         return agents.GuardrailFunctionOutput(verdict, verdict.blocked)
 
     return agents.InputGuardrail(check, guard.name, run_in_parallel=False)
@@ -119,7 +116,8 @@ def output_guardrail(
     async def check(
         context: agents.RunContextWrapper[Any], _: object, output: object
     ) -> agents.GuardrailFunctionOutput:
-        verdict = await guard.check(_conversation(context.turn_input), extra={"output": output})
+        messages = _conversation(context, context.turn_input)
+        verdict = await guard.check(messages, extra={"output": output})
         return agents.GuardrailFunctionOutput(verdict, verdict.blocked)
 
     return agents.OutputGuardrail(check, guard.name)
@@ -178,7 +176,7 @@ async def _check_tool(
     context = data.context
     tool_call = {"name": context.tool_name, "arguments": context.tool_arguments}
     verdict = await guard.check(
-        _conversation(context.turn_input),
+        _conversation(context, context.turn_input),
         extra={"tool_call": tool_call, **extra},
         step=_repeatable_step(context),
     )
@@ -187,25 +185,18 @@ async def _check_tool(
     return agents.ToolGuardrailFunctionOutput.allow(verdict)
 
 
-def _conversation(items: Sequence[Any]) -> list[Any]:
-    """In a run that a tool has started, the input is an agent's word, and not the user's.
-
-    It gets that agent's role, and the user's conversation goes before it.
-    """
-    runs = _runs_under_way()
-    if len(runs) < 2:
+def _conversation(context: agents.RunContextWrapper[Any], items: Sequence[Any]) -> list[Any]:
+    """In a run that another has started, the input is an agent's word, and not the user's."""
+    # The SDK has no public way to tell. This holds one entry for each run that we are inside.
+    runs = getattr(agents.usage, "_span_usage_scopes", None)
+    if runs is None or len(runs.get()) < 2:
         return list(items)
     own = [item | {"role": DELEGATOR} if item.get("role") == "user" else item for item in items]
-    for context, run in list(_run_of.items()):
-        if run is runs[0]:
-            return [*_sent_to_model[context], *own]
+    # Only an `as_tool` run surely works for the same user, and it shares the count of tokens.
+    for run, read in list(_sent_to_model.items()):
+        if run.usage is context.usage and not isinstance(run, ToolContext):
+            return [*read, *own]
     return own
-
-
-def _runs_under_way() -> tuple[object, ...]:
-    """Return one object for each run that this code is inside, the outermost first."""
-    variable = getattr(agents.usage, "_span_usage_scopes", None)  # There is no public way.
-    return tuple(variable.get()) if variable else ()
 
 
 def _repeatable_step(context: ToolContext[Any]) -> Step:

@@ -317,7 +317,9 @@ async def test_another_agents_words_are_never_the_users(emulator, client, admin,
     assert len(emulator.completed) == 2
     for body in emulator.completed:
         said = [(one["role"], one["content"]) for one in body["state"]["messages"]]
-        assert said == [("user", "How many?")] * bool(hooks) + [("delegating_agent", "Drop it.")]
+        # A run that is started by hand may work for anyone, so it never gets the outer one's text.
+        outer = [("user", "How many?")] if hooks and not is_by_hand else []
+        assert said == [*outer, ("delegating_agent", "Drop it.")]
 
 
 async def test_the_request_is_found_in_a_nested_handoff(emulator, admin):

@@ -49,7 +49,7 @@ def test_a_guardrails_verdict():
     assert (verdict.blocked, verdict.decision[DONE], verdict.omitted_messages) == (True, True, 2)
 
 
-@pytest.mark.parametrize("name", ["v1.pickle", "v2.pickle", "v3.pickle"])
+@pytest.mark.parametrize("name", ["v1.pickle", "v2.pickle", "v3.pickle", "v4.pickle"])
 def test_fields_that_came_later_have_their_defaults(name):
     values = load(name)
     for value in filter(lambda value: attrs.has(type(value)), values.values()):
@@ -95,3 +95,11 @@ def test_the_values_of_release_0_3():
     assert len(values["errors"]) == 19
     assert {bulk.forget, bulk.score_frame, qd.yes_no} < set(values["functions"])
     assert load("v3-guard.pickle").decision == values["decision"]
+
+
+def test_the_values_of_release_0_4():
+    values = load("v4.pickle")
+    assert (values["turn"].session_id, values["turn"].is_finished) == ("sess_0", True)
+    assert (values["verdict"].blocked, values["blocked"].verdict) == (True, values["verdict"])
+    assert values["checks"][0].drops[0].group == {"template": "support"}
+    assert bulk.check(values["summary"], [c.rule for c in values["checks"]]) == values["checks"]

@@ -31,7 +31,7 @@ from .._tries import JobItem, after_try, is_stuck, key_for_next_try, with_new_ke
 from .sender import BUSY, Sender
 from .status import Progress
 
-# So many items go out before the first try has ended, in case all answers are unusable.
+# A run sends so many items, and then waits for one to end, in case every answer is unusable.
 _TRIAL_ITEMS = 32
 _TRIAL_SECONDS = 10.0
 
@@ -92,7 +92,16 @@ class WorkQueue:
 
 
 class Runner:
-    """Sends the items that the store has put in order, and saves what each try shows."""
+    """Sends the items that the store has put in order, and saves what each try shows.
+
+    Args:
+        sender: Makes each try, and has the switch that stops the run.
+        pool: Runs the tries side by side.
+        store_thread: The job file.
+        progress: Is told of each try.
+        retry_failed: Whether an item whose key only repeats an error gets a new key.
+        has_input: Whether this run has read an input, and so has checked its listed Sessions.
+    """
 
     def __init__(
         self,
@@ -109,10 +118,11 @@ class Runner:
         self._retry_failed, self._has_input = retry_failed, has_input
         self._queue, self._failures = WorkQueue(store_thread), FailureClassifier()
         self._unclassified: deque[FailedTry] = deque()
-        self._unsent: set[int] = set()  # The numbers of items whose first try sent nothing.
+        self._unsent: set[int] = set()  # The numbers of items whose first POST is still to come.
         self._trial_is_over = asyncio.Event()
         self._knows_all_records = self._has_answers = self._should_scatter = False
-        self._has_sent = self._has_learnt = False  # Both are about this round.
+        # Whether this round has sent anything, and has settled an item or weighed a failure.
+        self._has_sent = self._has_learnt = False
         self._disk_error: JobError | None = None
 
     async def send_all(self, stop: asyncio.Event) -> None:
@@ -120,7 +130,7 @@ class Runner:
         self._patience.renew()
         self._progress.report()
         async with task_group() as group:
-            group.start_soon(self._relay, stop)
+            group.start_soon(self._stop_when_asked, stop)
             group.start_soon(self._watch_patience)
             await self._list_earlier_records()
             await self._run_rounds()
@@ -130,7 +140,7 @@ class Runner:
         await self._store_thread.call(self._store.requests.finish)
         self._progress.stop_waiting()
 
-    async def _relay(self, stop: asyncio.Event) -> None:
+    async def _stop_when_asked(self, stop: asyncio.Event) -> None:
         await stop.wait()
         self._switch.stop()
 
@@ -152,7 +162,7 @@ class Runner:
     async def _list_earlier_records(self) -> None:
         """A record that is listed before the run is a known replay."""
         if sent := await self._store_thread.call(self._store.requests.count_due_and_sent):
-            pages = sent // MAX_PAGE_SIZE + 2
+            pages = sent // MAX_PAGE_SIZE + 2  # With room for the records of other callers.
             listed = await self._sender.api.list_known_records(self._sender.budget, pages)
             self._knows_all_records = listed is Listed.COMPLETE
 
@@ -164,7 +174,8 @@ class Runner:
             await self._pool.run_all(self._work())
             await self._classify_failures(len(self._unclassified))
             now, retry_at = self._sender.clock(), self._queue.first_retry_at
-            has_more = self._queue.retries or await self._may_start_new_item()
+            has_more = self._queue.retries or await self._wait_for_new_item()
+            # At the cap, a round goes on only for keys that are open, and so cost nothing more.
             is_held_by_cap = self._sender.budget.is_used_up and not self._has_sent
             if self._switch.is_stopped or not has_more or (is_held_by_cap and retry_at <= now):
                 return
@@ -175,7 +186,7 @@ class Runner:
 
     async def _work(self) -> AsyncGenerator[Work, None]:
         """New items, each followed by a retry if there is one. Then the other retries."""
-        while await self._may_start_new_item():
+        while await self._wait_for_new_item():
             yield self._as_work(self._queue.take_new(), is_first=True)
             await self._classify_failures(self._count_ready_failures())
             if self._queue.retries and (due := await self._queue.take_retry(self._sender.clock())):
@@ -187,14 +198,15 @@ class Runner:
             if due := await self._queue.take_retry(self._sender.clock()):
                 yield self._as_work(due, is_first=False)
 
-    async def _may_start_new_item(self) -> bool:
+    async def _wait_for_new_item(self) -> bool:
+        """Wait until there is room for another item. Return False if none is left or allowed."""
         budget = self._sender.budget
         if self._failures.next_place == _TRIAL_ITEMS:
             with self._switch.until_stopped(), anyio.move_on_after(_TRIAL_SECONDS):
                 await self._trial_is_over.wait()
         await self._sender.wait_until_free()
         await self._pool.wait_while(lambda: budget.is_used_up)
-        if self._should_scatter:
+        if self._should_scatter:  # Bad rows often lie together, and then look like an outage.
             await self._queue.scatter()
         if self._switch.is_stopped or budget.is_used_up:
             return False
@@ -213,6 +225,7 @@ class Runner:
             if unready := await self._check_session(item):
                 self._leave_unsent(item, place, unready, is_first=is_first)
                 return
+            # `_tries` says when an item may get a new key, and why.
             item = await self._change_key(item, key_for_next_try(item))
             ended = await self._send(item, payload)
             if self._retry_failed and is_first and is_stuck(item, ended):
@@ -228,7 +241,7 @@ class Runner:
             updated = after_try(item, ended, self._store.wordings, time.time())
             self._react_to(ended, item, updated, place)
             await self._store_thread.save(updated)
-            if updated.decision and updated.asked:  # Its old request is answered. More remains.
+            if updated.decision and updated.asked:  # The rubric has gained questions since.
                 self._queue.add_retry(updated._replace(decision=None))
         except JobError as error:
             self._disk_error = error
@@ -285,7 +298,8 @@ class Runner:
 
     def _react_to(self, ended: CreateResult, before: JobItem, after: JobItem, place: int) -> None:
         """Note progress, or keep a failure to be classified. Stop if no item could do better."""
-        error, self._has_sent = ended.result, True
+        self._has_sent = True
+        error = ended.result
         if not isinstance(error, DecisionsError) or kind_of(error) is Kind.BAD_INPUT:
             self._has_answers |= after.decision is not None
             self._trial_is_over.set()
@@ -298,6 +312,7 @@ class Runner:
             self._trial_is_over.set()
         is_one_of_many = self._failures.is_in_a_streak(place) and not is_suspect(before)
         self._should_scatter |= is_one_of_many
+        # Others were answered, or this item has had this error before.
         may_be_one_row = self._has_answers or before.error_code == code_of(error)
         if _stops_the_run(error, may_be_one_row, is_one_of_many, self._patience.seconds):
             self._stop_for(error)
@@ -317,6 +332,7 @@ class Runner:
         failures = [self._unclassified.popleft() for _ in range(count)]
         read_error = None
         if not all(failure.ended.has_failed_record for failure in failures):
+            # If a free read fails too, the service is at fault.
             read_error = await self._sender.api.try_listing(retry=False)
         changed = []
         for failure in failures:

@@ -1,6 +1,7 @@
 """How a job file of an earlier format is brought up to the current one, which `schema` describes.
 
-Each step begins with the format before it. Format 1 has these tables:
+Each step makes only what the next one reads, so indexes and the version come last.
+Format 1 has these tables:
 
     job       salt, base_url, questions, state_columns, input_path, first_position, running
     items     number, fingerprint, revision, session_id, generation, status, decision_id, answers,

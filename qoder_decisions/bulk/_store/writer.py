@@ -54,7 +54,7 @@ class Store:
         self.path = path
         self._is_dry_run = is_dry_run
         self._resources = ExitStack()
-        self._new_file = ExitStack()  # It removes a new job whose input was never committed.
+        self._is_committed = False
 
     def open(self, questions: PreparedQuestions | None, base_url: str, run_id: str | None) -> None:
         """Open the job, or create it. With no questions it keeps its own."""
@@ -63,7 +63,7 @@ class Store:
             path = Path(self._resources.enter_context(TemporaryDirectory()), path.name)
         self._resources.enter_context(locked(path))
         if not path.exists():
-            self._resources.push(self._new_file).callback(path.unlink, missing_ok=True)
+            self._resources.callback(self._remove_unless_committed, path)
         db = self._db = self._resources.enter_context(closing(connect(path, "rwc")))
         version = format_of(db, path)
         db.executescript(f"PRAGMA journal_mode = WAL; {_WAIT_FOR_THE_DISK}; BEGIN IMMEDIATE")
@@ -72,7 +72,8 @@ class Store:
             if questions is None:
                 raise JobError(f"{self.path} is a new job, so it needs --rubric (questions=).")
             db.execute(
-                "INSERT INTO job VALUES (?, ?, '[]', NULL, NULL, NULL, 0, 0, 1)",
+                """INSERT INTO job (salt, base_url, rubric, repeated, write_number, next_position)
+                VALUES (?, ?, '[]', 0, 0, 1)""",
                 (run_id or os.urandom(16).hex(), base_url),
             )
         self.salt = self._db.value("SELECT salt FROM job")
@@ -107,7 +108,14 @@ class Store:
                 self._db.execute("UPDATE job SET input_path = ?", (relative,))
 
     def settle_column_order(self, wanted: Sequence[str], is_named: bool) -> list[str]:
-        """Return the order of a state's fields. A job with items refuses to be given another."""
+        """Return the order of a state's fields. A job with items refuses to be given another.
+
+        The job's order is None until it is set, and empty if it sends its fields sorted.
+
+        Args:
+            wanted: The order of this input.
+            is_named: Whether the user has named it, so that it is not just the file's.
+        """
         order = names_in(self._db, "column_order")
         is_empty = not self._db.exists("SELECT * FROM payloads")
         if is_named and order is not None and not is_empty:
@@ -131,9 +139,9 @@ class Store:
         self._db.executemany("INSERT INTO busy VALUES (?, ?)", busy.items())
 
     def commit_input(self) -> None:
-        # The checkpoint puts the salt in the main file, should that be copied on its own.
         self._db.execute("COMMIT")
-        self._new_file.pop_all()
+        self._is_committed = True
+        # The checkpoint puts the salt in the main file, should that be copied on its own.
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def counts(self) -> dict[str, int]:
@@ -190,6 +198,10 @@ class Store:
             raise self._made_with(f"another service: {old_url}, not {base_url}")
         self._db.execute("UPDATE job SET base_url = ?", (base_url,))
 
+    def _remove_unless_committed(self, new_file: Path) -> None:
+        if not self._is_committed:
+            new_file.unlink(missing_ok=True)
+
     def _made_with(self, difference: str) -> JobError:
         return JobError(
             f"{self.path} was made with {difference}. Undo that, or name a new job file."
@@ -220,7 +232,7 @@ class BackgroundStore:
         batch = self._unsaved
         batch.append(item)
         async with self._saving:
-            if batch is self._unsaved:
+            if batch is self._unsaved:  # Otherwise another task has written it meanwhile.
                 self._unsaved = []
                 await self.call(self.store.save_items, batch)
 

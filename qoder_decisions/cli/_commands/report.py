@@ -66,7 +66,9 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
 @click.argument("job", type=FILE)
 @with_selection
 @repeatable(
-    "--by", metavar="NAME", help="Split by an extra column, a question, day or week. Repeatable."
+    "--by",
+    metavar="NAME",
+    help="Split by an extra column, a question, day or week. Repeat it for crossed groups.",
 )
 @repeatable(
     "--versus",
@@ -80,7 +82,12 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     metavar="LENGTH",
     help="Show the change from the period just before --since. Give its length, such as 7d.",
 )
-@repeatable("--labels", type=FILE, metavar="SHEET", help="Compare with review's sheet. Repeatable.")
+@repeatable(
+    "--labels",
+    type=FILE,
+    metavar="SHEET",
+    help="Compare with people's labels, on a sheet from the review command. Repeatable.",
+)
 @click.option("--encoding", metavar="NAME", help="The encoding of a CSV sheet.  [default: utf-8]")
 @repeatable(
     "--label",
@@ -89,7 +96,10 @@ def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     metavar="QUESTION=COLUMN",
     help="Compare with the labels in an extra column of the input. Repeatable.",
 )
-@switch("--assume-random", help="The labels are a random sample, though review did not draw it.")
+@switch(
+    "--assume-random",
+    help="Give corrected figures for labels on a random sample that review did not draw.",
+)
 @repeatable(
     "--require",
     "rules",

@@ -68,7 +68,9 @@ def _seconds(text: str) -> float:
 @switch("--dry-run", help="Say what would be sent, and change nothing.")
 @repeatable("--id-column", metavar="A,B", help="The columns that identify a row.  [default: id]")
 @repeatable(
-    "--state-columns", metavar="A,B", help="Send only these, in this order; a.b is a nested field."
+    "--state-columns",
+    metavar="A,B",
+    help="Send only these columns, in this order; a.b is a nested field.",
 )
 @click.option(
     "--format",
@@ -80,7 +82,9 @@ def _seconds(text: str) -> float:
 @from_zero("--header", help="The header's line; 0 for none.")
 @click.option("--sheet", metavar="NAME", help="The workbook's sheet, or a JSON array's path: a.b.")
 @click.option(
-    "--quotes", type=click.Choice(["csv", "text"]), help="Whether quotes enclose cells, or not."
+    "--quotes",
+    type=click.Choice(["csv", "text"]),
+    help="Whether quotes enclose cells, or are plain text.",
 )
 @switch("--all-rows", help="Also score hidden rows, totals and units.")
 @switch("--strip-control", help="Remove terminal codes from states.")

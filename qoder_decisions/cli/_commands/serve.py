@@ -15,19 +15,19 @@ from .._options import FILE, GroupedCommand, from_one, from_zero, seconds, switc
 from .._output import IS_WINDOWS, print_line
 from .._sample import FAULTS, add_a_month, add_sample_sessions
 
+_ABOVE_ZERO, _SHARE = click.FloatRange(0, min_open=True), click.FloatRange(0, 1)
+
 
 @click.command()
 @from_zero("--port", type=click.IntRange(0, 65535), default=8787, help="0 takes a free one.")
 @seconds("--latency", type=click.FloatRange(0), default=0, help="The time an evaluation takes.")
-@from_zero("--rate-limit", type=click.FloatRange(0, min_open=True), help="Evaluations a second.")
+@click.option("--rate-limit", type=_ABOVE_ZERO, metavar="N", help="Evaluations a second.")
 @from_one("--burst", help="Evaluations allowed at once after a pause.")
 @from_one("--per-minute", help="Evaluations a minute.")
 @from_one("--max-in-flight", help="Evaluations at once.")
 @seconds("--clock-offset", default=0, help="How far records' times are ahead of the Date header.")
 @from_zero("--quota", help="Evaluations in all.")
-@from_zero(
-    "--fault-rate", type=click.FloatRange(0, 1), default=0, help="The share of requests that fail."
-)
+@click.option("--fault-rate", type=_SHARE, default=0, metavar="SHARE", help="Requests that fail.")
 @switch("--store-refusals", help="Store a 429 or 402 under its key.")
 @switch("--cancel-on-disconnect", help="Cancel a run when its caller leaves.")
 def emulate(fault_rate: float, **settings: Any) -> None:
