@@ -23,6 +23,9 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 CUT_MARK = " [cut: too long for Excel]"
 """What ends a cell that an export had to cut."""
+COLUMNS_OF_AN_EXPORT = {"id", "status", "session_id", "decision_id", "error_code", "error_message"}
+PROVENANCE_COLUMN = "drawn_from"
+"""The column of a sheet for labels that says where each row comes from."""
 
 
 class ColumnError(ValueError):

@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from .._errors import invalid
+from ._columns import as_text
 from ._selection import Selection, as_texts
 from ._selection.time_range import TimeRange
 from ._store.erase import erase
@@ -24,8 +25,9 @@ def forget(
     """Remove items from a job, and return how many there were. Nothing is sent.
 
     Every version of an item goes, also if it has left the input. With `since` or `until`,
-    only its versions in that span go. Later runs leave the removed versions out,
-    unless they were selected by time alone.
+    only its versions in that span go. A row that has only moved to its id stays, if its
+    own column contradicts `where`. Later runs leave the removed
+    versions out, unless they were selected by time alone.
 
     Args:
         job: The job file.
@@ -51,8 +53,10 @@ def forget(
         everything = (version.result for version in view.every_version())
         candidates = wanted or {result.id for result in everything if selection.matches(result)}
         for versions in map(view.versions_of, candidates):
-            if any(selection.matches(version.result) for version in versions):
-                yield from versions
+            contents = {version.number for version in versions if selection.matches(version.result)}
+            for version in versions if contents else ():
+                if version.number in contents or not _is_another_row(version, selection):
+                    yield version
 
     def choose(view: Snapshot) -> Iterator[Version]:
         # An item with no time of its own is no newer than the first that has one.
@@ -65,10 +69,21 @@ def forget(
         if unknown := [one for one in wanted if not (one in view.busy or view.versions_of(one))]:
             raise invalid("The id", f"{unknown[0]!r} is not in {job}. Nothing was removed")
         if conditions and not any(matching(view)):
-            problem = f"{' and '.join(conditions)!r} matches no item of {job}. Nothing was removed"
+            among = "none of those ids" if wanted else f"no item of {job}"
+            problem = f"{' and '.join(conditions)!r} matches {among}. Nothing was removed"
             raise invalid("The condition", problem)
         count = len({version.result.id for version in choose(view)})
     whole_ids = wanted if span.is_all_time else None
     if dry_run or not (count or whole_ids):
         return count
     return erase(Path(job), choose, whole_ids=whole_ids, leaves_marks=bool(wanted or conditions))
+
+
+def _is_another_row(version: Version, selection: Selection) -> bool:
+    """Tell whether a row has come from another id, and a column says that it is not meant."""
+    result = version.result
+    is_contradicted = any(
+        one.column and as_text(one.column.value_in(result)) and not one.holds(result)
+        for one in selection.conditions
+    )
+    return is_contradicted and selection.view.has_had_another_id(version)

@@ -90,12 +90,13 @@ def _run_command(arguments: Sequence[str]) -> int:
 
 def _refuse_empty_values(arguments: Sequence[str]) -> None:
     """An empty value is most often a shell variable that is not set. It never means "all"."""
-    for before, word in pairwise(["The command", *arguments]):
+    for before, word in pairwise(["", *arguments]):
         flag, has_value, value = word.partition("=")
         if flag.startswith("--") and has_value:
             before, word = flag, value
         if not word.strip():
-            raise click.UsageError(f"{before} is given an empty value. Is a variable not set?")
+            taker = before if before.startswith("-") else "The command"
+            raise click.UsageError(f"{taker} is given an empty value. Is a variable not set?")
 
 
 def _exit_status_of(error: DecisionsError) -> Exit:

@@ -184,5 +184,6 @@ def export_with_progress(
 
     with exit_on_stop_signals(), meter.shown(), selected(job, **selection) as items:
         write(ResultTable(items, with_state, client, watch), out)
-    print_line(f"Wrote {count(rows.total(), 'row')} to {out}.")
+        hints = [] if rows else list(items.mistyped_values())
+    print_line(" ".join([f"Wrote {count(rows.total(), 'row')} to {out}.", *hints]))
     return rows

@@ -107,6 +107,9 @@ class Labels:
         span = self._span
         if self._latest and span.until is None:
             span = TimeRange(span.since, datetime.fromtimestamp(self._latest, UTC))
+        for one in self._provenance.selection(self._view).conditions if self._provenance else ():
+            if one.question and one.text not in self._selection.where:
+                found[one.question] = Sampling(f"the sheet has only items with {one.text}")
         if assume_random:
             found = dict.fromkeys(found, Sampling())
         return {name: one._replace(span=span, reach=reach) for name, one in found.items()}

@@ -17,6 +17,7 @@ from urllib.parse import parse_qs, urlencode
 
 from attrs import evolve, frozen
 
+from .._columns import PROVENANCE_COLUMN
 from .._selection import Selection
 from .._selection.time_range import TimeRange
 from .._store.snapshot import JobVersion, Snapshot, Version
@@ -26,8 +27,6 @@ _LAST = b"\xff" * 33
 # The least share of a sheet that must have labels, from its top to its last label.
 _FILLED_OF_A_SAMPLE = 1 / 3
 _FILLED_OF_A_WHOLE_JOB = 0.9  # With no sample, the person's choice is all that picks the items.
-
-PROVENANCE_COLUMN = "drawn_from"
 
 
 def sample(selection: Selection, size: int) -> list[Version]:

@@ -8,13 +8,21 @@ from typing import NamedTuple
 from ..._errors import invalid
 from ..._questions import Value
 from .._answers import LabelReader
-from .._columns import ColumnError, as_text, find_column, from_csv_cell, normalize_name
+from .._columns import (
+    COLUMNS_OF_AN_EXPORT,
+    PROVENANCE_COLUMN,
+    ColumnError,
+    as_text,
+    find_column,
+    from_csv_cell,
+    normalize_name,
+)
 from .._errors import InputError
 from .._input import read_table
 from .._input.source import Uncalculated, Unreadable
 from .._safe_write import is_same_file
 from .._store.snapshot import Snapshot
-from .sampling import PROVENANCE_COLUMN, Provenance, short_hash
+from .sampling import Provenance, short_hash
 
 ID = "id"
 
@@ -116,6 +124,11 @@ def _find_columns(
     header: Collection[str], names: Collection[str], *, needs_labels: bool
 ) -> tuple[str, dict[str, str]]:
     """The id's column, and the column of each question that has one."""
+    if COLUMNS_OF_AN_EXPORT.issubset(header) and PROVENANCE_COLUMN not in header:
+        raise ColumnError(
+            "this is an export, so it holds the judge's own answers. Draw a sheet with review. "
+            "If a person has replaced the answers, delete the column decision_id"
+        )
     id_column = find_column(header, ID)
     columns = {}
     for name in names:

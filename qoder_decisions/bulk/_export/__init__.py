@@ -1,13 +1,17 @@
 """A job's results as a file. Each format has a module with one `write` function."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import date
 from importlib import import_module
 from pathlib import Path
 
 from ..._blocking import Client
 from ..._client import AsyncClient
+from .._columns import PROVENANCE_COLUMN
+from .._errors import InputError, JobError
+from .._input import read_table
 from .._safe_write import check_output_path
 from .._selection import selected
 from .table import ResultTable
@@ -55,5 +59,16 @@ def export(
 
 def write(table: ResultTable, out: Path) -> None:
     """Write results in the format that the file's name asks for."""
-    check_output_path(out, *table.selection.view.files)
+    check_export_path(out, *table.selection.view.files)
     import_module(f".{_WRITERS[out.suffix.lower()]}", __name__).write(table, out)
+
+
+def check_export_path(out: Path, *sources: Path) -> None:
+    """Raise `JobError` unless an export can go there, and destroys no source and no labels."""
+    check_output_path(out, *sources)
+    header: Collection[str] = ()
+    if out.suffix.lower() in (".csv", ".xlsx") and out.is_file():
+        with suppress(InputError):  # Latin-1 reads any bytes, and our names are ASCII.
+            _, header = next(read_table(out, [PROVENANCE_COLUMN], "latin-1"), ("", ()))
+    if PROVENANCE_COLUMN in header and "decision_id" not in header:
+        raise JobError(f"{out} is a sheet for labels, and was left as it is. Name another file.")

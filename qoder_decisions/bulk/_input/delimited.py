@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from .._columns import from_csv_cell
+from .._columns import COLUMNS_OF_AN_EXPORT, from_csv_cell
 from .._errors import InputError, option
 from .header import SAMPLE_ROWS, Cells, Header, Record, guess_header, no_header, settle_header
 from .source import MAX_ROW, NumberedRows, ReadOptions, Rows, Source
@@ -19,7 +19,6 @@ _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _FENCE = re.compile(r"```\w*\s*")
 _SAMPLE_SIZE = 1 << 20
-_COLUMNS_OF_AN_EXPORT = {"id", "status", "session_id", "decision_id", "error_code", "error_message"}
 
 
 class _QuoteError(InputError):
@@ -39,7 +38,7 @@ class _Table:
 
     def rows(self) -> NumberedRows:
         body = self.body()
-        if _COLUMNS_OF_AN_EXPORT.issubset(self.header.columns):
+        if COLUMNS_OF_AN_EXPORT.issubset(self.header.columns):
             body = ((line, list(map(from_csv_cell, cells))) for line, cells in body)
         return named_rows(self.source, body, self.header, self.options)
 

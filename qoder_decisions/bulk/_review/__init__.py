@@ -13,9 +13,9 @@ from ..._blocking import Client
 from ..._client import AsyncClient
 from ..._wire.limits import check_whole
 from .._analysis.labels import version_shown
-from .._analysis.sampling import PROVENANCE_COLUMN, Provenance, sample
+from .._analysis.sampling import Provenance, sample
 from .._analysis.sheet import ID, column_for, read_sheet
-from .._columns import normalize_name
+from .._columns import PROVENANCE_COLUMN, normalize_name
 from .._errors import InputError, JobError
 from .._evidence import Evidence, read_evidence
 from .._export.text import write_csv

@@ -8,9 +8,9 @@ from typing import Any
 
 from ..._questions import Question
 from ..._wire.limits import UNPRINTABLE
-from .._analysis.sampling import PROVENANCE_COLUMN
 from .._analysis.sheet import column_for
 from .._answers import answer_names, describe_answers
+from .._columns import PROVENANCE_COLUMN
 from .._export.excel import MAX_CELL, cut_to_fit, new_workbook, write_cell
 
 _GUIDE = "Questions"

@@ -166,8 +166,14 @@ def _cell_test(cell_of: Callable[[Result], object], sign: str, value: str) -> Te
 
     def is_in_order(result: Result) -> bool:
         cell = cell_of(result)
-        numbers = map(_as_number, cell if isinstance(cell, list) else [cell])
-        return any(one is not None and _ORDERS[sign](one, number) for one in numbers)
+        numbers = []
+        for member in cell if isinstance(cell, list) else [cell]:
+            if (found := _as_number(member)) is not None:
+                numbers.append(found)
+            elif re.search(r"\d", text := as_text(member)):  # Such as $2,000.
+                problem = f"has {text[:40]!r}, which cannot be compared with {sign}{value}"
+                raise invalid(f"Item {result.id}", f"{problem}. Write it as a plain number")
+        return any(_ORDERS[sign](one, number) for one in numbers)
 
     if sign in _EQUALITIES:
         return lambda result: is_equal(cell_of(result)) == (sign == "=")

@@ -239,6 +239,12 @@ class Snapshot:
         """The earliest of those times, or else when the file was last written."""
         return float(self._db.value("SELECT min(added_at) FROM items") or self.path.stat().st_mtime)
 
+    def has_had_another_id(self, version: Version) -> bool:
+        """Whether the same content has also been in the job under another id."""
+        query = f"""SELECT * FROM {_OF_ITEMS}
+            WHERE items.content = (SELECT content FROM items WHERE number = ?) AND id != ?"""
+        return self._db.exists(query, version.number, version.result.id)
+
     def revisions_of(self, version: Version) -> list[str]:
         """The names of its revision, the best first. A Session's may be a turn or a time."""
         query = "SELECT judged_turn, revision FROM items WHERE number = ?"

@@ -18,9 +18,9 @@ from ..._client import AsyncClient
 from ..._records import Session
 from ..._report.words import count
 from ..._rubric import Rubric
+from ...bulk._export import check_export_path
 from ...bulk._input import FORMATS
 from ...bulk._items import Sources
-from ...bulk._safe_write import check_output_path
 from ...bulk._selection.time_range import Listed, gaps_to_catch_up
 from ...bulk._store.snapshot import snapshot
 from ...bulk._tasks import CONCURRENCY
@@ -140,7 +140,7 @@ def score(
     if sessions and source:
         raise click.UsageError("Give either an INPUT file or --sessions, not both.")
     if out:
-        check_output_path(out, *filter(None, (source, rubric, job)))
+        check_export_path(out, *filter(None, (source, rubric, job)))
     elif with_state:
         raise click.UsageError("--with-state goes with --out.")
     reading = _take_given(options, _FILE_OPTIONS, needs=None if source else "an INPUT file")
