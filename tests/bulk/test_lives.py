@@ -232,3 +232,8 @@ async def test_a_listing_of_known_records_ends_after_its_pages_or_its_time(wire,
     status = await score(wire, job, items(100), run_id="new")
     listed = [entry for entry in wire.log if entry.path.startswith("/decisions?")]
     assert (status.completed, len(listed)) == (100, pages)
+
+
+@pytest.mark.no_cover
+def test_a_request_that_was_cut_off_under_another_id_is_not_paid_for_again():
+    assert live(867)["retag"] > 0

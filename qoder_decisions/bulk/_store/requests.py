@@ -25,6 +25,9 @@ _ITEM = """items.number, ifnull(key_id, id), revision, session_id, generation, k
 _SCATTERED = "place * 2654435761 % 4294967296"
 _HAS_PAYLOAD = "EXISTS (SELECT * FROM payloads WHERE payloads.item = items.number)"
 
+_COPIES = """items AS own CROSS JOIN items AS other WHERE own.number = ? AND (
+    other.number = own.copied_from OR other.copied_from = ifnull(own.copied_from, own.number))"""
+
 
 class Due(NamedTuple):
     """An item that a run is to send, with its place in the run's order, and what is judged."""
@@ -68,28 +71,37 @@ class Requests:
             WHERE members.number = planned.number AND {_HAS_PAYLOAD}"""
         )
         asked_again = 0
-        for item in map(_as_item, rows):
+        for stored in map(_as_item, rows):
+            item = stored
             if item.answers and self._wordings.lacking(item.answers):
-                item = self._with_answers_of_copies(item)
+                item = self._with_request_of_a_copy(self._with_answers_of_copies(item))
             lacking = self._wordings.lacking(item.answers)
             asked_again += bool(lacking and item.answers)
-            if (planned := _planned(item, lacking)) != item:
+            if (planned := _planned(item, lacking)) != stored:
                 self.save([planned])
         return asked_again
 
     def _with_answers_of_copies(self, item: JobItem) -> JobItem:
         """An item may have been asked more while it stood under another id."""
         relatives = self._db.execute(
-            """SELECT other.answers, other.later_decision_ids
-            FROM items AS own CROSS JOIN items AS other
-            WHERE own.number = ? AND other.later_decision_ids IS NOT NULL
-            AND (other.number = own.copied_from
-                OR other.copied_from = ifnull(own.copied_from, own.number))""",
+            f"""SELECT other.answers, other.later_decision_ids
+            FROM {_COPIES} AND other.later_decision_ids IS NOT NULL""",
             (item.number,),
         )
         for answers, decision_ids in relatives.fetchall():
             item = item._replace(answers=json.loads(answers) | dict(item.answers))
             self._add_answers(item, json.loads(decision_ids))
+        return item
+
+    def _with_request_of_a_copy(self, item: JobItem) -> JobItem:
+        """What it lacks may have been paid for under another id. Then that request goes first."""
+        query = f"""SELECT other.asked, other.generation, other.key_number, other.decision_id
+            FROM {_COPIES} AND other.maybe_completed AND NOT own.maybe_completed"""
+        for asked, generation, key_number, decision_id in self._db.execute(query, (item.number,)):
+            request = with_request(item, tuple(json.loads(asked)))
+            if set(request.asked) & set(self._wordings.lacking(item.answers)):
+                key = {"generation": generation, "key_number": key_number}
+                return request._replace(**key, decision_id=decision_id, maybe_completed=True)
         return item
 
     def select_due(self, first_position: int, retry_failed: bool, limit: int | None) -> int:
