@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from attrs import field, frozen
@@ -70,7 +70,8 @@ class Refusal(Exception):
 
 
 def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    moment = datetime(1970, 1, 1) + timedelta(seconds=seconds)  # Windows converts no earlier time.
+    return f"{moment.isoformat(timespec='microseconds')}Z"
 
 
 def page(records: list[Json], query: dict[str, str]) -> Json:
