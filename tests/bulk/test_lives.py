@@ -1,5 +1,7 @@
 """What holds through a job's whole life."""
 
+import asyncio
+import math
 import sqlite3
 from collections import Counter
 from datetime import date, timedelta
@@ -234,6 +236,23 @@ async def test_a_listing_of_known_records_ends_after_its_pages_or_its_time(wire,
     assert (status.completed, len(listed)) == (100, pages)
 
 
-@pytest.mark.no_cover
-def test_a_request_that_was_cut_off_under_another_id_is_not_paid_for_again():
-    assert live(867)["retag"] > 0
+@pytest.mark.parametrize(("last_rubric", "evaluations"), [("abc", 3), ("ac", 3), ("ab", 2)])
+@virtual
+async def test_a_request_that_was_cut_off_under_another_id_is_not_paid_for_again(
+    job, monkeypatch, last_rubric, evaluations
+):
+    monkeypatch.setattr(membership, "_midnight_before", lambda _: math.inf)  # Each run is a day.
+    wire = Wire(service_of(latency=1))
+
+    def score(item_id, names):
+        questions = [qd.yes_no(f"Is it {name}?", name=name) for name in names]
+        rows = [bulk.Item(item_id, state={"text": "The same."})]
+        return bulk.run_job(wire.client(), rows, questions=questions, job=job)
+
+    await score("old", "a")
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(score("new", "ab"), 0.5)
+    assert (await score("old", last_rubric)).completed == 1
+    await asyncio.sleep(2)
+    asked = [question["name"] for body in wire.service.completed for question in body["questions"]]
+    assert (len(asked), wire.service.evaluations) == (len(set(asked)), evaluations)
