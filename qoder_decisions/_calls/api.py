@@ -17,12 +17,7 @@ from .._throttle.send_queue import SendQueue
 from .._wire.limits import checked_id, checked_timeout
 from .._wire.replies import read_decisions, retrieve_request
 from .._wire.requests import Request
-from .._wire.sessions import (
-    SESSIONS_PATH,
-    SessionFilters,
-    SessionQuery,
-    read_session,
-)
+from .._wire.sessions import SESSIONS_PATH, SessionFilters, SessionQuery, read_session
 from .call import Call, Settings
 from .cost import EvaluationBudget, Listed, list_records, listing_request
 from .create import create
@@ -112,8 +107,16 @@ class Api:
 
     def sessions(self, filters: SessionFilters, **paging: Any) -> Paginator[Session]:
         query = SessionQuery(filters)
-        listing = Listing(self.settings, SESSIONS_PATH, query.parameters, query.read, **paging)
-        return Paginator(evolve(listing, is_filtered=bool(filters), session_filters=filters))
+        listing = Listing(
+            self.settings,
+            SESSIONS_PATH,
+            query.parameters,
+            query.read,
+            is_filtered=bool(filters),
+            session_filters=filters,
+            **paging,
+        )
+        return Paginator(listing)
 
     def events(
         self, session_id: str, query: dict[str, str], parse: Callable[[Any], Page[T]], **paging: Any

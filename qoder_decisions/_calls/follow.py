@@ -23,7 +23,7 @@ class Follower:
         self, api: Api, session_id: str | None, since_id: str | None, from_start: bool
     ) -> None:
         self._settings, self._list = api.settings, partial(api.decisions, session_id)
-        self._all = self._list()
+        self._all = self._list()  # It is made now, so that a bad id is refused at once.
         self._cursor = since_id
         self._expired: str | None = None
         self._has_start = from_start or since_id is not None

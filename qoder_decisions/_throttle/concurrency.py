@@ -113,6 +113,11 @@ class DeadlineLimiter:
         self._latest_answered = -math.inf  # When the newest call with an answer was sent.
         self._cut_at = -math.inf
 
+    @property
+    def _has_cut(self) -> bool:
+        """Whether missed calls have ever lowered the rate."""
+        return self._cut_at > -math.inf
+
     def seconds_for(self, in_flight: int) -> float:
         """Return the time to allow for a call behind so many others, or 0 if there is no queue."""
         return 0 if self.limit == math.inf else _MARGIN * in_flight / self._best_rate
@@ -139,7 +144,7 @@ class DeadlineLimiter:
             self._slow_in_a_row = 0
         if permit.sent_at > self._latest_answered:
             self._latest_answered = permit.sent_at
-        if is_limited and self._cut_at == -math.inf:  # No call was missed, so there is no queue.
+        if is_limited and not self._has_cut:  # The service refuses, and has shown no queue.
             self.limit = math.inf
         elif self._slow_in_a_row >= _SLOW_CALLS or self.limit < math.inf:
             self._set_limit(timeout)
@@ -165,7 +170,7 @@ class DeadlineLimiter:
         place = permit.in_flight + 1
         if overtaken > _OVERTAKEN * place or not self._has_queued(permit, now):
             return False
-        if self._cut_at > -math.inf:  # Calls that we have given up may be ahead of it too.
+        if self._has_cut:  # Calls that we have given up may be ahead of it too.
             return True
         return now - permit.sent_at <= _UNEXPLAINED * place / self._best_rate
 

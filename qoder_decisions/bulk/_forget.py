@@ -25,9 +25,9 @@ def forget(
     """Remove items from a job, and return how many there were. Nothing is sent.
 
     Every version of an item goes, also if it has left the input. With `since` or `until`,
-    only its versions in that span go. A row that has only moved to its id stays, if its
-    own column contradicts `where`. Later runs leave the removed
-    versions out, unless they were selected by time alone.
+    only its versions in that span go. A row that came from another id stays, if its own
+    column does not match `where`. Later runs leave the removed versions out, unless they
+    were selected by time alone.
 
     Args:
         job: The job file.
@@ -54,7 +54,9 @@ def forget(
         candidates = wanted or {result.id for result in everything if selection.matches(result)}
         for versions in map(view.versions_of, candidates):
             contents = {version.number for version in versions if selection.matches(version.result)}
-            for version in versions if contents else ():
+            if not contents:
+                continue
+            for version in versions:
                 if version.number in contents or not _is_another_row(version, selection):
                     yield version
 

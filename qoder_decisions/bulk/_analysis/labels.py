@@ -14,7 +14,7 @@ from .._answers import LabelReader
 from .._columns import as_text
 from .._errors import InputError
 from .._selection import Selection
-from .._selection.conditions import ExtraColumn, question_named
+from .._selection.conditions import Condition, ExtraColumn, question_named
 from .._selection.time_range import TimeRange
 from .._store.snapshot import Snapshot, Version
 from .sampling import Provenance, SampleCheck, Sampling, rank, version_hashes
@@ -54,6 +54,7 @@ class Labels:
         self._on_sheets: dict[tuple[str, int], Labelled] = {}
         self._provenance: Provenance | None = None
         self._span = selection.span
+        self._sheet_conditions: tuple[Condition, ...] = ()
         self._latest = 0.0  # When the newest of the items that a sheet was drawn from took place.
         self._drawn_items: set[int] = set()
         for path in sheets:
@@ -76,6 +77,7 @@ class Labels:
         needs_current = self._on_sheets and not self._provenance
         if self._provenance:
             drawn = self._provenance.selection(self._view)
+            self._sheet_conditions = drawn.conditions
             span = selection.span if drawn.span.is_all_time else drawn.span
             selection = evolve(drawn, conditions=drawn.conditions + selection.conditions, span=span)
         self._span = selection.span
@@ -107,7 +109,7 @@ class Labels:
         span = self._span
         if self._latest and span.until is None:
             span = TimeRange(span.since, datetime.fromtimestamp(self._latest, UTC))
-        for one in self._provenance.selection(self._view).conditions if self._provenance else ():
+        for one in self._sheet_conditions:
             if one.question and one.text not in self._selection.where:
                 found[one.question] = Sampling(f"the sheet has only items with {one.text}")
         if assume_random:

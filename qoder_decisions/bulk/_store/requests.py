@@ -100,8 +100,12 @@ class Requests:
         for asked, generation, key_number, decision_id in self._db.execute(query, (item.number,)):
             request = with_request(item, tuple(json.loads(asked)))
             if set(request.asked) & set(self._wordings.lacking(item.answers)):
-                key = {"generation": generation, "key_number": key_number}
-                return request._replace(**key, decision_id=decision_id, maybe_completed=True)
+                return request._replace(
+                    generation=generation,
+                    key_number=key_number,
+                    decision_id=decision_id,
+                    maybe_completed=True,
+                )
         return item
 
     def select_due(self, first_position: int, retry_failed: bool, limit: int | None) -> int:
