@@ -7,27 +7,42 @@ VENV ?= .venv
 DEV := $(VENV)/dev/bin
 # The versions that `demo` and `test` install, so that a new release elsewhere cannot break them.
 export PINS ?= pins.txt
+# The tests start Python many times. With no bytecode, each start would compile all it imports.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(UV) pip install -q --constraints $(PINS) --build-constraints $(PINS)
 RESOLVE := $(UV) pip compile -q pyproject.toml --all-extras --group dev --upgrade \
 	--universal --python-version 3.11 --no-header --no-annotate
 EXTRAS := cli,dask,excel,langchain,mcp,openai-agents,parquet,pydantic-ai
-PYTEST := pytest --cov -q -n auto --maxprocesses 4 --dist worksteal
-CORE_TESTS := tests/core tests/bulk tests/files tests/cli
+PYTEST := pytest -q --cov --cov-report=
+IN_PARALLEL := -n auto --maxprocesses 4 --dist worksteal
+COVERED = COVERAGE_FILE=$(VENV)/coverage-$@
+FILE_TESTS := tests/bulk tests/files tests/cli
+CORE_TESTS := tests/core $(FILE_TESTS)
 RULES := */_retry.py,*/_tries.py,*/_failures.py,*/cost.py,*/create.py,*/call.py,*/paging.py,*/limits.py,*/requests.py,*/encoding.py
 
-.PHONY: demo test test-bare test-newest pins lint docs browser test-core test-windows test-qoder-sdk simulate bench
+.PHONY: demo test test-bare test-files test-frameworks test-newest pins lint docs browser test-core test-windows test-qoder-sdk simulate bench
 
 demo: $(VENV)/demo/ready
 	$(VENV)/demo/bin/qoder-decisions demo
 
-test: lint docs browser test-bare
-	$(DEV)/$(PYTEST) --ignore tests/core --cov-append --cov-fail-under 95
+# Two parts run at a time, since installing, linting and the frameworks' tests each use one core.
+test: $(UV)
+	$(MAKE) --no-print-directory -j2 test-frameworks test-files
+	$(DEV)/coverage combine -q $(addprefix $(VENV)/coverage-,test-bare test-frameworks test-files)
+	$(DEV)/coverage report --fail-under 95
 	$(DEV)/coverage report --include '$(RULES)' --fail-under 100
 
 # The core imports and passes its tests with no extra installed.
 test-bare: $(VENV)/bare/ready
 	$(VENV)/bare/bin/python -c 'import qoder_decisions.bulk, qoder_decisions.integrations, qoder_decisions.testing'
-	$(VENV)/bare/bin/$(PYTEST) tests/core --cov-report=
+	$(COVERED) $(VENV)/bare/bin/$(PYTEST) $(IN_PARALLEL) tests/core
+
+test-files: test-bare $(VENV)/dev/ready
+	$(COVERED) $(DEV)/$(PYTEST) $(IN_PARALLEL) $(FILE_TESTS)
+
+# All other tests. They have one process, since each more would import every framework again.
+test-frameworks: lint docs browser
+	$(COVERED) $(DEV)/$(PYTEST) $(addprefix --ignore=,$(CORE_TESTS))
 
 # The same as `test`, with the newest version of everything. If it passes, run `make pins`.
 test-newest: $(UV)
@@ -111,5 +126,5 @@ $(VENV)/bare/ready: pyproject.toml $(PINS) | $(UV)
 
 $(VENV)/dev/ready: pyproject.toml $(PINS) | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(@D)
-	$(INSTALL) --python $(@D) --compile-bytecode -e '.[$(EXTRAS)]' --group dev
+	$(INSTALL) --python $(@D) -e '.[$(EXTRAS)]' --group dev
 	touch $@
