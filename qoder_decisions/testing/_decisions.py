@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+from collections.abc import Sequence
 from hashlib import sha256
 from itertools import takewhile
 
@@ -13,7 +14,7 @@ from ._judge import answer, script_name
 from ._messages import Incoming, Json, Refusal, Reset, new_id, page, timestamp
 from ._rules import read_create, read_key
 from ._sessions import Sessions
-from ._settings import Settings
+from ._settings import Settings, drawn
 
 _log = logging.getLogger(__package__)
 
@@ -66,27 +67,30 @@ class Decisions:
         self._asked: set[str] = set()
 
     async def create(self, scope: Scope, limits: Limits, request: Incoming) -> Json:
+        settings = self._settings
         key, body = read_key(request), read_create(request)
         digest = sha256(request.body).digest()
         if key in scope.keys:
             return outcome_of(scope.keys[key], digest)
+
         session = self._sessions.find(body["session_id"]) if "session_id" in body else None
         context = {"messages": session.messages} if session else body["state"]
         refusal = self._admit(limits)
         is_limited = refusal is not None and refusal.kind == "decision_rate_limited"
-        if is_limited and self._settings.refuse_with != 429:
+        if is_limited and settings.refuse_with != 429:
             await self._refuse_at_the_gateway()
-        if refusal and not self._settings.store_refusals:
-            await asyncio.sleep(self._settings.refusal_latency)
+        if refusal and not settings.store_refusals:
+            await asyncio.sleep(settings.refusal_latency)
             raise refusal.refusal()
-        run = StoredRun(digest, self._new_record(body), self._settings._now())
+
+        run = StoredRun(digest, self._new_record(body), settings._now())
         run.event_ids = session.judged_ids if session else []
         scope.runs[run.record["id"]] = run
         if key is not None:
             scope.keys[key] = run
         if refusal:
             self._end(run, refusal)
-            await asyncio.sleep(self._settings.refusal_latency)
+            await asyncio.sleep(settings.refusal_latency)
         else:
             await self._evaluate(run, body, context, len(request.body), limits)
         return outcome_of(run, digest)
@@ -100,17 +104,16 @@ class Decisions:
 
     def _admit(self, limits: Limits) -> Fault | None:
         """Apply the quota and the limits, and take from them if they let the request in."""
-        if self._settings.quota is not None and self._settings.quota <= 0:
+        settings = self._settings
+        if settings.quota is not None and settings.quota <= 0:
             return Fault("decision_quota_exhausted")
-        wait = limits.seconds_to_wait(self._settings._now())
+        wait = limits.seconds_to_wait(settings._now())
         if wait is not None:
-            retry_after = (
-                wait if self._settings.retry_after == "auto" else self._settings.retry_after
-            )
+            retry_after = wait if settings.retry_after == "auto" else settings.retry_after
             return Fault("decision_rate_limited", retry_after=retry_after)
         limits.take()
-        if self._settings.quota is not None:
-            self._settings.quota -= 1
+        if settings.quota is not None:
+            settings.quota -= 1
         return None
 
     async def _refuse_at_the_gateway(self) -> None:
@@ -123,22 +126,18 @@ class Decisions:
     async def _evaluate(
         self, run: StoredRun, body: Json, context: Json, size: int, limits: Limits
     ) -> None:
-        self._settings.evaluations += 1
+        settings = self._settings
+        settings.evaluations += 1
         limits.in_flight += 1
-        self._asked.update(question["name"] for question in body["questions"] if "name" in question)
-        if not callable(self._settings.answers):
-            instructions = {question["instructions"] for question in body["questions"]}
-            self._unused_answers.update(
-                set(map(script_name, self._settings.answers)) - instructions
-            )
+        self._note_unused_answers(body["questions"])
         failure = self._faults.draw("create", stored=True) or self._faults.chosen(body, stored=True)
-        if size > self._settings.context_limit:
+        if size > settings.context_limit:
             failure = Fault("decision_context_too_large")
         elif "session_id" in body and not run.event_ids:
             failure = Fault("decision_context_unavailable")
-        wait = limits.join_queue(self._settings._now())
-        if wait > self._settings.queue_timeout:
-            wait, failure = self._settings.queue_timeout, Fault("decision_timeout")
+        wait = limits.join_queue(settings._now())
+        if wait > settings.queue_timeout:
+            wait, failure = settings.queue_timeout, Fault("decision_timeout")
         done = asyncio.Event()
 
         def finish() -> None:
@@ -146,20 +145,19 @@ class Decisions:
             self._end(run, failure or self._answer(run, body, context))
             done.set()
 
-        timer = asyncio.get_running_loop().call_later(wait + self._settings._draw_latency(), finish)
+        timer = asyncio.get_running_loop().call_later(wait + drawn(settings.latency), finish)
         try:
             await done.wait()
         finally:
-            if self._settings.cancel_on_disconnect and not done.is_set():
+            if settings.cancel_on_disconnect and not done.is_set():
                 timer.cancel()
                 limits.in_flight -= 1
                 self._end(run, Fault("decision_cancelled"))
 
     def _answer(self, run: StoredRun, body: Json, context: Json) -> Fault | None:
+        script = self._settings.answers
         try:
-            run.record["answers"] = [
-                answer(q, context, self._settings.answers) for q in body["questions"]
-            ]
+            run.record["answers"] = [answer(q, context, script) for q in body["questions"]]
         except Exception as error:
             _log.exception("The emulator's answers raised")
             problem = f"The emulator's answers raised {type(error).__name__}: {error}."
@@ -198,15 +196,16 @@ class Decisions:
             run.record["error"] = {"code": failure.kind, "message": failure.refusal().message}
 
     def _record_time(self) -> str:
-        offset = (
-            self._settings.clock_offset()
-            if callable(self._settings.clock_offset)
-            else self._settings.clock_offset
-        )
-        seconds = self._settings._now() + offset
+        seconds = self._settings._now() + drawn(self._settings.clock_offset)
         if self._settings.whole_seconds:
             return timestamp(math.floor(seconds)).replace(".000000", "")
         return timestamp(seconds)
+
+    def _note_unused_answers(self, questions: Sequence[Json]) -> None:
+        self._asked.update(question["name"] for question in questions if "name" in question)
+        if not callable(script := self._settings.answers):
+            instructions = {question["instructions"] for question in questions}
+            self._unused_answers |= set(map(script_name, script)) - instructions
 
     def warn_of_unused_answers(self) -> None:
         if unused := self._unused_answers - self._asked:

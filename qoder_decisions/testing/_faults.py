@@ -2,13 +2,15 @@
 
 import math
 from collections import deque
+from contextlib import suppress
 from random import Random
 from typing import Literal, get_args
 
 from attrs import define
 
 from .._errors import STATUS_OF_CODE
-from ._messages import Json, Refusal
+from ._messages import Incoming, Json, Refusal
+from ._rules import read_create
 from ._settings import Settings
 
 Route = Literal["create", "read", "exchange"]
@@ -64,7 +66,18 @@ class Faults:
         self._is_down, self._spell_ends = True, -math.inf
         self.scripts: dict[Route, deque[Fault]] = {route: deque() for route in get_args(Route)}
 
-    def is_down(self, now: float, mean_up: float, mean_down: float) -> bool:
+    def on_arrival(self, route: Route, request: Incoming) -> Fault | None:
+        """Return the fault that a request meets before any evaluation, if it meets one."""
+        settings = self._settings
+        fault = self.draw(route, stored=False)
+        if settings.flapping and self._is_down_at(settings._now(), *settings.flapping):
+            return Fault(503)
+        if fault is None and route == "create" and settings.fault_for:
+            with suppress(Refusal):
+                return self.chosen(read_create(request), stored=False)
+        return fault
+
+    def _is_down_at(self, now: float, mean_up: float, mean_down: float) -> bool:
         """Whether a gateway that flaps is down just now. It begins by being up."""
         if self._spell_ends < now - 100 * (mean_up + mean_down):
             self._is_down, self._spell_ends = True, now

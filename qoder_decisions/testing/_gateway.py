@@ -9,9 +9,9 @@ from email.utils import formatdate
 
 from .._http.endpoints import BASE_PATH
 from ._decisions import Decisions, Scope
-from ._faults import ON_THE_WIRE, Fault, Faults, Limits, Route
+from ._faults import ON_THE_WIRE, Faults, Limits, Route
 from ._messages import Delivery, Incoming, Json, Outgoing, Refusal, Reset, new_id, parse_json
-from ._rules import check_id, read_create, read_query, read_session_query
+from ._rules import check_id, read_query, read_session_query
 from ._sessions import Sessions
 from ._settings import Settings
 
@@ -37,16 +37,9 @@ class Gateway:
         self._limits: defaultdict[str, Limits] = defaultdict(lambda: Limits(settings))
 
     async def respond(self, request: Incoming) -> Outgoing:
-        route = _route_of(request)
-        self._settings.creates += route == "create"
-        fault = self._faults.draw(route, stored=False)
-        if self._settings.flapping and self._faults.is_down(
-            self._settings._now(), *self._settings.flapping
-        ):
-            fault = Fault(503)
-        if route == "create" and self._settings.fault_for:
-            with suppress(Refusal):
-                fault = fault or self._faults.chosen(read_create(request), stored=False)
+        settings, route = self._settings, _route_of(request)
+        settings.creates += route == "create"
+        fault = self._faults.on_arrival(route, request)
         kind = fault and fault.kind
         headers = {"Content-Type": "application/json", "X-Request-Id": new_id("req")}
         try:
@@ -67,13 +60,11 @@ class Gateway:
             return Outgoing(0, b"", {}, "lost")
         except Refusal as refusal:
             status, body = refusal.status, refusal.body(headers["X-Request-Id"])
-            self._settings.refusals += status == 429
+            settings.refusals += status == 429
             if refusal.retry_after is not None:
                 headers["Retry-After"] = f"{refusal.retry_after:g}"
         # An empty header stands for none, as the HTTP server would add one of its own.
-        headers["Date"] = (
-            formatdate(self._settings._now(), usegmt=True) if self._settings.date_header else ""
-        )
+        headers["Date"] = formatdate(settings._now(), usegmt=True) if settings.date_header else ""
         data = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         return Outgoing(status, data, headers, _DELIVERIES.get(kind, "whole"))
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import define, field, frozen
 
 Json = dict[str, Any]
 Delivery = Literal["whole", "cut", "lost"]
@@ -41,20 +41,15 @@ class Outgoing:
     delivery: Delivery
 
 
+@define(eq=False)
 class Refusal(Exception):
     """An error reply, raised wherever the reason for it is found."""
 
-    def __init__(
-        self,
-        status: int,
-        message: str,
-        code: str | None = None,
-        *,
-        decision_id: str | None = None,
-        retry_after: float | None = None,
-    ) -> None:
-        self.status, self.message, self.code = status, message, code
-        self.decision_id, self.retry_after = decision_id, retry_after
+    status: int
+    message: str
+    code: str | None = None
+    decision_id: str | None = None
+    retry_after: float | None = None
 
     def body(self, request_id: str) -> Json:
         if self.status == 401:  # The gateway has a shape of its own.

@@ -9,7 +9,7 @@ from itertools import count
 from attrs import define, field
 
 from ._messages import Json, Refusal, page, parse_json, timestamp
-from ._settings import Settings
+from ._settings import Settings, drawn
 
 _AUTHORS = {"user.message": "user", "agent.message": "agent"}
 _JUDGED_TYPES = (*_AUTHORS, "session.error")
@@ -128,10 +128,11 @@ class Sessions:
                 event = stored.start_turn(t)
             case _:
                 raise Refusal(400, "The emulator takes one message of text, or one confirmation.")
-        asyncio.get_running_loop().call_later(
-            self._settings._draw_latency(),
-            lambda: stored.end_turn(self._settings.agent(stored.messages)),
-        )
+
+        def reply() -> None:
+            stored.end_turn(self._settings.agent(stored.messages))
+
+        asyncio.get_running_loop().call_later(drawn(self._settings.latency), reply)
         return {"data": [event]}
 
 

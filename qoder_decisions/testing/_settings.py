@@ -59,5 +59,7 @@ class Settings:
     def _now(self) -> float:
         return self.clock() + self._offset
 
-    def _draw_latency(self) -> float:
-        return self.latency() if callable(self.latency) else self.latency
+
+def drawn(setting: float | Callable[[], float]) -> float:
+    """Return a setting that is a number, or a function that draws one."""
+    return setting() if callable(setting) else setting
