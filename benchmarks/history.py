@@ -101,7 +101,7 @@ def _make_job(path: Path, url: str, now: float, days: int, night: int = NIGHT) -
             store.requests.select_due(0, False, None)
             store.commit_input()
             answered, place = [], 0
-            while batch := store.requests.due(place):
+            while batch := store.requests.take_batch(place):
                 place = batch[-1].place
                 for _, _, item in batch:
                     answers = {"1": random.random() < 0.7, "2": random.randrange(2)}

@@ -156,7 +156,7 @@ class Client:
 
 def async_side(client: AsyncClient | Client) -> AsyncClient:
     """Either client as an async one."""
-    if not hasattr(client, "create"):
+    if isinstance(client, type) or not hasattr(client, "create"):
         raise ConfigurationError(
             "The first argument must be an AsyncClient or a Client of qoder_decisions, "
             f"not {type(client).__name__}."

@@ -15,7 +15,7 @@ from ._calls.api import Api
 from ._calls.call import Settings
 from ._calls.cost import EvaluationBudget
 from ._calls.create import create
-from ._calls.create_types import NEW_KEY, NOTHING_KNOWN, CreateRequest
+from ._calls.create_types import NOTHING_KNOWN, RANDOM_KEY, CreateRequest
 from ._calls.follow import Follower
 from ._calls.hooks import Attempt, Finish, report_finish
 from ._calls.limiter import PLAIN
@@ -206,7 +206,7 @@ class AsyncClient:
             if turn is not None:
                 key, prior = turns.key_for(turn, body), NOTHING_KNOWN
             elif idempotency_key is None:
-                key, prior = os.urandom(16).hex(), NEW_KEY
+                key, prior = os.urandom(16).hex(), RANDOM_KEY
             else:
                 key, prior = checked_key(idempotency_key), NOTHING_KNOWN
         except Exception as error:

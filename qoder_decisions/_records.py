@@ -321,25 +321,19 @@ def read_decision(data: Any) -> Decision:
     answers = []
     for answer in given or ():
         kind = answer["type"]
-        if kind == "choice":
-            answers.append(_choice_answer(answer.get("name"), answer.get("value")))
-        elif kind == "score":
-            answers.append(_score_answer(answer.get("name"), answer.get("score")))
+        if result_field := _RESULT_FIELDS.get(kind):
+            answers.append(_known_answer(kind, answer.get("name"), answer.get(result_field)))
         else:
             answers.append(_other_answer(answer, None))
     return Decision(decision_id, status, tuple(answers), data)
 
 
+_RESULT_FIELDS = {"choice": "value", "score": "score"}
 _any_answer = structure.record(Answer)
 _other_answer = structure.record(Answer, omit=("value", "score"))
 
 
 # Answers come from short lists, so records share them. That halves the time to read a record.
-@lru_cache(maxsize=2048, typed=True)
-def _choice_answer(name: object, value: object) -> Any:
-    return _any_answer({"type": "choice", "name": name, "value": value}, None)
-
-
-@lru_cache(maxsize=2048, typed=True)
-def _score_answer(name: object, score: object) -> Any:
-    return _any_answer({"type": "score", "name": name, "score": score}, None)
+@lru_cache(maxsize=4096, typed=True)
+def _known_answer(kind: str, name: object, result: object) -> Any:
+    return _any_answer({"type": kind, "name": name, _RESULT_FIELDS[kind]: result}, None)

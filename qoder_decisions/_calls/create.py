@@ -25,7 +25,7 @@ from .._wire.replies import failure_of, retrieve_request, usable_id
 from .._wire.requests import Request
 from .call import Call, Settings
 from .cost import Cost, EvaluationBudget, Origin
-from .create_types import NEW_KEY, Cause, CreateRequest, CreateResult, PriorState
+from .create_types import RANDOM_KEY, Cause, CreateRequest, CreateResult, PriorState
 from .hooks import report_finish
 from .limiter import Limiter, StoppedError, ThrottleReporter
 
@@ -117,7 +117,7 @@ class _Create:
         self._call, self._owner, self._request = call, owner, request
         self._limiter, self._budget, self._prior = limiter, budget, prior
         self._queue = settings.queues.of(owner)
-        self._throttle = ThrottleReporter(call, self._queue, prior.is_suspect)
+        self._reporter = ThrottleReporter(call, self._queue, prior.is_suspect)
         self._last_error: DecisionsError | None = None
         self._failed_record_id: str | None = None
         self._sent_at: float | None = None
@@ -140,12 +140,12 @@ class _Create:
                 record = await self._resolve_key(self._key)
                 if record.status == "completed":
                     return self._accept(record)
-                if await self._wait_or_raise(self._key, record, reevaluations):
+                if await self._move_to_next_key(self._key, record, reevaluations):
                     reevaluations += 1
         except BaseException as error:
             if isinstance(error, DeadlineExceededError):
-                self._throttle.report_timeout()
-            self._throttle.report(Signal.NOTHING)
+                self._reporter.report_timeout()
+            self._reporter.release()
             self.cost.leave_open(self._key.text)
             if isinstance(error, StoppedError):
                 raise self._not_allowed() from None
@@ -177,8 +177,8 @@ class _Create:
             if record := await self._poll_record(key.record_id):
                 return record
             if key.post_error:
-                self._throttle.report_error(key.post_error, has_record=True)
-                self._raise_if_retried_later(key.post_error)
+                self._reporter.report_error(key.post_error, has_record=True)
+                self._hand_back_to_job(key.post_error)
             await call.wait_to_resend(key.post_error)
 
     async def _poll_record(self, record_id: str) -> Decision | None:
@@ -194,10 +194,10 @@ class _Create:
             elif not kind_of(reply).is_temporary:
                 raise call.final_error(reply)
             elif isinstance(reply, RateLimitError) and self._key.has_waited:
-                self._throttle.report_error(reply, has_record=False)
+                self._reporter.report_error(reply, has_record=False)
             await call.wait_to_poll()
 
-    async def _wait_or_raise(self, key: _RetryKey, record: Decision, reevaluations: int) -> bool:
+    async def _move_to_next_key(self, key: _RetryKey, record: Decision, reevaluations: int) -> bool:
         """Move on from a failed record. Return whether the next key counts as a re-evaluation."""
         call, limit = self._call, self._call.settings.retry.max_reevaluations
         error, origin = self._settle_failure(key, record)
@@ -221,7 +221,7 @@ class _Create:
         if is_replay or key.has_waited or kind is Kind.QUOTA:
             call.report("next_key")
         else:
-            self._raise_if_retried_later(error)
+            self._hand_back_to_job(error)
             await call.back_off("next_key", error)
         call.reset_counts()
         return is_reevaluation
@@ -242,8 +242,7 @@ class _Create:
         """Send a key once, if the budget and the limiter allow it, and note what came back."""
         call, budget = self._call, self._budget
         was_open, was_maybe_completed = budget.is_open(key.text), key.maybe_completed
-        if self._throttle.permit:
-            self._throttle.report(Signal.NOTHING)
+        self._reporter.release()
         permit = None
         if budget.open(key.text):
             permit = self._limiter.take_now(self._queue) or await self._wait_for_permit()
@@ -252,7 +251,7 @@ class _Create:
                 budget.release(key.text)
             raise StoppedError
 
-        self._throttle.permit, self._sent_at = permit, permit.sent_at
+        self._reporter.permit, self._sent_at = permit, permit.sent_at
         key.maybe_completed, key.post_error = True, None
         if key.first_sent_at is None:
             key.first_sent_at = permit.sent_at
@@ -304,18 +303,18 @@ class _Create:
             call.report("read")
             return
         # Reads may share the limit, so this one waits for a permit too.
-        self._throttle.report_error(error, has_record=True)
-        self._raise_if_retried_later(error)
+        self._reporter.report_error(error, has_record=True)
+        self._hand_back_to_job(error)
         await call.back_off("read", error)
-        self._throttle.permit = self._limiter.take_now(self._queue) or await self._wait_for_permit()
-        if self._throttle.permit is None:
+        self._reporter.permit = self._limiter.take_now(self._queue) or await self._wait_for_permit()
+        if self._reporter.permit is None:
             raise StoppedError
         key.has_waited = True
 
     async def _wait_to_resend(self, key: _RetryKey, error: DecisionsError) -> None:
         """Wait after a temporary error that names no record."""
-        self._throttle.report_error(error, has_record=False)
-        self._raise_if_retried_later(error)
+        self._reporter.report_error(error, has_record=False)
+        self._hand_back_to_job(error)
         # A gateway's bare 429 is never stored. The service's own, with a code, may be.
         may_be_stored = isinstance(error, RateLimitError) and error.code
         has_cost_nothing = not (key.maybe_completed or self.cost.evaluations)
@@ -325,8 +324,8 @@ class _Create:
             raise self._call.final_error(error)
         await self._call.wait_to_resend(error)
 
-    def _raise_if_retried_later(self, error: DecisionsError) -> None:
-        """A job tries an item again by itself, among its other items."""
+    def _hand_back_to_job(self, error: DecisionsError) -> None:
+        """Raise the error if a job will try this item again by itself, among its other items."""
         if not self._limiter.may_retry(error):
             raise self._call.final_error(error)
 
@@ -339,8 +338,8 @@ class _Create:
             origin = Origin.UNKNOWN  # With a wrong clock all look old, so trust it only once.
         self._failed_record_id, key.maybe_completed = record.id, False
         if origin in (Origin.NEW, Origin.UNKNOWN) and not key.has_waited:
-            self._throttle.report_error(error, has_record=True)
-        self._throttle.report(Signal.NOTHING)
+            self._reporter.report_error(error, has_record=True)
+        self._reporter.release()
         return error, origin
 
     def _take_next_key(self) -> None:
@@ -360,8 +359,8 @@ class _Create:
     def _accept(self, decision: Decision) -> CreateResult:
         """Count a completed Decision, and check that it answers the questions."""
         key, questions = self._key, self._request.questions
-        self._throttle.report(Signal.WORKING)
-        if self._prior is NEW_KEY:  # No other call has had its key, and this one ends here.
+        self._reporter.report(Signal.WORKING)
+        if self._prior is RANDOM_KEY:  # No other call has had its key, and this one ends here.
             self.cost.evaluations += 1
         else:
             self.cost.settle(key.text, key.first_sent_at, decision.id, decision)
@@ -369,7 +368,7 @@ class _Create:
             self._call.decision_id = usable_id(decision.id)
             raise self._call.final_error(mismatch)
         self._call.report("return")
-        if "questions" not in decision.raw:  # Unnamed answers are found through these.
+        if "questions" not in decision.raw:  # Unnamed answers are found through this lazy field.
             vars(decision)["questions"] = questions.questions
         return CreateResult(decision, key.number, self.cost.evaluations, self._sent_at)
 

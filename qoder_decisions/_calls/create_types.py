@@ -47,7 +47,7 @@ class PriorState(NamedTuple):
 
 
 NOTHING_KNOWN = PriorState()
-NEW_KEY = PriorState(knows_all_records=True)
+RANDOM_KEY = PriorState(knows_all_records=True)
 
 
 class Cause(Enum):

@@ -83,6 +83,10 @@ class ThrottleReporter:
             call = self._call
             self._queue.learn(permit, signal, retry_after, call.settings.retry, call.timeout)
 
+    def release(self) -> None:
+        """Give the permit back, if its request has shown nothing about the service."""
+        self.report(Signal.NOTHING)
+
     def report_error(self, error: DecisionsError, *, has_record: bool) -> None:
         """Tell of an error. While other requests are answered, a refusal uses up no resend."""
         if self.permit is None:

@@ -8,9 +8,7 @@ from itertools import islice
 
 from ..bulk import Check, QuestionSummary, Summary
 from ..bulk._analysis.figure import Figure, change_in, is_yes_or_no
-from ..bulk._analysis.history import DAY, WEEK
 from ..bulk._analysis.rules import read_rule
-from ..bulk._columns import normalize_name
 from .breakdowns import group_notes, group_table, is_split, share_table, trends, unanswered_table
 from .findings import Tested, findings, headlines, name_of, rule_result
 from .item_lists import item_lists
@@ -67,6 +65,9 @@ def _scope(summary: Summary) -> Iterator[str]:
             )
     for gap in window.gaps if window else ():
         yield f"Missing, as they were never listed: the Sessions {period(*gap)}."
+    if (departed := summary._history.departed) and (window or summary._history.is_by_time):
+        rows = count(departed, "row")
+        yield f"Counted on their own days, though no longer in the input or its sample: {rows}."
     if summary.coverage.busy:
         yield f"Latest turns not judged yet: {count(summary.coverage.busy, 'busy Session')}."
     if summary.outside_sample:
@@ -110,8 +111,7 @@ def _section(question: QuestionSummary, summary: Summary, tested: Tested) -> Sec
         notes += group_notes(question, summary)
         tables.append(group_table(question, summary))
     rules = [rule for rule, _ in tested if rule.question == question.name]
-    by_time = {DAY, WEEK} & set(map(normalize_name, summary._history.by))
-    if by_time and not any(rule.is_alarm for rule in rules):
+    if summary._history.is_by_time and not any(rule.is_alarm for rule in rules):
         drawn = trends(question, Figure.main_of(question), summary)
     tables += [*confusion_tables(question), *item_lists(question, change, rules)]
     return Section(question.name, question.instructions, notes, tables, drawn)

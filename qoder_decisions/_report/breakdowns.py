@@ -16,7 +16,7 @@ _MOST_TRENDS = 24
 
 def is_split(question: QuestionSummary, summary: Summary) -> bool:
     """Whether its groups can say anything. They cannot if it is split by its own answers."""
-    if question.name not in summary._history.by:
+    if question.name not in summary._history.questions:
         return bool(summary.groups)
     shares = (group.questions[question.name].shares for group in summary.groups)
     return any(sum(share.count > 0 for share in group) > 1 for group in shares)

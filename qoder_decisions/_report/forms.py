@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from attrs import Attribute, asdict
+from attrs import asdict, filters
 
 from ..bulk import Check, Summary
 from ..bulk._safe_write import atomic_write
@@ -23,17 +23,13 @@ _JOINER = "\u2060"
 
 
 def as_json(summary: Summary, checks: Sequence[Check]) -> dict[str, Any]:
-    data = asdict(summary, filter=_is_public, value_serializer=_plain)
+    data = asdict(summary, filter=filters.exclude("_history"), value_serializer=_plain)
     data["coverage"] |= {"total": summary.coverage.total, "share": summary.coverage.share}
     for name, question in summary.questions.items():
         if question.labels:
             data["questions"][name]["labels"]["meaning"] = meaning(question)
     data["checks"] = [asdict(check, value_serializer=_plain) for check in checks]
     return data
-
-
-def _is_public(field: "Attribute[Any]", _value: object) -> bool:
-    return not field.name.startswith("_")
 
 
 def _plain(_owner: object, _field: object, value: object) -> object:

@@ -20,12 +20,12 @@ from ..bulk import (
     Result,
     Summary,
 )
-from ..bulk._analysis.history import Split
 from ..bulk._analysis.rules import Rule, read_rule
 from ..bulk._analysis.stats import ZERO_TO_ONE
 from ..bulk._columns import as_text
 from ..bulk._evidence import read_evidence
 from ..bulk._selection import Selection, newest
+from ..bulk._selection.conditions import Split
 from ..bulk._store.snapshot import Snapshot, Version
 from .parts import Column, Listed, Report, Section, Table, table_of
 from .words import answer_name, group_name
@@ -121,7 +121,7 @@ def with_items(
         opening.insert(1, Section("Read these first", "", [], tables))
 
     view = selection.view
-    splits = [Split(name, view) for name in summary._history.names]
+    splits = [_split(name, summary, view) for name in summary._history.names]
 
     def described(section: Section) -> Section:
         return evolve(section, tables=[_with_titles(one, view, splits) for one in section.tables])
@@ -132,6 +132,11 @@ def with_items(
         sections=list(map(described, report.sections)),
         scope=[*report.scope, *(() if summary.coverage.total else selection.mistyped_values())],
     )
+
+
+def _split(name: str, summary: Summary, view: Snapshot) -> Split:
+    """Return a name of `by`, with the meaning that it had for the summary."""
+    return Split(name, view, is_column=name in summary._history.columns)
 
 
 def _places_of(check: Check, summary: Summary) -> Iterator[tuple[Mapping[str, str], date | None]]:
@@ -156,7 +161,7 @@ def _bad_side(
     """List the worst items of a group, and among equals the newest."""
     question = summary.questions[rule.question]
     goodness = rule.goodness(question)
-    splits = {Split(name, selection.view): label for name, label in group.items()}
+    splits = {_split(name, summary, selection.view): label for name, label in group.items()}
 
     def badness_of(version: Version) -> float:
         return 1 - goodness.get(as_double(version.result.answers.get(rule.question)), 1)

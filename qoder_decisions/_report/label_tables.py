@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..bulk import Change, Corrected, Estimate, QuestionSummary
+from ..bulk import Change, Estimate, QuestionSummary
 from ..bulk._analysis.figure import Figure, is_real
 from .parts import Column, Table
 from .words import count, period
@@ -38,7 +38,7 @@ def meaning(question: QuestionSummary) -> str:
         since, until = labels.corrected.since, labels.corrected.until
         dates = f" ({period(since, until)})" if since or until else ""
         scope = f"for the {count(drawn_from, 'item')} that the sheet was drawn from{dates}, "
-    judged = figure.text(_judged(question, labels.corrected, figure))
+    judged = figure.text(figure.judged_when_drawn(question, labels.corrected))
     start += f"; {scope}it puts the {figure.name} at {judged}, and "
     if labels.count == drawn_from:
         return f"{start}the labels put it at {figure.text(corrected.value)}."
@@ -77,15 +77,6 @@ def label_notes(question: QuestionSummary, change: Change | None) -> Iterator[st
             f"The sheet skips {count(labels.skipped, 'item')} with no label. "
             "The corrected figures hold only if such items are like the rest."
         )
-
-
-def _judged(question: QuestionSummary, corrected: Corrected, figure: Figure) -> float:
-    """The judge's own figure for the items that the corrected one is about."""
-    counts = corrected.judged
-    if figure.answer is not None:
-        return counts.get(figure.answer, 0) / sum(counts.values())
-    total = sum(float(share.value) * counts.get(share.label, 0) for share in question.shares)
-    return total / sum(counts.values())
 
 
 def confusion_tables(question: QuestionSummary) -> Iterator[Table]:

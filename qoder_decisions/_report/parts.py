@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from attrs import field, frozen
 
 from ..bulk import Estimate
-from ..bulk._analysis.stats import ZERO_TO_ONE, Scale
+from ..bulk._analysis.stats import Scale
 
 _BAR_WIDTH = 16
 
@@ -20,7 +20,7 @@ class Bar:
     high: float
 
     @classmethod
-    def of(cls, estimate: Estimate, scale: Scale = ZERO_TO_ONE) -> "Bar":
+    def of(cls, estimate: Estimate, scale: Scale) -> "Bar":
         return cls(*map(scale.position, (estimate.value, estimate.low, estimate.high)))
 
     def as_text(self, encoding: str) -> str:

@@ -66,9 +66,9 @@ class Noise:
     def end_probing(self, requests: int) -> None:
         self.share += _GAIN * (min(self.refused_probes / requests, self._most) - self.share)
 
-    def count_request(self, most: float) -> None:
-        """Each request explains a part of a refusal: twice the share, up to `most`."""
-        self._unexplained = max(self._unexplained - min(2 * self.share, most), 0)
+    def count_request(self) -> None:
+        """Each request explains a part of a refusal: twice the share, up to a bound."""
+        self._unexplained = max(self._unexplained - min(2 * self.share, _MOST_NOISE), 0)
 
     def explains_refusal(self) -> bool:
         """Count a refusal, and say whether chance can explain it."""
@@ -141,7 +141,7 @@ class RateLimiter:
 
     def _grow(self, seconds: float, *, is_paced: bool, is_capped: bool) -> None:
         for noise in self._bare, self._timed:
-            noise.count_request(_MOST_NOISE)
+            noise.count_request()
         if self._sent <= self._first_new + 1 or not (is_paced or is_capped):
             return
         # The longer a refused request must wait, the less often we look for more.

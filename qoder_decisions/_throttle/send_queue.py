@@ -114,9 +114,6 @@ class SendQueues:
         self._breakers = WeakKeyDictionary[asyncio.AbstractEventLoop, CircuitBreaker]()
         self._sweep_at = _FIRST_SWEEP
 
-    def __len__(self) -> int:
-        return len(self._queues)
-
     def of(self, token: Hashable) -> SendQueue:
         """The queue of a token's identity, in the running event loop."""
         loop = asyncio.get_running_loop()

@@ -70,14 +70,10 @@ class PreparedQuestions:
     def body(self, payload: bytes, *, validate: bool = True) -> bytes:
         """Join what is judged to the questions."""
         body = b'{%b,"questions":%b}' % (payload, self.encoded)
-        if validate:
-            self.check_size(body)
-        return body
-
-    def check_size(self, body: bytes) -> None:
-        if len(body) > MAX_BYTES:
+        if validate and len(body) > MAX_BYTES:
             place = "state" if len(body) > 2 * len(self.encoded) else "questions"
             raise invalid(place, f"makes the request {len(body):,} bytes; the limit is {MAX_SIZE}")
+        return body
 
     def mismatch(self, decision: Decision) -> UnexpectedReplyError | None:
         """The error for a completed Decision that does not answer these questions."""

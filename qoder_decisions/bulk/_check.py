@@ -94,12 +94,16 @@ class InputCheck:
 
 
 def stored_columns(item: Item) -> str:
-    """Return an item's extra columns as JSON. Raise `InputError` if they hold secrets."""
-    columns = json.dumps(dict(item.columns), default=str)
+    """Return an item's extra columns as JSON. Raise `InputError` if they cannot be kept."""
+    place = item.origin or item.id
+    try:
+        columns = json.dumps(dict(item.columns), default=str)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"{place}: its columns have no JSON form: {error}.") from None
     if _SECRETS.search(columns) and (item.session_id or "sess_" in columns):
         raise InputError(
-            f"{item.origin or item.id}: a column holds a Session's environment_variables, which "
-            "are secrets, and the job file would keep them. Remove that column."
+            f"{place}: a column holds a Session's environment_variables, which are secrets, "
+            "and the job file would keep them. Remove that column."
         )
     return columns
 

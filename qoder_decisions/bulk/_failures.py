@@ -57,11 +57,11 @@ class FailedTry(NamedTuple):
 
     Attributes:
         item: The item after that try.
-        place: How many first tries had begun before it.
+        try_index: How many first tries had begun before it.
     """
 
     item: JobItem
-    place: int
+    try_index: int
     error: DecisionsError
     ended: CreateResult
 
@@ -108,7 +108,7 @@ class FailureClassifier:
     """The first tries of a run, in the order of their beginning, and the items that fail."""
 
     def __init__(self) -> None:
-        self.next_place = 0
+        self.next_index = 0
         self._first_tries: dict[int, _FirstTry] = {}
         self._items: dict[int, _ItemFailures] = {}  # By the item's number.
         self._answers = 0
@@ -116,12 +116,12 @@ class FailureClassifier:
         self._last_answered = -math.inf  # When the latest evaluation that completed was sent.
 
     def begin_first_try(self, item: JobItem) -> None:
-        """Note that an item's first try in this run begins, at `next_place`."""
-        self._first_tries[self.next_place] = _FirstTry(item.number)
-        self._first_tries.pop(self.next_place - _KEPT_TRIES, None)
-        self.next_place += 1
+        """Note that an item's first try in this run begins, at `next_index`."""
+        self._first_tries[self.next_index] = _FirstTry(item.number)
+        self._first_tries.pop(self.next_index - _KEPT_TRIES, None)
+        self.next_index += 1
 
-    def end_try(self, item: JobItem, place: int, ended: CreateResult) -> None:
+    def end_try(self, item: JobItem, try_index: int, ended: CreateResult) -> None:
         """Note how a try ended. `item` is as it was before that try."""
         error, sent_at = ended.result, ended.sent_at
         has_failed = False
@@ -143,7 +143,7 @@ class FailureClassifier:
             failures.latest = sent_at
             if (code := (code_of(error), error.status_code)) != failures.code:
                 failures.code, failures.since = code, sent_at
-        first = self._first_tries.get(place)
+        first = self._first_tries.get(try_index)
         if first and first.number == item.number:
             first.is_under_way, first.sent_at, first.has_failed = False, sent_at, has_failed
 
@@ -152,24 +152,24 @@ class FailureClassifier:
         failures = self._items.get(item.number)
         return is_suspect(item) or (failures is not None and failures.latest < self._last_answered)
 
-    def is_in_a_streak(self, place: int) -> bool:
-        """Whether several first tries around this place have failed one after another."""
+    def is_in_a_streak(self, try_index: int) -> bool:
+        """Whether several first tries around this one have failed one after another."""
         length = 0
-        for first in self._between(place - _STREAK + 1, place + _STREAK):
+        for first in self._between(try_index - _STREAK + 1, try_index + _STREAK):
             if first.is_under_way or first.sent_at is not None:
                 length = length + 1 if first.has_failed else 0
             if length == _STREAK:
                 return True
         return False
 
-    def can_judge(self, failure: FailedTry) -> bool:
+    def can_classify(self, failure: FailedTry) -> bool:
         """Whether all the first tries that a failure is compared with have ended."""
-        end = failure.place + _NEIGHBOURS // 2
-        if self.next_place < end:
+        end = failure.try_index + _NEIGHBOURS // 2
+        if self.next_index < end:
             return False
-        return not any(first.is_under_way for first in self._between(failure.place, end))
+        return not any(first.is_under_way for first in self._between(failure.try_index, end))
 
-    def judge(self, failure: FailedTry, read_error: DecisionsError | None) -> NextStep:
+    def classify(self, failure: FailedTry, read_error: DecisionsError | None) -> NextStep:
         """Weigh a failed try. `read_error` is what a free read has just met, if anything."""
         item, _, error, ended = failure
         is_temporary = kind_of(error).is_temporary
@@ -184,7 +184,7 @@ class FailureClassifier:
         if counts:
             failures.counted += 1
             item = item._replace(p_value=item.p_value * (share or _COIN_TOSS))
-        if item.p_value < (_LEAST_CHANCE if self.next_place < _MANY else _LEAST_CHANCE_AMONG_MANY):
+        if item.p_value < (_LEAST_CHANCE if self.next_index < _MANY else _LEAST_CHANCE_AMONG_MANY):
             del self._items[item.number]
             return NextStep(item._replace(status="failed", p_value=1.0), try_again=False)
         most_tries = _BLIND_EVALUATIONS if ended.has_failed_record else _BLIND_RESENDS
@@ -229,7 +229,7 @@ class FailureClassifier:
         return share if still_works and share < _COIN_TOSS else None
 
     def _neighbours_of(self, failure: FailedTry) -> list[_FirstTry]:
-        end = min(failure.place + _NEIGHBOURS // 2, self.next_place)
+        end = min(failure.try_index + _NEIGHBOURS // 2, self.next_index)
         sent_at = failure.ended.sent_at or 0
         return [
             first

@@ -8,6 +8,7 @@ from pathlib import Path
 from .._errors import invalid
 from ._columns import as_text
 from ._selection import Selection, as_texts
+from ._selection.conditions import Condition, split_condition
 from ._selection.time_range import TimeRange
 from ._store.erase import erase
 from ._store.snapshot import Snapshot, Version, snapshot
@@ -32,7 +33,9 @@ def forget(
     Args:
         job: The job file.
         ids: Remove only items with these ids.
-        where: Conditions such as "identity=idn_7", which must all hold for some version.
+        where: Conditions such as "identity=idn_7", which must all hold. An item matches by its
+            latest version, or by a value that a column once had. If only an earlier content
+            matches, as with "status=failed" for a row that was mended, only that content goes.
         since: Remove only what is from this datetime or date on. With no zone it is local.
         until: Remove only what is from before this one.
         dry_run: Count the items, and change nothing.
@@ -53,12 +56,7 @@ def forget(
         everything = (version.result for version in view.every_version())
         candidates = wanted or {result.id for result in everything if selection.matches(result)}
         for versions in map(view.versions_of, candidates):
-            contents = {version.number for version in versions if selection.matches(version.result)}
-            if not contents:
-                continue
-            for version in versions:
-                if version.number in contents or not _is_another_row(version, selection):
-                    yield version
+            yield from _meant_among(versions, selection)
 
     def choose(view: Snapshot) -> Iterator[Version]:
         # An item with no time of its own is no newer than the first that has one.
@@ -79,6 +77,24 @@ def forget(
     if dry_run or not (count or whole_ids):
         return count
     return erase(Path(job), choose, whole_ids=whole_ids, leaves_marks=bool(wanted or conditions))
+
+
+def _meant_among(versions: list[Version], selection: Selection) -> list[Version]:
+    """Return those versions of one id that are to go. They are given with the newest first."""
+    matching = [version for version in versions if selection.matches(version.result)]
+    if not matching:
+        return []
+    if matching[0] is versions[0] or all(map(_says_whose_it_is, selection.conditions)):
+        contents = {version.number for version in matching}
+        return [v for v in versions if v.number in contents or not _is_another_row(v, selection)]
+    newest_of_content = {version.number: version for version in reversed(versions)}
+    return [version for version in versions if newest_of_content[version.number] in matching]
+
+
+def _says_whose_it_is(condition: Condition) -> bool:
+    """A column's value, such as a customer, holds for later versions too. An answer does not."""
+    _, sign, value = split_condition(condition.text)
+    return sign == "=" and value != "" and not condition.question and condition.name != "status"
 
 
 def _is_another_row(version: Version, selection: Selection) -> bool:

@@ -7,14 +7,9 @@ import logging
 import os
 import re
 import shlex
-import signal
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from enum import IntEnum
-from types import FrameType
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 from rich.console import Console
@@ -35,8 +30,6 @@ Exit status:
   3   Finished, with failed items.
   4   Stopped early. Run it again.
   70  A bug in this program."""
-
-_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 class Exit(IntEnum):
@@ -143,19 +136,3 @@ def _escape_controls(text: str) -> str:
     """Keep the lines of a text, and write as JSON's escapes whatever else `printable` removes."""
     lines = text.split("\n")
     return "\n".join(CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line) for line in lines)
-
-
-@contextmanager
-def exit_on_stop_signals() -> Iterator[None]:
-    """Turn a signal that would kill the process into `SystemExit`, so that drafts are removed."""
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for number in _STOP_SIGNALS:
-                if signal.getsignal(number) == signal.SIG_DFL:
-                    signal.signal(number, _exit)
-                    restore.callback(signal.signal, number, signal.SIG_DFL)
-        yield
-
-
-def _exit(number: int, frame: FrameType | None) -> NoReturn:
-    raise SystemExit(128 + number)

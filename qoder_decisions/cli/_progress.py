@@ -2,9 +2,11 @@
 
 import asyncio
 import signal
+import sys
+import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from ..bulk._export import write
 from ..bulk._export.table import Results, ResultTable
 from ..bulk._selection import selected
 from ._job_summary import print_left_out
-from ._output import console, exit_on_stop_signals, print_error, print_line, print_warning
+from ._output import console, print_error, print_line, print_warning
 
 _LINE_SECONDS = 10
 _TIME_LEFT = TimeRemainingColumn()
@@ -26,6 +28,7 @@ _TIME_LEFT = TimeRemainingColumn()
 _SECONDS_BETWEEN_NOTICES = 30
 
 _ROWS_PER_DRAW = 2000
+_STOP_SIGNALS = ("SIGTERM", "SIGHUP")
 
 
 class Meter:
@@ -40,14 +43,9 @@ class Meter:
         self._task = self._bar.add_task(waiting, total=None)
         self._last_line = self._bar.get_time()
 
-    @contextmanager
-    def shown(self) -> Iterator[None]:
-        """Keep the bar on the screen during the block."""
-        if self._can_redraw:
-            with self._bar:
-                yield
-        else:
-            yield
+    def shown(self) -> AbstractContextManager[object]:
+        """Keep the bar on the screen during a block."""
+        return self._bar if self._can_redraw else nullcontext()
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
@@ -71,9 +69,7 @@ class Meter:
             self._console.print(line)
 
 
-async def watch(
-    job: Callable[..., Awaitable[JobStatus]], patience: float | None = None
-) -> JobStatus:
+async def watch(job: Callable[..., Awaitable[JobStatus]], patience: float) -> JobStatus:
     """Run a job with progress. The first signal lets requests finish; the second does not."""
     stop, view = asyncio.Event(), _View(patience)
 
@@ -86,7 +82,9 @@ async def watch(
             print_error("Stopping once the requests in flight finish. Ctrl-C again stops at once.")
 
     task = asyncio.ensure_future(job(stop=stop, on_progress=view.update))
-    with _on_signals(interrupt), view.meter.shown():
+    loop = asyncio.get_running_loop()
+    signals = _on_signals(lambda *_: loop.call_soon_threadsafe(interrupt), "SIGINT", *_STOP_SIGNALS)
+    with signals, view.meter.shown():
         while not task.done():
             await asyncio.wait([task], timeout=0.2)
             view.draw(is_last=task.done())
@@ -103,7 +101,7 @@ class _View:
         latest: Its last status, once it has read its input.
     """
 
-    def __init__(self, patience: float | None) -> None:
+    def __init__(self, patience: float) -> None:
         self.meter = Meter("Reading the input")
         self.latest: JobStatus | None = None
         self._patience = patience
@@ -135,10 +133,9 @@ class _View:
             self._next_notice = 0.0
         elif status.seconds_waited >= self._next_notice:
             self._next_notice = status.seconds_waited + _SECONDS_BETWEEN_NOTICES
-            waited = _span(status.seconds_waited)
+            waited, patience = _span(status.seconds_waited), _span(self._patience)
             notice = f"Waiting for the service: nothing has completed for {waited}."
-            if self._patience:
-                notice += f" The run stops after {_span(self._patience)} (--patience)."
+            notice += f" The run stops after {patience} (--patience)."
             with self.meter.hidden():
                 print_warning(f"{notice} The last error was: {status.delayed_by}")
 
@@ -151,21 +148,22 @@ def _span(seconds: float) -> str:
 
 
 @contextmanager
-def _on_signals(handler: Callable[[], None]) -> Iterator[None]:
-    loop = asyncio.get_running_loop()
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    # Windows has no SIGHUP, and `nohup` asks for it to be ignored.
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    previous = {
-        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(handler))
-        for number in numbers
-    }
-    try:
+def _on_signals(handler: Callable[..., object], *names: str) -> Iterator[None]:
+    """Handle those of some signals that this system has. `nohup` asks to ignore SIGHUP."""
+    with ExitStack() as restore:
+        is_main_thread = threading.current_thread() is threading.main_thread()
+        for number in signal.Signals if is_main_thread else ():
+            is_nohup = number.name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN
+            if number.name in names and not is_nohup:
+                restore.callback(signal.signal, number, signal.signal(number, handler))
         yield
-    finally:
-        for number, action in previous.items():
-            signal.signal(number, action)
+
+
+@contextmanager
+def exit_on_stop_signals() -> Iterator[None]:
+    """Turn a signal that would kill the process into `SystemExit`, so that drafts are removed."""
+    with _on_signals(lambda number, _: sys.exit(128 + number), *_STOP_SIGNALS):
+        yield
 
 
 def export_with_progress(

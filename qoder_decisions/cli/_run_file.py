@@ -13,6 +13,7 @@ import click
 from .._rubric import Rubric, named_questions, prepare_questions
 from ..bulk._analysis.rules import read_rule
 from ..bulk._analysis.tally import Tally
+from ..bulk._safe_write import check_output_path
 from ..bulk._store.snapshot import snapshot
 from ._commands.report import refuse_mistakes, report
 from ._commands.score import score
@@ -97,6 +98,8 @@ def _parse(
 def _refuse_wrong_rules(scoring: Mapping[str, Any], reporting: Mapping[str, Any]) -> None:
     """Raise before anything is paid for, if the report could not be made."""
     refuse_mistakes(reporting)
+    if scoring["out"]:
+        check_output_path(scoring["out"], *reporting["labels"])
     if scoring["rubric"]:
         questions = named_questions(prepare_questions(Rubric.from_file(scoring["rubric"])))
     else:

@@ -48,8 +48,6 @@ class Judge:
     _logged_codes: set[str] = field(factory=set)
 
     def __attrs_post_init__(self) -> None:
-        if isinstance(self.client, type):
-            raise ConfigurationError("The first argument must be an AsyncClient or a Client.")
         if self.timeout is not None:
             checked_seconds(self.timeout, "timeout")
         if not isinstance(self.max_bytes, int | float) or not self.max_bytes > 0:

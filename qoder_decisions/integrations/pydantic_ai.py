@@ -19,7 +19,7 @@ from ._guard import TOOL_BLOCKED, BlockedError, Guard, check_guards
 from ._judge import Judge, Step
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import RunContext, ToolFailed, _run_context
+    from pydantic_ai import ModelRetry, RunContext, ToolFailed, _run_context
     from pydantic_ai import exceptions as theirs
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, UserError
@@ -100,13 +100,34 @@ class GuardCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any
     ) -> Any:
         """Judge a tool call, before it runs."""
+        await self._check_call(ctx, call, ToolFailed)
+        return args
+
+    async def after_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any
+    ) -> Any:
+        """Judge the call of an external tool, before it is handed to the program."""
+        if tool_def.kind == "external":
+            await self._check_call(ctx, call, ToolFailed)
+        return args
+
+    async def before_output_process(
+        self, ctx: RunContext[Any], *, output_context: Any, output: Any
+    ) -> Any:
+        """Judge the call of an output function, before it runs."""
+        if output_context.has_function and output_context.tool_call:
+            await self._check_call(ctx, output_context.tool_call, ModelRetry)
+        return output
+
+    async def _check_call(
+        self, ctx: RunContext[Any], call: ToolCallPart, refusal: Callable[[str], Exception]
+    ) -> None:
         if self.tool:
             extra = {"tool_call": {"name": call.tool_name, "arguments": call.args}}
             step = _step_in(ctx, call.tool_call_id)
             verdict = await self.tool.check(_conversation(ctx.messages), extra=extra, step=step)
             if verdict.blocked:
-                raise ToolFailed(TOOL_BLOCKED)
-        return args
+                raise refusal(TOOL_BLOCKED)
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, args: Any, handler: Callable[..., Awaitable[Any]], **_: Any

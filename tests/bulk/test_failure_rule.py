@@ -27,12 +27,12 @@ class Tries:
         self.failures, self.now, self._numbers = FailureClassifier(), 0, count()
 
     def first(self, result, evaluations=1):
-        item, place = JobItem(next(self._numbers), "id"), self.failures.next_place
+        item, try_index = JobItem(next(self._numbers), "id"), self.failures.next_index
         self.failures.begin_first_try(item)
-        return self._end(item, place, result, evaluations)
+        return self._end(item, try_index, result, evaluations)
 
     def repeat(self, failure, result):
-        return self._end(failure.item, self.failures.next_place, result, 1)
+        return self._end(failure.item, self.failures.next_index, result, 1)
 
     def answers(self, number, evaluations=1):
         for _ in range(number):
@@ -40,13 +40,13 @@ class Tries:
 
     def chance_of(self, failure, read_error=None):
         """The chance that a try was bad luck. It is 1 if the try counts for nothing."""
-        return self.failures.judge(failure, read_error).item.p_value
+        return self.failures.classify(failure, read_error).item.p_value
 
-    def _end(self, item, place, result, evaluations):
+    def _end(self, item, try_index, result, evaluations):
         self.now += 1
         ended = CreateResult(result, 0, evaluations, sent_at=self.now)
-        self.failures.end_try(item, place, ended)
-        return FailedTry(item, place, result, ended)
+        self.failures.end_try(item, try_index, ended)
+        return FailedTry(item, try_index, result, ended)
 
 
 @pytest.fixture
@@ -123,4 +123,4 @@ def test_among_many_items_it_takes_rarer_luck_to_fail_one(tries, others, status)
     failure = tries.first(FAULT)
     tries.answers(others)
     failure = failure._replace(item=failure.item._replace(p_value=1 / 400))
-    assert tries.failures.judge(failure, None).item.status == status
+    assert tries.failures.classify(failure, None).item.status == status

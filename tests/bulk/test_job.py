@@ -34,11 +34,12 @@ def each_once(emulator, count):
 
 async def test_a_job_through_faults_and_its_repeat(emulator, run, job):
     emulator.answers = {"resolved": True, "completion": 0.5}
-    emulator.fault_rates = dict.fromkeys(["disconnect", "cut_reply"], 0.03)
+    faults = {n: "disconnect" if n % 2 else "cut_reply" for n in range(10, 300, 15)}
+    emulator.fault_for = lambda body: faults.pop(body["state"]["n"], None)
     emulator.inject("decision_timeout", times=2)
     status = await run(items(300, columns={"agent": "a"}))
     assert (counts(status), status.evaluations) == ((300, 0, 0), emulator.evaluations)
-    assert each_once(emulator, 300)
+    assert (each_once(emulator, 300), faults) == (True, {})
     first = next(bulk.read_results(job))
     assert (first.answers, first.columns) == (emulator.answers, {"agent": "a"})
     sent = emulator.creates

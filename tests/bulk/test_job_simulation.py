@@ -43,7 +43,7 @@ def never_fail_an_item(monkeypatch):
 @pytest.mark.parametrize(
     ("break_a_rule", "promise", "seeds"),
     [
-        (forget_what_may_have_completed, "completed twice", [38, *range(300)]),
+        (forget_what_may_have_completed, "completed twice", [95, *range(300)]),
         (take_every_record_for_a_replay, "more than it was allowed", [8, *range(300)]),
         (fail_items_for_outages, "too many good items", range(15)),
         (never_fail_an_item, "did not end", range(300)),

@@ -29,7 +29,7 @@ def test_the_promises_hold_through_random_lives(first):
 @pytest.mark.parametrize(
     ("where", "name", "broken", "promise"),
     [
-        (membership.Membership, "_take_over_left_items", lambda *_: None, "twice|lost"),
+        (membership.Membership, "_take_over_departed_items", lambda *_: None, "twice|lost"),
         (membership.Membership, "_is_forgotten", lambda *_: False, "forget left|twice"),
         (membership, "_midnight_before", lambda _: 0, "past day"),
         (requests, "_planned", lambda item, _: requests.with_request(item, (1,)), "twice"),

@@ -1,10 +1,11 @@
 """A file, an id or a cell that stands for something else gives no wrong figure, and no loss."""
 
 import csv
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from qoder_decisions import InvalidRequestError, bulk
+from qoder_decisions import DecisionsError, InvalidRequestError, bulk, yes_no
 
 from ..support import DONE
 
@@ -62,6 +63,21 @@ async def test_an_export_replaces_an_export_and_never_a_sheet(score, job, tmp_pa
     assert sheet.read_bytes() == before
 
 
+@pytest.mark.parametrize("name", ["decision_id", "drawn_from"])
+async def test_no_column_of_the_input_mixes_up_sheets_and_exports(client, job, tmp_path, name):
+    for number, item in enumerate(
+        [bulk.Item("1", state={name: "a"}), bulk.Item("1", state={"a": 1}, columns={name: "b"})]
+    ):
+        await bulk.run_job(client, [item], questions=[DONE], job=job)
+        out, sheet = tmp_path / "out.csv", tmp_path / f"sheet{number}.csv"
+        assert [bulk.export(job, out, with_state=True) for _ in range(2)] == [1, 1]
+        with pytest.raises(bulk.InputError, match="the judge's own answers"):
+            bulk.summarize(job, labels=out)
+        bulk.review(job, sheet)
+        with pytest.raises(bulk.JobError, match="is a sheet for labels"):
+            bulk.export(job, sheet)
+
+
 async def test_a_sheet_of_one_answer_corrects_no_figure_of_all_items(score, job, tmp_path):
     await score(*(row(n, f"good {n}" if n < 8 else f"bad {n}") for n in range(12)))
     where = f"{DONE.name}=true"
@@ -80,3 +96,122 @@ async def test_a_number_in_another_spelling_is_not_left_out_in_silence(score, jo
     await score(*rows, row(4, "d", price=price))
     with pytest.raises(InvalidRequestError, match=r"Item 4 has .* plain number"):
         bulk.summarize(job, where="price>100")
+
+
+async def test_a_question_may_be_named_day(client, job):
+    await bulk.run_job(client, [row(1, "a")], questions=[yes_no("By day?", name="day")], job=job)
+    assert [group.label for group in bulk.summarize(job, by="day").groups] == ["false"]
+
+
+@pytest.mark.parametrize(
+    ("item", "said"),
+    [
+        (row("\ud83d", "a"), "id must be valid text"),
+        (bulk.Item("1", state={"a": 1}, columns={(1, 2): 3}), "no JSON form"),
+    ],
+)
+async def test_an_item_that_the_file_cannot_hold_is_refused(score, emulator, item, said):
+    with pytest.raises(DecisionsError, match=said):
+        await score(row(2, "b"), item)
+    assert emulator.creates == 0
+
+
+@pytest.mark.parametrize("earlier", [{}, {"consent": "no"}])
+async def test_forget_keeps_a_row_that_no_longer_meets_its_condition(score, job, earlier):
+    await score(row(1, "stays", **earlier), row(2, "draft", consent="yes"))
+    rows = row(1, "stays", consent="yes"), row(2, "goes", consent="no")
+    await score(*rows)
+    assert bulk.forget(job, where="consent!=yes") == 1
+    assert [word in job.read_bytes() for word in (b"draft", b"goes")] == [False, False]
+    status = await score(*rows)
+    assert (status.completed, status.forgotten, status.evaluations) == (1, 1, 0)
+
+
+@pytest.mark.parametrize(("text", "where"), [(" ", "status=failed"), ("secret", "done=false")])
+async def test_forget_takes_only_the_text_that_had_a_status_or_an_answer(score, job, text, where):
+    await score(row(1, text), row(2, "good"))
+    await score(row(1, "good now"), row(2, "good"))
+    assert bulk.forget(job, where=where.replace("done", DONE.name)) == 1
+    status = await score(row(1, "good now"), row(2, "good"))
+    assert (status.completed, status.evaluations, b"secret" in job.read_bytes()) == (2, 0, False)
+
+
+async def test_a_listed_session_is_not_paid_for_again_under_its_id(emulator, client, run):
+    for name in "sess_1", "sess_2", "sess_3":
+        emulator.add_session(name, ["Hello.", "Hi."])
+    await run(client.list_sessions())
+    emulator.add_session("sess_2", ["Hello.", "Hi.", "More?", "Yes."])
+    emulator.add_session("sess_3", ["Hello.", "Hi."], archived=True)
+    for _ in range(2):
+        assert (await run(["sess_1", "sess_2", "sess_3"])).completed == 3
+    await run(client.list_sessions())
+    assert [body["session_id"] for body in emulator.completed[3:]] == ["sess_2"]
+
+
+async def test_a_change_of_ids_keeps_the_sample(run):
+    assert (await run([row(n, f"text {n}") for n in range(40)], sample=10)).evaluations == 10
+    status = await run([row(f"T{n}", f"text {n}") for n in range(40)], sample=10)
+    assert (status.completed, status.evaluations) == (10, 0)
+
+
+@pytest.mark.parametrize(("now_bad", "passes"), [(0, True), (2, True), (20, False)])
+async def test_a_sheet_passes_no_gate_for_items_that_have_become_worse(
+    score, job, tmp_path, now_bad, passes
+):
+    await score(*(row(n, f"good {n}") for n in range(40)))
+    bulk.review(job, sheet := tmp_path / "sheet.csv", size=20)
+    fill_in(sheet)
+    await score(*(row(n, f"bad {n}" if n < now_bad else f"good {n}") for n in range(40)))
+    summary = bulk.summarize(job, labels=[sheet, sheet])
+    check, _ = bulk.check(summary, [f"corrected({DONE.name}.true)>=0.8"])
+    assert (check.measured, check.passed) == (1, passes)
+    assert summary.questions[DONE.name].labels.people_agreement is None
+
+
+async def test_among_listed_sessions_an_id_keeps_its_columns_and_stays_forgotten(
+    emulator, client, run, job
+):
+    ids = ["sess_1", "sess_2", "sess_3", "sess_4"]
+    for name in ids:
+        emulator.add_session(name, metadata={"keep": "yes"})
+    await run(client.list_sessions())
+    bulk.forget(job, "sess_1")
+    emulator.start_turn("sess_3", "More.")
+    emulator.add_session("sess_4", archived=True)
+    status = await run([bulk.Item(session_id=name, columns={"own": 1}) for name in ids])
+    assert (status.forgotten, status.completed, status.pending, status.evaluations) == (1, 2, 1, 0)
+    columns = [result.columns for result in bulk.read_results(job)]
+    assert [(one["metadata.keep"], one["own"]) for one in columns] == [("yes", 1)] * 3
+
+
+async def test_a_session_that_is_sent_late_has_the_day_of_the_turn_that_is_judged(
+    emulator, client, run, job
+):
+    for name in "sess_1", "sess_2":
+        emulator.add_session(name, updated_at=datetime.now(UTC) - timedelta(days=5))
+    await run(client.list_sessions(), limit=0)
+    emulator.start_turn("sess_1", "More.")
+    emulator.end_turn("sess_1", "Done.")
+    emulator.edit_session("sess_2", title="The same turn")
+    await run()
+    assert (await run(client.list_sessions())).evaluations == 0
+    recent = bulk.read_results(job, since=datetime.now(UTC) - timedelta(days=1))
+    assert [result.id for result in recent] == ["sess_1"]
+
+
+async def test_no_gate_passes_over_days_that_were_listed_with_other_filters(
+    emulator, client, run, job
+):
+    def ago(days):
+        return datetime.now(UTC) - timedelta(days=days)
+
+    def passes():
+        return bulk.check(bulk.summarize(job, since=ago(7)), ["completed>=1"])[0].passed
+
+    emulator.add_session("sess_1", template="a", updated_at=ago(3))
+    await run(client.list_sessions(template_id="tmpl_a", updated_since=ago(30)))
+    assert passes()
+    await run(client.list_sessions(updated_since=ago(1)))
+    assert not passes()
+    await run(client.list_sessions(updated_since=ago(8)))
+    assert passes()

@@ -81,7 +81,8 @@ async def test_a_run_id_replays():
 
 
 @pytest.mark.parametrize(
-    ("source", "options"), [("in.csv", {}), ([], {"concurrency": 0}), ([], {"max_rate": 0})]
+    ("source", "options"),
+    [("in.csv", {}), ([], {"concurrency": 0}), ([], {"max_rate": 0}), ([], {"max_rate": "5"})],
 )
 @virtual
 async def test_bad_arguments(source, options):

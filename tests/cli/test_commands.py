@@ -72,6 +72,8 @@ def test_the_demo(cli):
     assert "For billing on support" in result.out
     assert "For billing on support" in Path("kept/nightly.html").read_text("utf-8")
     assert "No model judged" in Path("kept/report.html").read_text("utf-8")
+    assert "model-labelled" in result.out
+    assert "of 20 labels" in cli("report kept/tickets.job --labels kept/labels.csv").out
     assert cli("demo --keep kept").code == 2
 
 

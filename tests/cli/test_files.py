@@ -114,3 +114,11 @@ def test_an_output_that_is_open_elsewhere(service, cli):
     with open("out.csv", "rb"):
         result = cli("export a.job --out out.csv")
     assert (result.code, "close it" in result.err) == ((2, True) if os.name == "nt" else (0, False))
+
+
+@needs_posix
+def test_the_export_does_not_replace_the_file_behind_standard_input(service, start):
+    with Path("in.csv").open() as file:
+        process = start(f"score - {OPTIONS} --out in.csv", stdin=file)
+        assert "would destroy" in process.communicate(timeout=60)[0]
+    assert (process.returncode, service.creates) == (2, 0)

@@ -146,12 +146,6 @@ def test_sessions_need_a_token(service, cli, monkeypatch):
     assert (result.code, "QODER_ACCESS_TOKEN" in result.err) == (2, True)
 
 
-def test_the_demo_shows_the_loop(cli):
-    text = cli("demo --keep kept").out
-    assert "model-labelled" in text
-    assert "of 20 labels" in cli("report kept/tickets.job --labels kept/labels.csv").out
-
-
 def test_a_sheet_that_was_saved_in_another_encoding(job, cli):
     Path("sheet.csv").write_text("id;text;resolved\n1;退款;是\n", encoding="gbk")
     assert "--encoding" in cli("report a.job --labels sheet.csv").err

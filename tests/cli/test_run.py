@@ -111,3 +111,11 @@ def test_a_changed_row_shows_its_text_before_and_after(service, cli):
         cli(f"score in.csv --rubric rubric.json --job {job}.job")
     cli("report new.job --baseline old.job --html a.html --with-state")
     assert "in the baseline</dt><dd>The old reply" in Path("a.html").read_text("utf-8")
+
+
+def test_the_export_does_not_replace_the_reports_labels(service, run):
+    Path("labels.csv").write_text("id,resolved\n1,yes\n", "utf-8")
+    result = run(
+        FILE.replace("[report]", 'out = "../labels.csv"\n[report]\nlabels = "../labels.csv"')
+    )
+    assert (result.code, service.creates, "would destroy" in result.err) == (2, 0, True)

@@ -155,3 +155,33 @@ def test_export_and_forget(job, cli):
 def test_a_sheet_of_another_kind_gets_advice_that_works(job, cli):
     Path("a.ods").write_bytes(b"PK")
     assert "save it as .xlsx or .csv" in cli("report a.job --labels a.ods").err
+
+
+@pytest.mark.parametrize("name", ["day", "Week", "completion"])
+def test_a_column_keeps_its_meaning_in_every_part_of_a_report(service, cli, name):
+    service.answers = lambda question, state: question["name"] == "completion" and 1
+    Path("in.csv").write_text(f"id,{name},text\n1,mon,a\n2,tue,b\n", "utf-8")
+    cli("score in.csv --rubric rubric.json --state-columns text --job b.job")
+    result = cli(f"report b.job --by {name} --per-group --require resolved.true>=0.9")
+    assert "mon: on the bad side (1): 1" in result.out
+
+
+@pytest.mark.parametrize("name", ["resolved", "Resolved"])
+def test_no_group_stands_out_for_the_answer_that_makes_it(job, cli, name):
+    assert cli(f"report a.job --by {name}").out.count("Furthest from the rest") == 1
+
+
+@pytest.mark.parametrize(
+    ("where", "versus"), [("version=8", "input.Version=7"), ("answer.resolved=no", "Resolved=yes")]
+)
+def test_versus_replaces_a_condition_in_any_spelling(job, cli, where, versus):
+    result = cli(f"report a.job --where {where} --versus {versus} --json")
+    assert json.loads(result.out)["baseline"]["coverage"]["completed"] == 30
+
+
+def test_a_day_says_that_it_counts_rows_which_have_left(job, cli):
+    write_chats(58)
+    cli(f"{SCORE} a.job")
+    said = "no longer in the input or its sample: 2 rows"
+    flags = "--by day", "--since 1d", ""
+    assert [said in cli(f"report a.job {flag}").out for flag in flags] == [True, True, False]

@@ -139,7 +139,7 @@ async def test_the_throttles_of_idle_tokens_are_dropped():
     for number in range(300):
         await client.with_options(token=f"tenant-{number}").create(**ASK)
         await asyncio.sleep(10)
-    assert len(client._api.settings.queues) <= 64
+    assert len(client._api.settings.queues._queues) <= 64
 
 
 @virtual

@@ -103,3 +103,11 @@ def test_a_frame_takes_its_own_result_and_sends_only_what_it_lacks(service):
     assert list(again["decision_status"]) == ["completed"] * 10 + ["failed"]
     assert service.creates - before == 3 + 1
     assert all(list(body["state"]) == ["n"] for body in service.completed)
+
+
+def test_a_new_question_does_not_replace_a_column_that_was_added_to_a_result(service):
+    result = scored(pd.DataFrame({"text": ["a"]})).assign(urgent="my own")
+    questions = [*Review.questions, qd.yes_no("Is it urgent?", name="urgent")]
+    with pytest.raises(qd.InvalidRequestError, match="two columns named 'urgent'"):
+        scored(result, questions=questions, state_columns=["text"])
+    assert service.evaluations == 1

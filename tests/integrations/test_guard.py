@@ -7,8 +7,11 @@ from random import Random
 import pytest
 from langchain_core import decisions
 from openai.types.responses import ResponseInputItemParam
-from pydantic_ai import Agent
+from pydantic_ai import Agent, DeferredToolRequests, ToolDefinition
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel as StandIn
+from pydantic_ai.toolsets import ExternalToolset
 
 import qoder_decisions as qd
 from qoder_decisions.integrations import BlockedError, Guard, conversation_state
@@ -49,6 +52,7 @@ async def classified(client, messages):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.no_cover
 async def test_the_request_and_the_step_are_judged_whole_or_nothing_goes_on(emulator, client, name):
     emulator.answers = lambda question, _: question["choices"][-1]["value"]
     went_on = Counter()
@@ -139,6 +143,32 @@ async def test_pydantic_ai_judges_a_prompt_once_and_each_tool_call(emulator, age
     with pytest.raises(BlockedError, match="guard blocked") as caught:
         await agent_with(good, prompt=True).run("Be bad.")
     assert (caught.value.verdict.blocked, ran) == (True, ["good"])
+
+
+@pytest.mark.parametrize("name", ["good", "bad"])
+@pytest.mark.parametrize("is_external", [False, True])
+async def test_pydantic_ai_judges_output_functions_and_external_tools(
+    emulator, client, name, is_external
+):
+    def act(what: str):
+        return f"Did the {what} thing."
+
+    def model(messages, info):
+        if len(messages) > 1:
+            return ModelResponse([TextPart(str(messages[-1].parts[0].content))])
+        tool = "act" if is_external else info.output_tools[0].name
+        return ModelResponse([ToolCallPart(tool, {"what": name})])
+
+    emulator.answers = lambda _, state: "bad" in json.dumps(state["tool_call"])
+    agent = Agent(
+        FunctionModel(model),
+        output_type=[str, DeferredToolRequests if is_external else act],
+        toolsets=[ExternalToolset([ToolDefinition(name="act")])] if is_external else [],
+        capabilities=[GuardCapability(tool=Guard(client, BAD))],
+    )
+    output = str((await agent.run("Go.")).output)
+    assert ("was blocked" in output, name in output) == (name == "bad", name == "good")
+    assert emulator.evaluations == 1
 
 
 @pytest.mark.parametrize("depth", [1, 2])

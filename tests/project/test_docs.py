@@ -33,6 +33,7 @@ def demo(tmp_path_factory):
     return folder
 
 
+@pytest.mark.no_cover
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_code_runs_and_its_links_lead_somewhere(
     page, service, tmp_path, monkeypatch, request, unpaced

@@ -35,6 +35,14 @@ class Figure:
     def corrected(self, question: QuestionSummary) -> Estimate | None:
         return self.among(question.labels.corrected if question.labels else None)
 
+    def judged_when_drawn(self, question: QuestionSummary, corrected: Corrected) -> float:
+        """The judge's own figure for the items that the corrected one is about."""
+        counts = corrected.judged
+        if self.answer is not None:
+            return counts.get(self.answer, 0) / sum(counts.values())
+        total = sum(float(share.value) * counts.get(share.label, 0) for share in question.shares)
+        return total / sum(counts.values())
+
     def among(self, figures: Change | Corrected | None) -> Estimate | None:
         if figures is None:
             return None

@@ -14,6 +14,7 @@ from .rules import Rule, read_rule
 from .stats import Estimate
 from .summary import Group, Summary
 
+_OLD_SHEET = "the items have become worse since the sheet was drawn. Draw a new one with review"
 _NEEDS_TWO_DAYS = (
     "it needs answers to this wording on two days. Score earlier Sessions too, with --since 7d"
 )
@@ -154,7 +155,7 @@ def _test_alarm(rule: Rule, summary: Summary) -> Check:
     def as_drop(fall: Fall) -> Drop:
         changed = history.changes_on(fall.day, fall.cells)
         # Groups that are the question's own answers always shift with it.
-        may_be_mix = not changed and rule.question not in history.names
+        may_be_mix = not changed and rule.question not in history.questions
         is_mix = may_be_mix and is_from_the_mix(fall, series)
         return Drop(fall.group, fall.day, level(fall.before), level(fall.after), changed, is_mix)
 
@@ -170,7 +171,19 @@ def _test(rule: Rule, items: Summary | Group, group: str | None = None) -> Check
             ends = measured.low, measured.high
             return Check(rule.text, measured.value, any(map(rule.allows, ends)), group, ends)
         measured = measured.value
+        if rule.kind == "corrected" and _is_worse_since_the_sheet(rule, measured, items):
+            return Check(rule.text, measured, False, group, reason=_OLD_SHEET)
     return Check(rule.text, measured, measured is not None and rule.allows(measured), group)
+
+
+def _is_worse_since_the_sheet(rule: Rule, corrected: float, items: Summary | Group) -> bool:
+    """Tell whether the judge's figure has clearly moved since a sheet, enough to break the rule."""
+    question = items.questions[rule.question]
+    now, labels = rule.figure.judged(question), question.labels
+    if not (now and labels and labels.corrected and rule.allows(corrected)):
+        return False
+    then = rule.figure.judged_when_drawn(question, labels.corrected)
+    return not now.low <= then <= now.high and not rule.allows(corrected + now.value - then)
 
 
 def _measure(rule: Rule, items: Summary | Group) -> Estimate | float | None:

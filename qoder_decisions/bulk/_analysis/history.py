@@ -1,83 +1,20 @@
-"""Which group an item is in, and a summary's answers day by day and group by group."""
+"""A summary's answers, day by day and group by group."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from datetime import date, timedelta
+from datetime import date
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from attrs import define, field
 
-from ..._errors import invalid
-from ..._questions import Value, as_double
-from .._answers import answer_names
-from .._columns import as_text, normalize_name
-from .._selection.conditions import ExtraColumn, question_named
-from .._store.snapshot import Snapshot, Version
+from ..._questions import Value
+from .._store.snapshot import Version
 from . import stats
-
-DAY, WEEK = "day", "week"
 
 CAUSES = ("template_version", "model")
 """The columns of a Session whose change may explain a drop."""
-
-
-class Split:
-    """One name of `by`: a day, a week or a question. An extra column of that name wins.
-
-    Attributes:
-        column: The column of that name. It notes whether any item has had it.
-        is_time: Whether the items are split by day or by week.
-    """
-
-    def __init__(self, name: str, view: Snapshot, *, is_column: bool = False) -> None:
-        self.column = ExtraColumn(name)
-        self._view, self._unit = view, normalize_name(name)
-        self.is_time = not is_column and self._unit in (DAY, WEEK)
-        self._question = None if is_column else question_named(name, view)
-        self._answers = answer_names(view.questions[self._question]) if self._question else {}
-
-    @property
-    def is_mistaken(self) -> bool:
-        """Whether a column has turned up, after its name was taken for something else."""
-        return self.column.was_found and (self.is_time or self._question is not None)
-
-    def label_of(self, version: Version) -> str:
-        """It is "" for an item that has no such value. A week goes by the date of its Monday."""
-        cell = self.column.value_in(version.result)
-        if self._question:
-            return self._answers.get(as_double(version.result.answers.get(self._question)), "")
-        if not self.is_time:
-            return _group_of(cell)
-        if version.time is None:
-            return ""
-        day = date.fromtimestamp(version.time)
-        if self._unit == WEEK:
-            day -= timedelta(days=day.weekday())
-        return day.isoformat()
-
-    def last_day_of(self, label: str) -> date | None:
-        if not (self.is_time and label):
-            return None
-        return date.fromisoformat(label) + timedelta(days=6 * (self._unit == WEEK))
-
-    def check(self) -> None:
-        """Raise if the name means nothing in the job."""
-        if not (self.is_time or self._question) and self.column.is_unknown_in(self._view):
-            others = ", ".join([DAY, WEEK, *self._view.questions])
-            raise invalid("by", f"{self.column.not_found()}. It may also be: {others}")
-
-
-def _group_of(cell: object) -> str:
-    """Equal numbers are one group, and so are lists with the same members."""
-    return as_text(_in_one_spelling(cell)).strip()
-
-
-def _in_one_spelling(cell: object) -> object:
-    if isinstance(cell, list):
-        return sorted(map(_in_one_spelling, cell), key=as_text)
-    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 Cell = tuple[str, ...]
@@ -104,17 +41,28 @@ class History:
     Attributes:
         names: What the cells are split by.
         by: What the summary is split by, which may also be a day or a week.
+        columns: Those of them that are extra columns.
+        questions: The questions among them, as the job spells them.
         unfinished_from: The first day that is not covered to its end.
+        departed: How many of its rows have since changed or left the input.
         reworded: The day on which a question got its current wording, if it has had another.
     """
 
     names: tuple[str, ...] = ()
     by: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    questions: tuple[str, ...] = ()
     unfinished_from: date = date.max
+    departed: int = 0
     reworded: dict[str, date] = field(factory=dict)
     _answers: defaultdict[tuple[str, Cell, date, Value], int] = field(factory=_new_counts)
     _causes: defaultdict[tuple[Any, ...], int] = field(factory=_new_counts)
     _returning: dict[Cell, dict[str, list[Mapping[str, Value]]]] = field(factory=dict)
+
+    @property
+    def is_by_time(self) -> bool:
+        """Whether the summary is split by day or by week."""
+        return self.by != self.names
 
     def add(self, version: Version, cell: Cell) -> None:
         result = version.result
@@ -126,6 +74,8 @@ class History:
         if result.session_id:
             template_version, model = map(result.columns.get, CAUSES)
             self._causes[cell, day, str(template_version or ""), str(model or "")] += 1
+        elif not version.is_current:
+            self.departed += 1
         if version.may_repeat:
             self._returning.setdefault(cell, {}).setdefault(result.id, []).append(result.answers)
 

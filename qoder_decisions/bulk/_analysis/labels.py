@@ -57,7 +57,7 @@ class Labels:
         self._sheet_conditions: tuple[Condition, ...] = ()
         self._latest = 0.0  # When the newest of the items that a sheet was drawn from took place.
         self._drawn_items: set[int] = set()
-        for path in sheets:
+        for path in {path.resolve(): path for path in sheets}.values():  # Each is one person's.
             self._add_sheet(read_sheet(path, view, encoding))
         self._sample_checks = {name: SampleCheck() for name in view.questions}
         self._columns: dict[str, tuple[ExtraColumn, LabelReader]] = {}

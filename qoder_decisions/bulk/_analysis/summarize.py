@@ -17,9 +17,10 @@ from ..._wire.limits import check_whole
 from .._columns import normalize_name
 from .._keys import is_content_id
 from .._selection import Selection, as_texts
+from .._selection.conditions import Split
 from .._selection.time_range import TimeRange, gaps_in
 from .._store.snapshot import Result, Version, snapshot
-from .history import History, Split
+from .history import History
 from .labels import Labelled, Labels
 from .sampling import Sampling
 from .summary import Comparison, Group, Summary, Window
@@ -52,7 +53,9 @@ class Counts:
         self._baseline_groups: defaultdict[_Key, Tally] = defaultdict(new_baseline)
         self.samplings: dict[str, Sampling] = {}
         by = tuple(split.column.name for split in splits)
-        self.history = History(self._without_time(by), by)
+        columns = tuple(split.column.name for split in splits if split.is_column)
+        questions = tuple(split.question for split in splits if split.question)
+        self.history = History(self._without_time(by), by, columns, questions)
 
     def count_job(self) -> None:
         # Each day is a span of time, so its items stay in it though they come back later.
@@ -249,7 +252,8 @@ def summarize(
         window = None
         if not span.is_all_time:
             baseline_since = earlier_span.since if earlier_span else None
-            gaps = gaps_in(TimeRange(baseline_since or span.since, span.until), listings)
+            whole_span = TimeRange(baseline_since or span.since, span.until)
+            gaps = gaps_in(whole_span, listings, view.first_listed_at())
             undated = selection.count_undated()
             window = Window(span.since, span.until, baseline_since, undated, gaps)
         return Summary(

@@ -303,7 +303,7 @@ class Group:
             baseline. A day is compared with all of the baseline's days. The intervals of
             the changes allow for the number of groups.
         values: The parts of `label`, one for each name that the job was split by.
-        is_unfinished: Whether it is a day or a week of which only a part is covered.
+        is_unfinished: Whether it is a day or a week that is not covered to its end.
     """
 
     label: str

@@ -70,5 +70,5 @@ def check_export_path(out: Path, *sources: Path) -> None:
     if out.suffix.lower() in (".csv", ".xlsx") and out.is_file():
         with suppress(InputError):  # Latin-1 reads any bytes, and our names are ASCII.
             _, header = next(read_table(out, [PROVENANCE_COLUMN], "latin-1"), ("", ()))
-    if PROVENANCE_COLUMN in header and "decision_id" not in header:
+    if PROVENANCE_COLUMN in header:
         raise JobError(f"{out} is a sheet for labels, and was left as it is. Name another file.")

@@ -10,6 +10,7 @@ from attrs import frozen
 from ..._blocking import Client
 from ..._client import AsyncClient
 from ..._records import Failure
+from .._columns import PROVENANCE_COLUMN
 from .._evidence import MESSAGES, with_states
 from .._selection import Selection
 from .._store.snapshot import Result
@@ -62,7 +63,8 @@ class ResultTable:
 
     def columns(self) -> list[Column]:
         """The columns, each with a name of its own."""
-        taken = {*_FIRST_COLUMNS, *_LAST_COLUMNS, "emulated"}
+        # Only a sheet for labels has a provenance, so neither is ever taken for the other.
+        taken = {*_FIRST_COLUMNS, *_LAST_COLUMNS, "emulated", PROVENANCE_COLUMN}
         columns = [Column(name, {str}) for name in _FIRST_COLUMNS]
         for name, question in self.selection.view.questions.items():
             types: set[type] = set(map(type, question.values))

@@ -72,6 +72,7 @@ class _Sheet:
     ) -> None:
         self._source, self._cells, self.flags = source, cells, flags
         self.name, self.size = cells.name, cells.height * cells.width
+        self._first_column = cells.start[1] + 1 if cells.start else 1
         filled = (row for row in self.rows(options.header or 1) if _has_data(row[1]))
         self.top = [Record(number, number, texts) for number, texts in islice(filled, SAMPLE_ROWS)]
         self.guess = guess_header(self.top, options)
@@ -83,13 +84,32 @@ class _Sheet:
         return set(map(normalize_name, self.top[self.guess.position].filled))
 
     def rows(self, first_row: int) -> Iterator[Cells]:
-        return _body(self._source, self._cells, self.flags, first_row)
+        """Yield the rows that have data of their own, or a formula that may give some."""
+        source, sheet = self._source, self._cells
+        if sheet.start is None:  # It is empty.
+            return
+        unreadable: defaultdict[int, dict[int, type[Unreadable]]] = defaultdict(dict)
+        for (row, column), kind in self.flags.unreadable.items():
+            unreadable[row][column - self._first_column] = kind
+
+        merged = _MergedCells(sheet)
+        for number, cells in _texts(source, sheet, last_row=max(unreadable, default=0)):
+            has_data = _has_data(cells)
+            for index, kind in unreadable.get(number, {}).items():
+                cells += [""] * (index + 1 - len(cells))
+                if index >= 0:
+                    cells[index] = kind(cells[index])
+                    has_data |= kind is Uncalculated
+            merged.fill_in(number, cells)
+            if sum(map(len, cells)) > MAX_ROW:
+                raise source.too_long(number)
+            if has_data and number >= first_row:
+                yield number, cells
 
     def hidden_among(self, columns: list[str]) -> list[str]:
-        first_column = self._cells.start[1] + 1 if self._cells.start else 1
         return [
             name
-            for number, name in enumerate(columns, first_column)
+            for number, name in enumerate(columns, self._first_column)
             if any(number in hidden for hidden in self.flags.hidden_columns)
         ]
 
@@ -137,31 +157,6 @@ def _refuse_rival(source: Source, first: _Sheet, other: _Sheet) -> None:
         f"{source.name}: {problem}. Say which to read: "
         f"{option('sheet', first.name)} or {option('sheet', other.name)}."
     )
-
-
-def _body(
-    source: Source, sheet: calamine.CalamineSheet, flags: CellFlags, first_row: int
-) -> Iterator[Cells]:
-    """The rows that have data of their own, or a formula that may give some."""
-    if sheet.start is None:  # It is empty.
-        return
-    first_column = sheet.start[1] + 1
-    unreadable: defaultdict[int, dict[int, type[Unreadable]]] = defaultdict(dict)
-    for (row, column), kind in flags.unreadable.items():
-        unreadable[row][column - first_column] = kind
-    merged = _MergedCells(sheet)
-    for number, cells in _texts(source, sheet, last_row=max(unreadable, default=0)):
-        has_data = _has_data(cells)
-        for index, kind in unreadable.get(number, {}).items():
-            cells += [""] * (index + 1 - len(cells))
-            if index >= 0:
-                cells[index] = kind(cells[index])
-                has_data |= kind is Uncalculated
-        merged.fill_in(number, cells)
-        if sum(map(len, cells)) > MAX_ROW:
-            raise source.too_long(number)
-        if has_data and number >= first_row:
-            yield number, cells
 
 
 def _texts(source: Source, sheet: calamine.CalamineSheet, last_row: int) -> Iterator[Cells]:

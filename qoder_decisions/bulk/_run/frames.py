@@ -108,7 +108,7 @@ class FrameScorer:
         if times > 1:
             raise invalid("frame", f"would have two columns named {commonest!r}")
         self.questions, self.client, self._run_id = asked, client, run_id
-        self._answer_columns = set(asked)
+        self._answer_columns: set[str] = set()  # Those that the keys of an earlier result name.
         self._prepared = prepare_questions(asked.values())
         options = ReadOptions(
             id_columns=column_names(id_column, "id_column"),
@@ -167,7 +167,11 @@ class FrameScorer:
             return frame
         endings = {key.partition(" ")[2] for key in frame["decision_key"].dropna()}
         self._answer_columns.update(unquote(name) for end in endings for name in end.split())
-        return frame.drop(columns=[*self._answer_columns, *_OWN_COLUMNS], errors="ignore")
+        for name in self.questions if endings else ():
+            if name in frame.columns and name not in self._answer_columns:
+                raise invalid("frame", f"would have two columns named {name!r}")
+        ours = [*self._answer_columns, *self.questions, *_OWN_COLUMNS]
+        return frame.drop(columns=ours, errors="ignore")
 
     async def _score(self, frame: "pd.DataFrame") -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []

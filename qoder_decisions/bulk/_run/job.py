@@ -143,6 +143,6 @@ def _plan(store: Store, has_input: bool, retry_failed: bool, limit: int | None) 
 
 
 def _first_request(store: Store) -> bytes | None:
-    for _, payload, item in store.requests.due(0):
+    for _, payload, item in store.requests.take_batch(0):
         return store.wordings.prepared(item.asked).body(payload, validate=False)
     return None

@@ -1,5 +1,6 @@
 """Bringing a run's input into the job: from a file, a listing or any iterable."""
 
+import json
 import math
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -22,6 +23,7 @@ from ..._errors import (
 )
 from ..._records import Session
 from .._check import InputCheck, stored_columns
+from .._columns import valid_text
 from .._errors import InputError
 from .._input import InputFile
 from .._items import Item, Sources, as_item, as_session, iterate, seconds_of
@@ -60,7 +62,9 @@ class Loader:
         api = Api.of_listing(items) if isinstance(items, Paginator) else self._api
         self._api = api.patient(self._patience, self._tell_of_wait)
         self._reads = self._api.for_many_reads()
-        self._were_busy = set((await self._call(self._store.view)).busy)
+        view = await self._call(self._store.view)
+        self._were_busy = set(view.busy)
+        self._has_listed = bool(await self._call(view.listings))
         name, sources = "The input", items
         if isinstance(items, InputFile):
             name, reader = items._source.name, items._reader
@@ -124,17 +128,37 @@ class Loader:
 
     async def _add_batch(self, batch: list[InputRow | Session]) -> None:
         rows = [entry if isinstance(entry, InputRow) else None for entry in batch]
-        sessions = {n: entry for n, entry in enumerate(batch) if isinstance(entry, Session)}
+        sessions = {n: entry for n, entry in enumerate(batch) if _is_a_session(entry)}
 
         async def read(number: int) -> None:
-            session = sessions[number]
-            rows[number] = await self._row_of_session(session, known.get(session.id))
+            entry = sessions[number]
+            old = known.get(entry.id)
+            is_among_listed = bool(old.revision) if old else self._has_listed
+            if isinstance(entry, Session):
+                rows[number] = await self._row_of_session(entry, old)
+            elif is_among_listed:
+                rows[number] = await self._as_if_listed(entry, old)
 
         if sessions:
             ids = [session.id for session in sessions.values()]
             known = await self._call(self._membership.known_sessions, ids)
             await for_each(sessions, read, at_once=_READERS)
         await self._call(self._membership.add, filter(None, rows))
+
+    async def _as_if_listed(self, row: InputRow, known: KnownSession | None) -> InputRow:
+        """Among listed Sessions, an id gets its Session's turn and columns, and keeps its own."""
+        listed = row
+        if known and row.payload:  # This stands if the Session has gone.
+            content = content_hash(known.revision, row.payload)
+            listed = row._replace(revision=known.revision, content=content, columns=known.columns)
+        with suppress(NotFoundError):
+            session = await self._reads.retrieve_session(row.id)
+            if not session.archived_at:
+                while_busy = row._replace(columns=stored_columns(as_item(session)))
+                listed = await self._row_of_session(session, known) or while_busy
+                self._busy.pop(row.id, None)  # An id stays pending instead.
+        columns = json.loads(listed.columns) | json.loads(row.columns)
+        return listed._replace(columns=json.dumps(columns))
 
     async def _row_of_session(
         self, session: Session, known: KnownSession | None
@@ -177,6 +201,8 @@ class Loader:
             error, spelling = broken, ascii((item.state, item.session_id)).encode()
             item_id = content_id(spelling) if item.id is None else str(item.id)
             content = digest([item_id, revision], spelling)
+        if valid_text(item_id) != item_id:
+            raise invalid("id", f"must be valid text, not {item_id!a}")
         has_id = item.session_id or (item._id_columns if item._is_row else item.id is not None)
         return InputRow(
             id=item_id,
@@ -196,6 +222,11 @@ class Loader:
         if attempt.next == "resend":
             reply = attempt.status_code or "no reply"
             progress.wait_for(ServiceError(f"Reading Sessions gets {reply}."), attempt.elapsed)
+
+
+def _is_a_session(entry: InputRow | Session) -> bool:
+    """Tell whether it is a listed Session, or the id of one and nothing more."""
+    return isinstance(entry, Session) or (entry.id == entry.session_id and not entry.revision)
 
 
 def _revision_of(item: Item) -> str:

@@ -23,6 +23,7 @@ from ..._retry import is_too_long
 from ..._wire.limits import MAX_PAGE_SIZE
 from .._errors import JobError
 from .._failures import FailedTry, FailureClassifier, is_suspect
+from .._items import seconds_of
 from .._keys import key_of
 from .._store.requests import Due
 from .._store.writer import BackgroundStore
@@ -32,8 +33,8 @@ from .sender import BUSY, Sender
 from .status import Progress
 
 # A run sends so many items, and then waits for one to end, in case every answer is unusable.
-_TRIAL_ITEMS = 32
-_TRIAL_SECONDS = 10.0
+_FIRST_ITEMS = 32
+_FIRST_RESULT_SECONDS = 10.0
 
 _LONGEST_PAUSE = 4  # Between two rounds, as a multiple of the policy's `max_wait`.
 _TICK_SECONDS = 1.0
@@ -53,7 +54,7 @@ class WorkQueue:
     async def has_new(self) -> bool:
         """Whether an item has had no try in this run."""
         if not self._batch:
-            self._batch.extend(await self._call(self._requests.due, self._place))
+            self._batch.extend(await self._call(self._requests.take_batch, self._place))
         return bool(self._batch)
 
     def take_new(self) -> Due:
@@ -73,7 +74,7 @@ class WorkQueue:
         self._retries.append((item, not_before))
 
     @property
-    def retries(self) -> int:
+    def retry_count(self) -> int:
         """How many items wait for another try."""
         return len(self._retries)
 
@@ -83,7 +84,9 @@ class WorkQueue:
         return min((not_before for _, not_before in self._retries), default=0)
 
     async def take_retry(self, now: float) -> Due | None:
-        """The next retry. If its time has not come, it goes to the back."""
+        """The next retry, if there is one. If its time has not come, it goes to the back."""
+        if not self._retries:
+            return None
         item, not_before = self._retries.popleft()
         if not_before > now:
             self.add_retry(item, not_before)
@@ -119,7 +122,7 @@ class Runner:
         self._queue, self._failures = WorkQueue(store_thread), FailureClassifier()
         self._unclassified: deque[FailedTry] = deque()
         self._unsent: set[int] = set()  # The numbers of items whose first POST is still to come.
-        self._trial_is_over = asyncio.Event()
+        self._has_first_result = asyncio.Event()
         self._knows_all_records = self._has_answers = self._should_scatter = False
         # Whether this round has sent anything, and has settled an item or weighed a failure.
         self._has_sent = self._has_learnt = False
@@ -174,7 +177,7 @@ class Runner:
             await self._pool.run_all(self._work())
             await self._classify_failures(len(self._unclassified))
             now, retry_at = self._sender.clock(), self._queue.first_retry_at
-            has_more = self._queue.retries or await self._wait_for_new_item()
+            has_more = self._queue.retry_count or await self._wait_for_new_item()
             # At the cap, a round goes on only for keys that are open, and so cost nothing more.
             is_held_by_cap = self._sender.budget.is_used_up and not self._has_sent
             if self._switch.is_stopped or not has_more or (is_held_by_cap and retry_at <= now):
@@ -187,23 +190,23 @@ class Runner:
     async def _work(self) -> AsyncGenerator[Work, None]:
         """New items, each followed by a retry if there is one. Then the other retries."""
         while await self._wait_for_new_item():
-            yield self._as_work(self._queue.take_new(), is_first=True)
+            yield self._as_work(self._queue.take_new(), is_new=True)
             await self._classify_failures(self._count_ready_failures())
-            if self._queue.retries and (due := await self._queue.take_retry(self._sender.clock())):
-                yield self._as_work(due, is_first=False)
-        for _ in range(self._queue.retries):
+            if due := await self._queue.take_retry(self._sender.clock()):
+                yield self._as_work(due, is_new=False)
+        for _ in range(self._queue.retry_count):
             await self._sender.wait_until_free()
             if self._switch.is_stopped:
                 return
             if due := await self._queue.take_retry(self._sender.clock()):
-                yield self._as_work(due, is_first=False)
+                yield self._as_work(due, is_new=False)
 
     async def _wait_for_new_item(self) -> bool:
         """Wait until there is room for another item. Return False if none is left or allowed."""
         budget = self._sender.budget
-        if self._failures.next_place == _TRIAL_ITEMS:
-            with self._switch.until_stopped(), anyio.move_on_after(_TRIAL_SECONDS):
-                await self._trial_is_over.wait()
+        if self._failures.next_index == _FIRST_ITEMS:
+            with self._switch.until_stopped(), anyio.move_on_after(_FIRST_RESULT_SECONDS):
+                await self._has_first_result.wait()
         await self._sender.wait_until_free()
         await self._pool.wait_while(lambda: budget.is_used_up)
         if self._should_scatter:  # Bad rows often lie together, and then look like an outage.
@@ -212,18 +215,18 @@ class Runner:
             return False
         return await self._queue.has_new()
 
-    def _as_work(self, due: Due, *, is_first: bool) -> Work:
-        place = self._failures.next_place
-        if is_first:
+    def _as_work(self, due: Due, *, is_new: bool) -> Work:
+        try_index = self._failures.next_index
+        if is_new:
             self._failures.begin_first_try(due.item)
             self._unsent.add(due.item.number)
-        return Work(partial(self._try, due.item, due.payload, place), len(due.payload))
+        return Work(partial(self._try, due.item, due.payload, try_index), len(due.payload))
 
-    async def _try(self, item: JobItem, payload: bytes, place: int) -> None:
+    async def _try(self, item: JobItem, payload: bytes, try_index: int) -> None:
         is_first = item.number in self._unsent
         try:
             if unready := await self._check_session(item):
-                self._leave_unsent(item, place, unready, is_first=is_first)
+                self._leave_unsent(item, try_index, unready, is_first=is_first)
                 return
             # `_tries` says when an item may get a new key, and why.
             item = await self._change_key(item, key_for_next_try(item))
@@ -234,12 +237,12 @@ class Runner:
             while ended.cause is Cause.NEEDS_NEW_KEY:
                 item = await self._change_key(item, with_new_key(item))
                 ended = await self._send(item, payload)
-            self._failures.end_try(item, place, ended)
+            self._failures.end_try(item, try_index, ended)
             if ended.cause is Cause.NOT_ALLOWED and ended.sent_at is None:
                 self._queue.add_retry(item)
                 return
             updated = after_try(item, ended, self._store.wordings, time.time())
-            self._react_to(ended, item, updated, place)
+            self._react_to(ended, item, updated, try_index)
             await self._store_thread.save(updated)
             if updated.decision and updated.asked:  # The rubric has gained questions since.
                 self._queue.add_retry(updated._replace(decision=None))
@@ -256,16 +259,23 @@ class Runner:
         """Return why a Session is not sent now. This run's listing has checked its own."""
         if item.session_id is None or (item.revision and self._has_input):
             return None
-        return await self._sender.why_not_ready(item.session_id)
+        found = await self._sender.look_at(item.session_id)
+        if not isinstance(found, tuple):
+            return found
+        session, turn = found
+        if item.revision not in ("", turn.id):  # The judge will read a later turn.
+            time_of_turn = seconds_of(session.updated_at)
+            await self._store_thread.call(self._store.requests.set_time, item.number, time_of_turn)
+        return None
 
     def _leave_unsent(
-        self, item: JobItem, place: int, error: DecisionsError, *, is_first: bool
+        self, item: JobItem, try_index: int, error: DecisionsError, *, is_first: bool
     ) -> None:
-        self._failures.end_try(item, place, CreateResult(error, 0, cause=Cause.NOT_ALLOWED))
+        self._failures.end_try(item, try_index, CreateResult(error, 0, cause=Cause.NOT_ALLOWED))
         if error.code == BUSY:
             self._progress.figures["busy"] += 1
             self._progress.figures["done"] += is_first
-            self._trial_is_over.set()
+            self._has_first_result.set()
             self._note_progress()
         elif kind_of(error).is_temporary:
             self._patience.last_error = error
@@ -296,21 +306,23 @@ class Runner:
         )
         return await self._sender.send(CreateRequest(questions, body, key), prior, item.session_id)
 
-    def _react_to(self, ended: CreateResult, before: JobItem, after: JobItem, place: int) -> None:
+    def _react_to(
+        self, ended: CreateResult, before: JobItem, after: JobItem, try_index: int
+    ) -> None:
         """Note progress, or keep a failure to be classified. Stop if no item could do better."""
         self._has_sent = True
         error = ended.result
         if not isinstance(error, DecisionsError) or kind_of(error) is Kind.BAD_INPUT:
             self._has_answers |= after.decision is not None
-            self._trial_is_over.set()
+            self._has_first_result.set()
             self._note_progress()
             return
         kind = kind_of(error)
         self._patience.last_error = error
-        self._unclassified.append(FailedTry(after, place, error, ended))
+        self._unclassified.append(FailedTry(after, try_index, error, ended))
         if kind is not Kind.UNUSABLE:
-            self._trial_is_over.set()
-        is_one_of_many = self._failures.is_in_a_streak(place) and not is_suspect(before)
+            self._has_first_result.set()
+        is_one_of_many = self._failures.is_in_a_streak(try_index) and not is_suspect(before)
         self._should_scatter |= is_one_of_many
         # Others were answered, or this item has had this error before.
         may_be_one_row = self._has_answers or before.error_code == code_of(error)
@@ -323,7 +335,7 @@ class Runner:
         self._progress.stop_waiting()
 
     def _count_ready_failures(self) -> int:
-        return len(list(takewhile(self._failures.can_judge, self._unclassified)))
+        return len(list(takewhile(self._failures.can_classify, self._unclassified)))
 
     async def _classify_failures(self, count: int) -> None:
         """Classify the oldest failed tries: fail their items, or queue them again."""
@@ -336,7 +348,7 @@ class Runner:
             read_error = await self._sender.api.try_listing(retry=False)
         changed = []
         for failure in failures:
-            item, try_again = self._failures.judge(failure, read_error)
+            item, try_again = self._failures.classify(failure, read_error)
             if try_again:
                 wait = failure.error.retry_after or 0
                 self._queue.add_retry(item, self._sender.clock() + wait)

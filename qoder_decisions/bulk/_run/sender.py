@@ -20,7 +20,7 @@ from ..._errors import (
     kind_of,
     misconfigured,
 )
-from ..._records import Session
+from ..._records import Session, Turn
 from ..._retry import is_too_long
 from ..._throttle.permit import Permit
 from ..._throttle.send_queue import SendQueue
@@ -161,7 +161,8 @@ class Sender(Limiter):
         switch: StopSwitch,
         hands_back: Callable[[DecisionsError], bool] = lambda _: False,
     ) -> None:
-        if max_rate is not None and not 0 < max_rate < math.inf:
+        is_a_rate = isinstance(max_rate, int | float) and 0 < max_rate < math.inf
+        if max_rate is not None and not is_a_rate:
             raise misconfigured("max_rate", "must be a number above 0")
         self.api, self.budget, self.patience, self.switch = api, budget, patience, switch
         self.clock = asyncio.get_running_loop().time
@@ -183,8 +184,11 @@ class Sender(Limiter):
                 return ended._replace(result=error)
         return ended
 
-    async def why_not_ready(self, session: str | Session) -> DecisionsError | None:
-        """Return an error if a Session's turn has not finished, or if that cannot be read."""
+    async def look_at(self, session: str | Session) -> tuple[Session, Turn] | DecisionsError | None:
+        """Return a Session with its finished turn, or the reason why it is not to be sent now.
+
+        With None, it was not found. Sending it tells a missing Session from a wrong URL.
+        """
         with self.switch.until_stopped():
             try:
                 if isinstance(session, str):
@@ -193,11 +197,12 @@ class Sender(Limiter):
                     session = await self._reads.retrieve_session(session.id)
                 turn, _ = await read_turn(self._reads, session)
             except NotFoundError:
-                return None  # Sending it tells a missing Session from a wrong URL.
+                return None
             except DecisionsError as error:
                 return error
             if turn is None or not turn.is_finished:
                 return TemporaryError("The Session's turn has not finished. Try later.", code=BUSY)
+            return session, turn
         return None
 
     async def wait_until_free(self) -> None:

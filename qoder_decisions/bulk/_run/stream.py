@@ -12,7 +12,7 @@ from ..._blocking import Client, async_side
 from ..._calls.cost import EvaluationBudget
 from ..._calls.create_types import Cause, CreateRequest, PriorState
 from ..._client import AsyncClient
-from ..._errors import InvalidRequestError
+from ..._errors import DecisionsError, InvalidRequestError
 from ..._records import Decision, Session
 from ..._rubric import Questions, prepare_questions
 from ..._wire.limits import checked_line
@@ -71,7 +71,7 @@ async def stream(
 
     async def score(item: Item, session: str | Session | None, body: bytes, key: str) -> None:
         nonlocal under_way, last_ended
-        if session and (error := await sender.why_not_ready(session)):
+        if session and isinstance(error := await sender.look_at(session), DecisionsError):
             await writer.send(Outcome(item, error=error))
             return
         if not under_way and sender.clock() - last_ended > _QUIET_SECONDS:

@@ -1,18 +1,23 @@
-"""Conditions such as `template=support`, and the names in them. Their values are never code."""
+"""What a name such as `template` says about an item: in a condition, or as the item's group.
+
+A condition's value is never code.
+"""
 
 import operator
 import re
 from collections.abc import Callable
+from datetime import date, timedelta
 from decimal import Decimal, InvalidOperation
-from functools import partial
 from typing import Any, NamedTuple, get_args
 
 from ..._errors import invalid
 from ..._questions import Question, as_double
-from .._answers import LabelReader
+from .._answers import LabelReader, answer_names
 from .._columns import as_text, is_path, normalize_name, with_nested_fields
 from .._items import Status
-from .._store.snapshot import Result, Snapshot
+from .._store.snapshot import Result, Snapshot, Version
+
+DAY, WEEK = "day", "week"
 
 _SESSION_COLUMNS = {"identityid": "identity", "sourcetype": "source"}
 
@@ -34,13 +39,15 @@ class ExtraColumn:
 
     Attributes:
         name: The name as the user typed it.
+        plain_name: What all of its spellings have in common.
         seen: The names of all the columns that have gone by.
     """
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.seen: set[str] = set()
-        self._spellings = normalize_name(name), _SESSION_COLUMNS.get(normalize_name(name))
+        self.plain_name = _SESSION_COLUMNS.get(normalize_name(name), normalize_name(name))
+        self._spellings = normalize_name(name), self.plain_name
         self._matches: list[str] = []
 
     @property
@@ -84,6 +91,7 @@ class Condition(NamedTuple):
     """A condition as it was written, what it is about, and its test.
 
     Attributes:
+        name: What it is about, in one spelling.
         question: The question that it is about, if any.
         column: Or else the extra column.
     """
@@ -114,22 +122,23 @@ def read_condition(text: str, view: Snapshot) -> Condition:
 
 def _read(text: str, name: str, sign: str, value: str, view: Snapshot) -> Condition:
     """Where names clash, `answer.` and `input.` pick a question or a column, as in exports."""
-    condition = partial(Condition, text, normalize_name(name))
     if normalize_name(name) == "id":
-        return condition(_cell_test(lambda result: result.id, sign, value))
+        return Condition(text, "id", _cell_test(lambda result: result.id, sign, value))
     if normalize_name(name) == "status":
         if sign in _ORDERS or value.lower() not in get_args(Status):
             raise ValueError(
                 f"a status is one of: {', '.join(get_args(Status))}. "
                 "For a column of that name, write input.status"
             )
-        return condition(_cell_test(lambda result: result.status, sign, value.lower()))
+        return Condition(text, "status", _cell_test(lambda one: one.status, sign, value.lower()))
     if question := question_named(name, view) or question_named(name.removeprefix("answer."), view):
-        return condition(_answer_test(question, view.questions[question], sign, value), question)
+        holds = _answer_test(question, view.questions[question], sign, value)
+        return Condition(text, f"answer.{question}", holds, question)
     for spelling in dict.fromkeys([name.removeprefix("input."), name]):
         column = ExtraColumn(spelling)
         if not column.is_unknown_in(view):
-            return condition(_cell_test(column.value_in, sign, value), column=column)
+            holds = _cell_test(column.value_in, sign, value)
+            return Condition(text, f"input.{column.plain_name}", holds, column=column)
     known = ", ".join(["id", "status", *view.questions, *sorted(column.seen)])
     raise ValueError(f"{view.path} has no {name!r}. The names are: {known}")
 
@@ -189,3 +198,63 @@ def _as_number(value: object) -> Any:
     except InvalidOperation:
         return None
     return number if number.is_finite() else None
+
+
+class Split:
+    """One name of `by`: an extra column, or else a question, or else a day or a week.
+
+    Attributes:
+        column: The column of that name. It notes whether any item has had it.
+        is_time: Whether the items are split by day or by week.
+        question: The name of the question whose answers split them, if one does.
+        is_column: Whether it is neither of those.
+    """
+
+    def __init__(self, name: str, view: Snapshot, *, is_column: bool = False) -> None:
+        self.column = ExtraColumn(name)
+        self._view, self._unit = view, normalize_name(name)
+        self.question = None if is_column else question_named(name, view)
+        self.is_time = not (is_column or self.question) and self._unit in (DAY, WEEK)
+        self.is_column = not (self.is_time or self.question)
+        self._answers = answer_names(view.questions[self.question]) if self.question else {}
+
+    @property
+    def is_mistaken(self) -> bool:
+        """Whether a column has turned up, after its name was taken for something else."""
+        return self.column.was_found and not self.is_column
+
+    def label_of(self, version: Version) -> str:
+        """It is "" for an item that has no such value. A week goes by the date of its Monday."""
+        cell = self.column.value_in(version.result)
+        if self.question:
+            return self._answers.get(as_double(version.result.answers.get(self.question)), "")
+        if not self.is_time:
+            return _group_of(cell)
+        if version.time is None:
+            return ""
+        day = date.fromtimestamp(version.time)
+        if self._unit == WEEK:
+            day -= timedelta(days=day.weekday())
+        return day.isoformat()
+
+    def last_day_of(self, label: str) -> date | None:
+        if not (self.is_time and label):
+            return None
+        return date.fromisoformat(label) + timedelta(days=6 * (self._unit == WEEK))
+
+    def check(self) -> None:
+        """Raise if the name means nothing in the job."""
+        if self.is_column and self.column.is_unknown_in(self._view):
+            others = ", ".join([DAY, WEEK, *self._view.questions])
+            raise invalid("by", f"{self.column.not_found()}. It may also be: {others}")
+
+
+def _group_of(cell: object) -> str:
+    """Equal numbers are one group, and so are lists with the same members."""
+    return as_text(_in_one_spelling(cell)).strip()
+
+
+def _in_one_spelling(cell: object) -> object:
+    if isinstance(cell, list):
+        return sorted(map(_in_one_spelling, cell), key=as_text)
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell

@@ -125,10 +125,12 @@ def gaps_to_catch_up(
 
 
 def gaps_in(
-    span: TimeRange, listed: list[tuple[float, float]]
+    span: TimeRange, listed: list[tuple[float, float]], first: float
 ) -> tuple[tuple[datetime, datetime], ...]:
-    """Return the parts of a span that were never listed, from the first listing on."""
+    """Return the parts of a span that were never listed, from the job's `first` listing on."""
     now, (start, end) = time.time(), span.seconds
+    if all(first < since - _OVERDUE_SECONDS for since, _ in listed):  # It had other filters.
+        listed = [*listed, (first, first)]
     if all(until < now - _OVERDUE_SECONDS for _, until in listed):
         listed = [*listed, (now, now)]
     inside = [(max(since, start), min(until, end)) for since, until in gaps_between(listed)]

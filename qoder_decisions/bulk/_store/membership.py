@@ -1,7 +1,8 @@
 """Putting a run's input into the job file. Every method blocks.
 
 The rows are gathered in the temporary table `input`. `merge` then compares them with the
-job's members, ends those that no longer hold, and appends the new ones.
+job's members, ends those that no longer hold, and appends the new ones. `schema` says what
+an item and a member are.
 """
 
 import json
@@ -27,6 +28,7 @@ class InputRow(NamedTuple):
     """An item on its way into the file. One that cannot be judged has an error, and no payload.
 
     Attributes:
+        content: The hash of what is judged.
         id_columns: The columns that gave its id. It is None if it was given no id at all.
         listed_at: The `updated_at` of a listed Session.
         other_content: The hash by which a format before 4 knew a listed Session.
@@ -46,11 +48,17 @@ class InputRow(NamedTuple):
 
 
 class KnownSession(NamedTuple):
-    """What a job has of a Session: its latest version, and when that was last listed as updated."""
+    """What a job has of a Session: its latest version, with its columns as JSON."""
 
     revision: str
     judged_turn: str | None
-    updated_at: str | None
+    columns: str
+
+    @property
+    def updated_at(self) -> str | None:
+        """When it was last listed as updated."""
+        updated_at: str | None = json.loads(self.columns).get("updated_at")
+        return updated_at
 
 
 class Membership:
@@ -67,8 +75,8 @@ class Membership:
     def __init__(self, db: Database) -> None:
         self._db, self._now = db, time.time()
         self.rows = self.repeated = self.forgotten = 0
-        query = "SELECT salt, write_number, next_position, rubric FROM job"
-        self._salt, self._write, self.first_position, self._rubric = db.execute(query).fetchone()
+        job = db.execute("SELECT salt, write_number, next_position, rubric FROM job").fetchone()
+        self._salt, self._write_number, self.first_position, self._rubric = job
         self.last_old_item: int = db.value("SELECT ifnull(max(number), 0) FROM items")
         self._has_marks = self._db.exists("SELECT * FROM forgotten")
         db.execute(
@@ -91,10 +99,10 @@ class Membership:
 
     def merge(self, *, keep_earlier: bool, sample: int | None) -> None:
         """Make the gathered rows the job's input, or with `keep_earlier` a part of it."""
-        db, values = self._db, {"write": self._write, "first": self.first_position}
+        db, values = self._db, {"write": self._write_number, "first": self.first_position}
         values |= {"now": self._now, "midnight": _midnight_before(self._now)}
         if self.last_old_item and not keep_earlier:
-            self._take_over_left_items(values)
+            self._take_over_departed_items(values)
         if sample is not None:
             self._take_sample(sample, keep_earlier)
         elif keep_earlier:  # With no sample, the rest of every earlier one is scored.
@@ -112,7 +120,7 @@ class Membership:
         db.execute(
             "UPDATE members SET has_left = FALSE WHERE has_left AND id IN (SELECT id FROM input)"
         )
-        # Unless this comes first, SQLite reads every member for each row of the input.
+        # Without this table, the update below would read every member for each row of the input.
         db.execute(
             """CREATE TEMP TABLE compared AS
             SELECT number AS member, input.position AS new_position,
@@ -147,9 +155,7 @@ class Membership:
         known = {}
         for session_id in ids:
             if row := self._db.execute(query, (session_id,)).fetchone():
-                revision, judged_turn, columns = row
-                updated_at = json.loads(columns).get("updated_at")
-                known[session_id] = KnownSession(revision, judged_turn, updated_at)
+                known[session_id] = KnownSession(*row)
         return known
 
     def has_sent_field(self, name: str) -> bool:
@@ -227,7 +233,7 @@ class Membership:
             self._db.execute("INSERT INTO payloads VALUES (?, ?)", (number, row.payload))
         return number
 
-    def _take_over_left_items(self, values: dict[str, Any]) -> None:
+    def _take_over_departed_items(self, values: dict[str, Any]) -> None:
         """Let each new row take over an item of the same content that has left the input.
 
         The item keeps its answers or its key, so that a change of ids costs nothing.
@@ -238,14 +244,14 @@ class Membership:
                 SELECT position, item, content,
                     row_number() OVER (PARTITION BY content ORDER BY position) AS rank
                 FROM input WHERE item > :last AND item IN (SELECT item FROM payloads)
-            ), left_over AS (
+            ), departed AS (
                 SELECT number, content, row_number() OVER (
                     PARTITION BY content ORDER BY answers IS NULL, number DESC) AS rank
                 FROM items WHERE content IN (SELECT content FROM new) AND number <= :last
                 AND number NOT IN (SELECT item FROM input)
             )
             SELECT position, item AS new, number AS old
-            FROM new JOIN left_over USING (content, rank)""",
+            FROM new JOIN departed USING (content, rank)""",
             {"last": self.last_old_item},
         )
         for position, new, old in self._db.execute("SELECT * FROM takeovers"):
@@ -262,7 +268,10 @@ class Membership:
                 self._db.execute("UPDATE input SET item = ? WHERE position = ?", (old, position))
 
     def _take_sample(self, size: int, keep_earlier: bool) -> None:
-        """Leave all but `size` rows out. A nightly job draws each version of a Session anew."""
+        """Leave all but `size` rows out. A nightly job draws each version of a Session anew.
+
+        A row goes by its first id, so that a change of ids keeps the sample.
+        """
 
         def rank(item_id: str, revision: str) -> bytes:
             version = f"/{revision}" if keep_earlier and revision else ""
@@ -275,7 +284,7 @@ class Membership:
                 SELECT tried OR answers IS NOT NULL FROM items WHERE number = item))
             AND position NOT IN (
                 SELECT position FROM input CROSS JOIN items ON number = item
-                ORDER BY rank_in_sample(id, revision) LIMIT :size)""",
+                ORDER BY rank_in_sample(ifnull(key_id, id), revision) LIMIT :size)""",
             {"size": size, "keep": keep_earlier},
         )
 

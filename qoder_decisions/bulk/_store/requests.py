@@ -25,7 +25,7 @@ _ITEM = """items.number, ifnull(key_id, id), revision, session_id, generation, k
 _SCATTERED = "place * 2654435761 % 4294967296"
 _HAS_PAYLOAD = "EXISTS (SELECT * FROM payloads WHERE payloads.item = items.number)"
 
-_COPIES = """items AS own CROSS JOIN items AS other WHERE own.number = ? AND (
+_RELATIVES = """items AS own CROSS JOIN items AS other WHERE own.number = ? AND (
     other.number = own.copied_from OR other.copied_from = ifnull(own.copied_from, own.number))"""
 
 
@@ -38,7 +38,10 @@ class Due(NamedTuple):
 
 
 class Requests:
-    """The requests of one run. With a run id, a lost job file may have sent any of them."""
+    """The requests of one run. Making it notes those that a crash has cut off.
+
+    With a run id, a lost job file may have sent any of them.
+    """
 
     def __init__(self, db: Database, wordings: Wordings, *, has_run_id: bool) -> None:
         self._db, self._wordings, self._has_run_id = db, wordings, has_run_id
@@ -85,7 +88,7 @@ class Requests:
         """An item may have been asked more while it stood under another id."""
         relatives = self._db.execute(
             f"""SELECT other.answers, other.later_decision_ids
-            FROM {_COPIES} AND other.later_decision_ids IS NOT NULL""",
+            FROM {_RELATIVES} AND other.later_decision_ids IS NOT NULL""",
             (item.number,),
         )
         for answers, decision_ids in relatives.fetchall():
@@ -96,7 +99,7 @@ class Requests:
     def _with_request_of_a_copy(self, item: JobItem) -> JobItem:
         """What it lacks may have been paid for under another id. Then that request goes first."""
         query = f"""SELECT other.asked, other.generation, other.key_number, other.decision_id
-            FROM {_COPIES} AND other.maybe_completed AND NOT own.maybe_completed"""
+            FROM {_RELATIVES} AND other.maybe_completed AND NOT own.maybe_completed"""
         for asked, generation, key_number, decision_id in self._db.execute(query, (item.number,)):
             request = with_request(item, tuple(json.loads(asked)))
             if set(request.asked) & set(self._wordings.lacking(item.answers)):
@@ -150,7 +153,7 @@ class Requests:
             WHERE members.number = member AND (tried OR maybe_completed OR ?)"""
         return int(self._db.value(query, self._has_run_id))
 
-    def due(self, after: int) -> list[Due]:
+    def take_batch(self, after: int) -> list[Due]:
         """Return the next batch to send, from just after a place, and note that it is queued."""
         query = f"""SELECT place, payload, rows, {_ITEM} FROM due CROSS JOIN {MEMBERS}
             CROSS JOIN payloads ON payloads.item = items.number
@@ -186,8 +189,16 @@ class Requests:
                 error_message = :error_message, was_refused = :was_refused,
                 maybe_completed = :maybe_completed, is_queued = is_queued AND :status != 'completed'
                 WHERE number = :number""",
-                item._asdict() | {"wordings": str(list(item.asked))},
+                item._asdict() | {"wordings": json.dumps(item.asked)},
             )
+
+    def set_time(self, number: int, time: float | None) -> None:
+        """Give a later time to a listed Session that has no answers yet."""
+        self._db.execute(
+            "UPDATE items SET happened_at = :time"
+            " WHERE number = :number AND answers IS NULL AND happened_at < :time",
+            {"number": number, "time": time},
+        )
 
     def finish(self) -> None:
         """Note that every request of this run is accounted for."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
@@ -155,7 +156,7 @@ class Snapshot:
         self._answer_keys = [(name, wording.answer_key) for name, wording in current.items()]
         times = db.execute("SELECT number, reworded_at FROM wordings WHERE reworded_at")
         self.reworded_at: dict[str, float] = {
-            str(wordings[n].question.name): time for n, time in times if n in wordings.rubric
+            str(wordings[n].question.name): when for n, when in times if n in wordings.rubric
         }
 
     @property
@@ -271,6 +272,11 @@ class Snapshot:
         query = "SELECT since, until, is_skipped FROM listings WHERE filters IN (?, ?) ORDER BY 1"
         return self._db.execute(query, (wanted, hash_of_filters(self.salt, "{}"))).fetchall()
 
+    def first_listed_at(self) -> float:
+        """The start of its earliest listing, with any filters. With none, it is the present."""
+        query = "SELECT max(ifnull(min(since), ?), 0) FROM listings"
+        return float(self._db.value(query, time.time()))
+
     def _rows(self, query: str, **values: object) -> Iterator[Version]:
         """Yield each version as often as the input has it."""
         for row in self._db.execute(query, values):
@@ -283,7 +289,7 @@ class Snapshot:
 
     def _version(self, row: tuple[Any, ...]) -> Version:
         item_id, status, decision_id, later_ids, stored, code, message, session_id = row[:8]
-        columns, emulated, judged_at, number, time, is_current, member = row[8:_COPIES]
+        columns, emulated, judged_at, number, moment, is_current, member = row[8:_COPIES]
         answers, decision_ids = {}, {}
         if stored:
             by_key, later = orjson.loads(stored), orjson.loads(later_ids) if later_ids else {}
@@ -305,7 +311,7 @@ class Snapshot:
             decision_ids,
         )
         may_repeat = row[_COPIES] > 1 or any(row[_COPIES + 1 :])
-        return Version(result, number, time, bool(is_current), member, 0, may_repeat)
+        return Version(result, number, moment, bool(is_current), member, 0, may_repeat)
 
 
 @contextmanager

@@ -100,7 +100,8 @@ class Store:
         old_columns = self.state_columns
         if columns is not None:
             if old_columns is not None and sorted(_fields(old_columns)) != sorted(_fields(columns)):
-                raise self._made_with(f"other state columns: {old_columns}, not {columns}")
+                difference = f"{old_columns}, not {columns} (see --state-columns)"
+                raise self._made_with(f"other state columns: {difference}")
             self._db.execute("UPDATE job SET state_columns = ?", (json.dumps(columns),))
         if path:
             with suppress(ValueError):  # It is on another drive, or its name is not text.

@@ -28,8 +28,8 @@ from .._options import (
     with_optional_client,
     with_selection,
 )
-from .._output import command_line, exit_on_stop_signals, print_json, print_line, print_warning
-from .._progress import export_with_progress
+from .._output import command_line, print_json, print_line, print_warning
+from .._progress import exit_on_stop_signals, export_with_progress
 
 
 @click.command(cls=GroupedCommand)

@@ -32,13 +32,13 @@ from .._output import (
     Exit,
     command_line,
     console,
-    exit_on_stop_signals,
     print_error,
     print_json,
     print_line,
     print_verbatim,
 )
 from .._print_report import print_report
+from .._progress import exit_on_stop_signals
 
 
 def _label_columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -140,7 +140,8 @@ def score(
     if sessions and source:
         raise click.UsageError("Give either an INPUT file or --sessions, not both.")
     if out:
-        check_export_path(out, *filter(None, (source, rubric, job)))
+        input_file = Path("/dev/stdin") if str(source) == "-" else source
+        check_export_path(out, *filter(None, (input_file, rubric, job)))
     elif with_state:
         raise click.UsageError("--with-state goes with --out.")
     reading = _take_given(options, _FILE_OPTIONS, needs=None if source else "an INPUT file")
