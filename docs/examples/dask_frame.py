@@ -14,7 +14,6 @@ class Review(Rubric):
 if __name__ == "__main__":
     messages = ["It is resolved.", "It still fails.", ""]
     tickets = dd.from_pandas(pd.DataFrame({"id": [1, 2, 3], "message": messages}), npartitions=2)
-    # Filter first: every row that reaches score_frame is paid for.
     with_text = tickets[tickets.message != ""]
     scored = score_frame(with_text, questions=Review, run_id="tickets-march").compute()
     print(scored[["id", "resolved", "decision_status"]])

@@ -78,6 +78,11 @@ def content_hash(revision: str, payload: bytes) -> bytes:
     return digest([revision], payload)[:16]
 
 
+def wording_hash(question: bytes) -> str:
+    """What two questions share if they differ only in how they are spelt, as 1 and 1.0 do."""
+    return content_id(_sorted(_IN_ONE_SPELLING.decode(question.decode())).encode())[:12]
+
+
 def forgotten_mark(salt: str, item_id: str, content: bytes) -> bytes:
     """What a job keeps of a version that was removed, so that it stays out."""
     return digest(["forgotten", salt, item_id], content)[:16]

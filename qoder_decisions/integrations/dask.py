@@ -1,10 +1,13 @@
 """Scoring the rows of a Dask DataFrame, one task for each partition."""
 
+# Dask's expressions have no type annotations.
+# mypy: allow-untyped-calls
+
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from typing import TypeVar, cast
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar, cast
 
 from .._client import AsyncClient
 from .._errors import InvalidRequestError, invalid, needs_extra
@@ -17,6 +20,9 @@ with needs_extra("dask"):
     import dask
     import dask.dataframe as dd
     import pandas as pd
+    from dask.dataframe.api import new_collection  # type: ignore[attr-defined]
+    from dask.dataframe.dask_expr._expr import Elemwise, Projection, Sample
+    from dask.utils import M
 
 __all__ = ["score_frame"]
 
@@ -46,7 +52,8 @@ def score_frame(
     """Add a column of answers for each question, as `bulk.score_frame` does for pandas.
 
     This call reads the frame once, a partition at a time, to check it. Nothing is sent until
-    a partition of the result is computed, and then all of that partition's rows are.
+    answers of the result are computed. `head`, `tail`, `sample` and a filter on the frame's own
+    columns send only the rows that they keep.
 
     Args:
         frame: A Dask or pandas DataFrame. It is not changed.
@@ -71,9 +78,7 @@ def score_frame(
         scorer.check(lambda: [frame])
         return cast(FrameT, scorer.score(frame))
     _check_partitions(frame, scorer)
-    task = _ScorePartition(scorer)
-    meta = scorer.with_answers(frame._meta, [])
-    return cast(FrameT, frame.map_partitions(task, meta=meta))  # type: ignore[no-untyped-call]
+    return cast(FrameT, new_collection(_Scored(frame.expr, _ScorePartition(scorer))))
 
 
 def _check_partitions(frame: dd.DataFrame, scorer: FrameScorer) -> None:
@@ -107,7 +112,7 @@ class _ScorePartition:
     """The task. Dask neither prints nor hashes its client, which may hold a token or a lock."""
 
     def __init__(self, scorer: FrameScorer) -> None:
-        self._scorer = scorer
+        self.scorer = scorer
         self._name = os.urandom(16).hex()
 
     def __repr__(self) -> str:
@@ -117,4 +122,38 @@ class _ScorePartition:
         return self._name
 
     def __call__(self, partition: pd.DataFrame) -> pd.DataFrame:
-        return self._scorer.score(partition)
+        return self.scorer.score(partition)
+
+
+class _Scored(Elemwise):
+    """A frame with its answers, as a step that Dask's optimizer can move or leave out.
+
+    With `map_partitions`, a look at two rows would pay for their whole partition.
+    Dask has no public class for a step that keeps each row by itself.
+    """
+
+    _parameters = ["frame", "task"]  # noqa: RUF012 - Dask declares it so
+    operation = M.pipe
+
+    @cached_property
+    def _meta(self) -> pd.DataFrame:
+        scorer: FrameScorer = self.task.scorer
+        return scorer.with_answers(self.frame._meta, [])
+
+    def _simplify_up(self, parent: Any, dependents: Any) -> Any:
+        """Return a step that does the same as `parent`, and sends fewer rows. Or return None."""
+        if self._needs_no_answer(parent):
+            return parent.substitute(self, self.frame)
+        if isinstance(parent, Sample):
+            return _Scored(parent.substitute(self, self.frame), self.task)
+        return super()._simplify_up(parent, dependents)
+
+    def _filter_passthrough_available(self, parent: Any, dependents: Any) -> bool:
+        """Tell whether a filter can come before the scoring."""
+        steps = parent.predicate.walk()
+        readers = [step for step in steps if self._name in (d._name for d in step.dependencies())]
+        return all(map(self._needs_no_answer, readers))
+
+    def _needs_no_answer(self, step: Any) -> bool:
+        added = self.task.scorer.added_columns
+        return isinstance(step, Projection) and set(step.columns).isdisjoint(added)

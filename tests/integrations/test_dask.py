@@ -171,3 +171,30 @@ def test_each_partition_is_read_once_for_the_check_and_nothing_is_sent(service):
     with dask.config.set({"dataframe.convert-string": False}):
         scored(dd.from_map(partition, range(3), meta={"m": object}), state_columns=["m.reply"])
     assert (computed, service.creates) == ([0, 1, 2], 0)
+
+
+@pytest.mark.parametrize(
+    ("use", "paid"),
+    [
+        (len, 0),
+        (lambda frame: frame.n.sum().compute(), 0),
+        (lambda frame: frame.head(2), 2),
+        (lambda frame: frame[["id", "resolved"]].tail(3), 3),
+        (lambda frame: frame.sample(frac=0.1, random_state=1).compute(), 4),
+        (lambda frame: frame[frame.n % 8 == 0].compute(), 5),
+        (lambda frame: frame[(frame.n < 5) | (frame.id == 39)][["id", "resolved"]].compute(), 6),
+        (lambda frame: (rest := frame[frame.n > 9])[rest.n < 12].resolved.sum().compute(), 2),
+        (lambda frame: frame[frame.n > 3].head(2), 2),
+        (lambda frame: frame[frame.resolved].compute(), 40),
+        (lambda frame: frame[frame.resolved & (frame.n > 3)].n.compute(), 40),
+        (lambda frame: len(frame[frame.resolved]), 40),
+    ],
+)
+def test_a_use_of_the_result_pays_only_for_the_answers_that_it_needs(service, use, paid):
+    service.answers = lambda question, state: (
+        state["n"] % 3 == 0 if question["name"] == "resolved" else 0.5
+    )
+    frame = dd.from_pandas(pd.DataFrame({"id": range(40), "n": range(40)}), npartitions=2)
+    result = use(scored(frame))
+    assert service.evaluations == paid
+    assert str(result) == str(use(dd.from_pandas(scored(frame).compute(), npartitions=2)))

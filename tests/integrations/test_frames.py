@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from functools import partial
+from random import Random
 
 import pandas as pd
 import pytest
@@ -111,3 +112,31 @@ def test_a_new_question_does_not_replace_a_column_that_was_added_to_a_result(ser
     with pytest.raises(qd.InvalidRequestError, match="two columns named 'urgent'"):
         scored(result, questions=questions, state_columns=["text"])
     assert service.evaluations == 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_result_is_sent_again_only_for_a_new_text_or_wording(service, seed):
+    random = Random(seed)
+    questions = [qd.yes_no(f"Is it {name}?", name=name) for name in ("a=b", "c d", "e")]
+    result = scored(pd.DataFrame({"id": range(6), "x": range(6), "y": "y"}), questions=questions)
+    for step in range(5):
+        result = result.sample(frac=1, axis="columns", random_state=random.randrange(99))
+        result["id"] = random.sample(range(100), 6)
+        edited = random.sample(range(6), random.randrange(3))
+        result.loc[edited, "x"] += 100
+        questions = random.sample(questions, random.randint(1, len(questions)))
+        if is_reworded := random.random() < 0.2:
+            questions[0] = qd.yes_no(f"Wording {step}?", name=questions[0].name)
+        before = service.creates
+        result = scored(result, questions=questions, run_id=f"day-{step}")
+        assert service.creates - before == (6 if is_reworded else len(edited))
+        assert len(result.columns) == 3 + len(questions) + 5
+        assert not result.drop(columns="decision_error").isna().any(axis=None)
+
+
+def test_the_emulators_answers_do_not_stand_for_those_of_a_remote_service(service, monkeypatch):
+    result = scored(pd.DataFrame({"text": ["a", "b"]}))
+    result.loc[0, "decision_emulated"] = False
+    monkeypatch.setattr("qoder_decisions.bulk._run.frames.is_loopback", lambda url: False)
+    scored(result)
+    assert service.creates == 2 + 1

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from itertools import repeat, takewhile
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from attrs import evolve
 
 from ..._client import AsyncClient
 from ..._errors import InvalidRequestError, code_of, invalid, kind_of
+from ..._http.endpoints import is_loopback
 from ..._portal import Portal
 from ..._questions import Question
 from ..._rubric import Questions, named_questions, prepare_questions
@@ -23,8 +24,10 @@ from .._errors import InputError
 from .._input.items import ItemReader, RowConverter
 from .._input.source import NumberedRows, Places, ReadOptions, Rows, column_names
 from .._items import Item, Outcome
+from .._keys import content_hash, digest, payload_of, wording_hash
 from .._tasks import CONCURRENCY
-from .stream import request_for, stream
+from .._wordings import each_encoded
+from .stream import stream
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +55,8 @@ def score_frame(
     """Return a copy of a pandas DataFrame with a column of answers for each question.
 
     It also gains `decision_status`, `decision_id`, `decision_error`, `decision_emulated` and
-    `decision_key`. Given its own result, it sends only the rows that are unanswered or changed.
+    `decision_key`. Given its own result, it sends only the rows that lack an answer about their
+    present text. The emulator's answers count only for a service on this machine.
     With a `session_id` column, each row is that Session. Otherwise each row is a state.
     The call blocks, and works in a notebook too.
 
@@ -101,15 +105,20 @@ class FrameScorer:
         checked_line(run_id, "run_id", 256)
         if not callable(client):
             raise invalid("client", "must be a function that makes an AsyncClient in each task")
+        self.added_columns = [*asked, *_OWN_COLUMNS]
         names = list(columns)
         if "decision_key" in names:  # It is our own result.
-            names = [name for name in names if name not in asked and name not in _OWN_COLUMNS]
-        [(commonest, times)] = Counter([*map(str, names), *asked, *_OWN_COLUMNS]).most_common(1)
+            names = [name for name in names if name not in self.added_columns]
+        [(commonest, times)] = Counter([*map(str, names), *self.added_columns]).most_common(1)
         if times > 1:
             raise invalid("frame", f"would have two columns named {commonest!r}")
-        self.questions, self.client, self._run_id = asked, client, run_id
+        self.questions, self.client = asked, client
         self._answer_columns: set[str] = set()  # Those that the keys of an earlier result name.
         self._prepared = prepare_questions(asked.values())
+        self._question_keys = [
+            f"{quote(name)}={wording_hash(encoded)}"
+            for name, encoded in zip(asked, each_encoded(self._prepared.encoded), strict=True)
+        ]
         options = ReadOptions(
             id_columns=column_names(id_column, "id_column"),
             state_columns=column_names(state_columns, "state_columns"),
@@ -162,56 +171,63 @@ class FrameScorer:
         return result
 
     def _without_answers(self, frame: "pd.DataFrame") -> "pd.DataFrame":
-        """Our own result without our columns. Each key ends in the names of its questions."""
+        """Our own result without our columns. A key is a hash, and then each NAME=WORDING."""
         if "decision_key" not in frame.columns:
             return frame
         endings = {key.partition(" ")[2] for key in frame["decision_key"].dropna()}
-        self._answer_columns.update(unquote(name) for end in endings for name in end.split())
+        for part in " ".join(endings).split():
+            self._answer_columns.add(unquote(part.partition("=")[0]))
         for name in self.questions if endings else ():
             if name in frame.columns and name not in self._answer_columns:
                 raise invalid("frame", f"would have two columns named {name!r}")
-        ours = [*self._answer_columns, *self.questions, *_OWN_COLUMNS]
-        return frame.drop(columns=ours, errors="ignore")
+        return frame.drop(columns=[*self._answer_columns, *self.added_columns], errors="ignore")
 
     async def _score(self, frame: "pd.DataFrame") -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []
         unsent: dict[str, Any] = {}  # Filled by an error that every other row would get too.
-        items = takewhile(lambda _: not unsent, self._items_to_send(frame, rows))
-        async with (
-            self.client() as client,
-            self._stream(client, items, questions=self.questions.values()) as outcomes,
-        ):
-            async for outcome in outcomes:
-                rows[outcome.item.columns["row"]] |= (cells := _cells(outcome))
-                if outcome.error and kind_of(outcome.error).stops_the_run:
-                    unsent.update(cells, decision_id=None)
-        for _ in self._items_to_send(frame, rows, start=len(rows)):
+        async with self.client() as client:
+            to_send = self._items_to_send(frame, rows, keeps_emulated=is_loopback(client.base_url))
+            items = takewhile(lambda _: not unsent, to_send)
+            async with self._stream(client, items, questions=self.questions.values()) as outcomes:
+                async for outcome in outcomes:
+                    rows[outcome.item.columns["row"]] |= (cells := _cells(outcome))
+                    if outcome.error and kind_of(outcome.error).stops_the_run:
+                        unsent.update(cells, decision_id=None)
+        for _ in to_send:
             pass  # The run has stopped, but later rows keep the answers that they have.
         return [row if "decision_status" in row else row | unsent for row in rows]
 
     def _items_to_send(
-        self, frame: "pd.DataFrame", rows: list[dict[str, Any]], start: int = 0
+        self, frame: "pd.DataFrame", rows: list[dict[str, Any]], *, keeps_emulated: bool
     ) -> Iterator[Item]:
         """Add each row's key to `rows`, and its answers if they still hold. Yield the others."""
-        check, names = InputCheck(self._prepared), " ".join(map(quote, self.questions))
-        frame = frame.iloc[start:]
-        ours = [name for name in (*self.questions, *_OWN_COLUMNS) if name in frame.columns]
         items = _items(self._converter, _rows([self._without_answers(frame)]))
         earlier: Iterator[tuple[int, dict[str, Any]]] = repeat((0, {}))
-        if ours:
-            earlier = _rows([frame[ours]])
+        if all(name in frame.columns for name in self.added_columns):
+            earlier = _rows([frame[self.added_columns]])
         for item, (_, cells) in zip(items, earlier, strict=False):
-            key = ""
-            with suppress(InvalidRequestError):
-                _, key = request_for(item, check, self._prepared, self._run_id)
-            row = {"decision_key": f"{key} {names}"}
-            is_whole = len(cells) == len(self.questions) + len(_OWN_COLUMNS)
-            is_answered = is_whole and cells["decision_status"] == "completed"
-            if is_answered and cells["decision_key"] == row["decision_key"]:
-                rows.append(cells)
+            key = [_content_key(item), *self._question_keys]
+            row = {"decision_key": " ".join(key)}
+            if _has_answers(cells, key) and (keeps_emulated or not cells["decision_emulated"]):
+                rows.append(cells | row)
             else:
                 rows.append(row)
                 yield item
+
+
+def _content_key(item: Item) -> str:
+    """Return a hash of what the judge reads of a row, or "" if the row cannot be sent."""
+    try:
+        return digest(list(item._column_order), content_hash("", payload_of(item))).hex()[:32]
+    except InvalidRequestError:
+        return ""
+
+
+def _has_answers(cells: dict[str, Any], key: list[str]) -> bool:
+    """Tell whether a row of an earlier result has answers for every part of this key."""
+    if cells.get("decision_status") != "completed":
+        return False
+    return set(key) <= set(str(cells["decision_key"]).split())
 
 
 @contextmanager

@@ -16,7 +16,6 @@ from ..._errors import DecisionsError, InvalidRequestError
 from ..._records import Decision, Session
 from ..._rubric import Questions, prepare_questions
 from ..._wire.limits import checked_line
-from ..._wire.requests import PreparedQuestions
 from .._check import InputCheck
 from .._input import InputFile
 from .._items import Item, Outcome, Sources, as_item, as_session, iterate
@@ -94,7 +93,9 @@ async def stream(
         async for source in iterate(items):
             item = as_item(source)
             try:
-                body, key = request_for(item, check, prepared, salt)
+                payload = check.payload_of(item, order_of(item))
+                body = prepared.body(payload)
+                key = key_of(salt, id_of(item, payload), item.revision, 0, body)
             except InvalidRequestError as error:
                 yield Work(partial(writer.send, Outcome(item, error=error)), 0)
             else:
@@ -120,12 +121,3 @@ async def stream(
             group.start_soon(feed)
             yield iterator
             group.cancel_scope.cancel()
-
-
-def request_for(
-    item: Item, check: InputCheck, questions: PreparedQuestions, salt: str
-) -> tuple[bytes, str]:
-    """Return the body and the key that a stream sends for an item, or raise why it has none."""
-    payload = check.payload_of(item, order_of(item))
-    body = questions.body(payload)
-    return body, key_of(salt, id_of(item, payload), item.revision, 0, body)
