@@ -114,9 +114,14 @@ class GuardCapability(AbstractCapability[Any]):
     async def before_output_process(
         self, ctx: RunContext[Any], *, output_context: Any, output: Any
     ) -> Any:
-        """Judge the call of an output function, before it runs."""
-        if output_context.has_function and output_context.tool_call:
-            await self._check_call(ctx, output_context.tool_call, ModelRetry)
+        """Judge the call of an output function, before it runs. It gets no partial output."""
+        if not (self.tool and output_context.has_function):
+            return output
+        if ctx.partial_output:
+            raise ModelRetry("The output is not complete yet.")  # A stream skips this piece.
+        name = output_context.function_name or "output"
+        call = output_context.tool_call or ToolCallPart(name, {"output": output}, "output")
+        await self._check_call(ctx, call, ModelRetry)
         return output
 
     async def _check_call(

@@ -2,14 +2,24 @@ import json
 import pickle
 import typing
 from collections import Counter
+from contextlib import suppress
 from random import Random
 
 import pytest
 from langchain_core import decisions
 from openai.types.responses import ResponseInputItemParam
-from pydantic_ai import Agent, DeferredToolRequests, ToolDefinition
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    NativeOutput,
+    PromptedOutput,
+    TextOutput,
+    ToolDefinition,
+    ToolOutput,
+    UnexpectedModelBehavior,
+)
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
-from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.models.test import TestModel as StandIn
 from pydantic_ai.toolsets import ExternalToolset
 
@@ -169,6 +179,29 @@ async def test_pydantic_ai_judges_output_functions_and_external_tools(
     output = str((await agent.run("Go.")).output)
     assert ("was blocked" in output, name in output) == (name == "bad", name == "good")
     assert emulator.evaluations == 1
+
+
+@pytest.mark.parametrize("name", ["good", "bad"])
+@pytest.mark.parametrize("form", [ToolOutput, TextOutput, NativeOutput, PromptedOutput])
+async def test_pydantic_ai_judges_a_streamed_output_function_once(emulator, client, form, name):
+    ran = []
+
+    def act(what: str):
+        ran.append(what)
+        return what
+
+    async def model(messages, info):
+        for number, piece in enumerate(['{"what": "', "a ", name, " thing", '"}']):
+            tool = info.output_tools[0].name if info.output_tools and not number else None
+            yield {0: DeltaToolCall(tool, piece)} if info.output_tools else piece
+
+    emulator.answers = lambda _, state: "bad" in json.dumps(state["tool_call"])
+    guard = GuardCapability(tool=Guard(client, BAD))
+    agent = Agent(FunctionModel(stream_function=model), output_type=form(act), capabilities=[guard])
+    with suppress(UnexpectedModelBehavior):  # A stream cannot ask the model again.
+        async with agent.run_stream("Go.") as result:
+            assert [output async for output in result.stream_output(debounce_by=None)] == ran
+    assert (len(ran), emulator.evaluations) == (name == "good", 1)
 
 
 @pytest.mark.parametrize("depth", [1, 2])
