@@ -11,7 +11,7 @@ from ._selection import Selection, as_texts
 from ._selection.conditions import Condition, split_condition
 from ._selection.time_range import TimeRange
 from ._store.erase import erase
-from ._store.snapshot import Snapshot, Version, snapshot
+from ._store.snapshot import Result, Snapshot, Version, snapshot
 
 
 def forget(
@@ -32,7 +32,7 @@ def forget(
 
     Args:
         job: The job file.
-        ids: Remove only items with these ids.
+        ids: Remove only items with these ids. A Session's id names every row that judges it.
         where: Conditions such as "identity=idn_7", which must all hold. An item matches by its
             latest version, or by a value that a column once had. If only an earlier content
             matches, as with "status=failed" for a row that was mended, only that content goes.
@@ -51,11 +51,16 @@ def forget(
     if not wanted and not conditions and span.is_all_time:
         raise invalid("forget", "needs a selection: ids, where, since or until")
 
+    named = set(wanted)
+
+    def is_named(result: Result) -> bool:
+        return not named or result.id in named or result.session_id in named
+
     def matching(view: Snapshot) -> Iterator[Version]:
         selection = Selection.of(view, conditions)
-        everything = (version.result for version in view.every_version())
-        candidates = wanted or {result.id for result in everything if selection.matches(result)}
-        for versions in map(view.versions_of, candidates):
+        results = filter(is_named, (version.result for version in view.every_version()))
+        for item_id in {result.id for result in results if selection.matches(result)}:
+            versions = [one for one in view.versions_of(item_id) if is_named(one.result)]
             yield from _meant_among(versions, selection)
 
     def choose(view: Snapshot) -> Iterator[Version]:
@@ -66,8 +71,11 @@ def forget(
                 yield version
 
     with snapshot(job) as view:
-        if unknown := [one for one in wanted if not (one in view.busy or view.versions_of(one))]:
-            raise invalid("The id", f"{unknown[0]!r} is not in {job}. Nothing was removed")
+        unknown = named - view.busy.keys()
+        for version in view.every_version() if unknown else ():
+            unknown -= {version.result.id, version.result.session_id}
+        if unknown:
+            raise invalid("The id", f"{min(unknown)!r} is not in {job}. Nothing was removed")
         if conditions and not any(matching(view)):
             among = "none of those ids" if wanted else f"no item of {job}"
             problem = f"{' and '.join(conditions)!r} matches {among}. Nothing was removed"

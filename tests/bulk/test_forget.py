@@ -123,3 +123,16 @@ async def test_a_busy_session_is_forgotten_too(emulator, client, run, job):
     await run(client.list_sessions())
     bulk.forget(job, "sess_secret")
     assert b"secret" not in bytes_beside(job)
+
+
+@pytest.mark.parametrize("also_by_its_id", [False, True])
+async def test_a_session_goes_under_every_id_that_it_has(emulator, run, job, also_by_its_id):
+    await run([Item("case-1", session_id="sess_secret"), Item("case-2", session_id="sess_secret")])
+    rows = [Item("case-1", session_id="sess_other"), Item("case-2", session_id="sess_secret")]
+    rows += ["sess_secret"] * also_by_its_id
+    await run(rows)
+    assert bulk.forget(job, "sess_secret") == 2 + also_by_its_id
+    assert b"secret" not in bytes_beside(job)
+    paid = emulator.evaluations
+    status = await run(rows)
+    assert (status.completed, emulator.evaluations) == (1, paid)
