@@ -112,6 +112,15 @@ def author_of(message: object) -> Author:
     return Author.UNKNOWN
 
 
+def is_tool_output(message: object) -> bool:
+    """Tell whether a message holds what a tool has returned."""
+    match message:
+        case {"content": [*blocks]} | {"parts": [*blocks]} if any(map(_is_tool_result, blocks)):
+            return True
+    role = _role_of(message)
+    return role in ("tool", "function") or role.endswith("_call_output")
+
+
 def is_message(value: object) -> bool:
     """Tell whether a value is something that was said, and not a step such as a tool call."""
     match value:

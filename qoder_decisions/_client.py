@@ -196,7 +196,7 @@ class AsyncClient:
         try:
             prepared = prepare_questions(questions, validate=validate)
             if turn is not None:
-                session_id = _session_of_turn(turn, state, session_id, idempotency_key)
+                session_id = _session_of_turn(turn, state, session_id)
             elif isinstance(session_id, Session):
                 session_id = session_id.id
             payload = encode_payload(state, session_id, validate=validate)
@@ -205,6 +205,8 @@ class AsyncClient:
                 checked_timeout(timeout)
             if turn is not None:
                 key, prior = turns.key_for(turn, body), NOTHING_KNOWN
+                if idempotency_key not in (None, key):  # An error gives that key, to go on with.
+                    raise invalid("turn", "has its own key. Leave out idempotency_key")
             elif idempotency_key is None:
                 key, prior = os.urandom(16).hex(), RANDOM_KEY
             else:
@@ -445,5 +447,5 @@ def _session_of_turn(turn: Turn, *others: object) -> str:
     if not isinstance(turn, Turn):
         raise invalid("turn", "must be what wait_for_turn() returned")
     if any(other is not None for other in others):
-        raise invalid("turn", "takes the place of state, session_id and idempotency_key")
+        raise invalid("turn", "takes the place of state and session_id")
     return turn.session_id

@@ -155,6 +155,10 @@ class ServiceAccount:
     def __repr__(self) -> str:
         return f"ServiceAccount(region={self._region!r})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy gets its own token, since the times here are those of this machine's clock."""
+        return vars(self) | {"_token": None, "_exchanges": {}, "_retry_at": -math.inf}
+
     async def get_token(self) -> str:
         """Return a current token. Callers who need a new one share a single exchange.
 

@@ -12,7 +12,7 @@ from attrs import define, frozen
 from .. import _structure as structure
 from .._errors import UnexpectedReplyError, invalid
 from .._questions import Question, Value, as_double, read_question
-from .._records import Decision, Session, holds_session_record
+from .._records import Decision, Session, Turn, holds_session_record
 from .encoding import encode
 from .limits import MAX_BYTES, MAX_SIZE, check_questions, checked_id
 
@@ -117,6 +117,8 @@ def encode_payload(
 def _check_kind_of_state(state: object) -> None:
     if isinstance(state, Session):
         raise invalid("state", _IS_A_SESSION)
+    if isinstance(state, Turn):
+        raise invalid("state", "is a Turn. Give it to create() as turn=, or a job its session_id")
     if hasattr(state, "iloc"):
         raise invalid("state", f"is a pandas {type(state).__name__}; pass a row's to_dict()")
 

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from .._chats import find_media, is_encoded, path_name
@@ -19,7 +20,7 @@ from ._keys import payload_of, state_in
 
 _ANSWER_WORDS = ("label", "gold", "expected", "target", "reward", "scores")
 _NESTED_LEVELS = 3
-_SECRETS = re.compile(r"""environment_variables(\\?["']:|[.=])""")
+_SECRETS = re.compile(r"""environment_?variables([\w/]*\\?["']:|[.=])""", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC)!)")
 
 
@@ -37,7 +38,7 @@ class InputCheck:
         names = [*_ANSWER_WORDS, *(q.name for q in questions.questions if q.name)]
         word = "|".join(re.escape(normalize_name(name)) for name in names)
         self._answer_name = re.compile(rf"(.*\.)?(human|true)?({word}){{1,2}}(answer|output)?")
-        self._was_sent = was_sent
+        self._was_sent = cache(was_sent)
         self._harmless_names: set[str] = set()
         self._items = self._empty_items = 0
         self._first_problem = ""
@@ -47,13 +48,16 @@ class InputCheck:
 
         Raises:
             InvalidRequestError: This item cannot be judged.
-            InputError: The input would show the judge the right answers.
+            InputError: The input would show the judge what nobody has meant to send.
         """
         self._items += 1
         if item._is_row and not item._column_order and isinstance(item.state, dict):
             self._refuse_right_answers(item.state, item.origin)
+            self._refuse_row_about_a_session(item, item.state)
         payload = payload_of(item, column_order)
         state = state_in(payload)
+        if state and (_is_session_id(item.id) or _is_session_id(state.get("id"))):
+            _refuse_secrets(payload.decode(), item)
         if state and (error := _nothing_to_judge(state, is_row=item._is_row)):
             self._empty_items += 1
             place = item.origin or "The first item"
@@ -84,6 +88,15 @@ class InputCheck:
             "Any column that you name is sent."
         )
 
+    def _refuse_row_about_a_session(self, item: Item, state: dict[str, Any]) -> None:
+        """Its columns may be the Session's text, or only facts such as its title."""
+        if _is_session_id(item.id) and not any(map(self._was_sent, state)):
+            raise InputError(
+                f"{item.origin}: the id {item.id} is a Session's. To judge the Sessions, rename "
+                "that column to session_id. To judge the rows' own text, name its columns with "
+                f"{option('state_columns')}."
+            )
+
     def _may_hold_answers(self, name: str) -> bool:
         if name in self._harmless_names:
             return False
@@ -95,17 +108,27 @@ class InputCheck:
 
 def stored_columns(item: Item) -> str:
     """Return an item's extra columns as JSON. Raise `InputError` if they cannot be kept."""
-    place = item.origin or item.id
     try:
         columns = json.dumps(dict(item.columns), default=str)
     except (TypeError, ValueError, RecursionError) as error:
+        place = item.origin or item.id
         raise InputError(f"{place}: its columns have no JSON form: {error}.") from None
-    if _SECRETS.search(columns) and (item.session_id or "sess_" in columns):
-        raise InputError(
-            f"{place}: a column holds a Session's environment_variables, which are secrets, "
-            "and the job file would keep them. Remove that column."
-        )
+    if item.session_id or _is_session_id(item.id) or "sess_" in columns:
+        _refuse_secrets(columns, item)
     return columns
+
+
+def _is_session_id(value: object) -> bool:
+    return isinstance(value, str) and value.startswith("sess_")
+
+
+def _refuse_secrets(columns: str, item: Item) -> None:
+    """Look at the JSON of a row about a Session, however its record was flattened."""
+    if _SECRETS.search(columns):
+        raise InputError(
+            f"{item.origin or item.id or 'An item'}: a column holds a Session's "
+            "environment_variables, which are secrets. Remove that column."
+        )
 
 
 def _fields(state: dict[str, Any], levels: int = _NESTED_LEVELS) -> Iterator[tuple[str, str]]:

@@ -183,7 +183,8 @@ def as_id(value: object, name: str) -> str | None:
         value = int(value)
     text = str(value).strip()
     if type(value) not in (str, int, float) or UNPRINTABLE.search(text):
-        raise ColumnError(f"{name} must be one line of text, or a number")
+        cure = f". Name a field inside it, as {name}.FIELD" if isinstance(value, dict) else ""
+        raise ColumnError(f"{name} must be one line of text, or a number{cure}")
     return text or None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from .._chats import Author
+from .._chats import Author, is_tool_output
 from .._errors import ContextTooLargeError, InvalidRequestError, invalid
 from .._wire.encoding import COLOURS, encode, remove_pattern
 from .._wire.limits import MAX_ITEMS, check_whole
@@ -81,14 +81,14 @@ def build_state(
     skip_media: bool,
     has_request: bool = True,
 ) -> dict[str, Any]:
-    """With no `keep`, all that the user has said since the agent's last word is always sent."""
+    """With no `keep`, all that has come in since the agent's last word is always sent."""
     history = read_messages(messages, skip_media=skip_media)
     fields: dict[str, Any] = without_media(remove_pattern(COLOURS, extra), (), skip_media)
     if history and "messages" in fields:
         raise invalid("extra", "has the field 'messages', which would replace the conversation")
     newest_first = range(len(history))[::-1]
     if keep is None:
-        replies = (n for n, i in enumerate(newest_first) if history[i].author is Author.OTHER)
+        replies = (n for n, i in enumerate(newest_first) if _is_agents_word(history[i]))
         keep = max(next(replies, len(history)), 1)
     requests = _possible_requests(history) if has_request else []
     required = {*newest_first[:keep], *requests}
@@ -118,6 +118,10 @@ def build_state(
     if history:
         state["messages"] = [history[index].value for index in sorted(kept)]
     return state | fields
+
+
+def _is_agents_word(message: Message) -> bool:
+    return message.author is Author.OTHER and not is_tool_output(message.value)
 
 
 def _possible_requests(history: list[Message]) -> list[int]:

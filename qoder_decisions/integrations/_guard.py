@@ -131,7 +131,7 @@ class Guard:
         Args:
             messages: The conversation in any format, oldest first. Text is the user's message.
             extra: What is under judgement, such as `{"tool_call": ...}`. Without it, that is
-                the newest message.
+                the newest message, and all others since the agent's last word.
             step: A name for this step. The same step and state are paid for once.
         """
         return await self._check(messages, extra or {}, 0 if extra else None, step)
@@ -162,6 +162,8 @@ class Guard:
         try:
             if step is not None and not step:
                 raise invalid("step", "is empty. Name the step, or leave the argument out")
+            if not isinstance(extra, Mapping):
+                raise invalid("extra", "must be a dict, such as {'tool_call': ...}")
             state = await self._state(as_messages(messages), extra, keep)
             decision = await self._judge.ask(self._questions, state, step)
         except DecisionsError as error:

@@ -9,7 +9,7 @@ from .._chats import DELEGATOR
 from .._errors import ContextTooLargeError, invalid, needs_extra
 from ._conversation import as_state
 from ._judge import Step
-from ._messages import from_agent_sdk
+from ._messages import from_agent_sdk, with_additional_kwargs
 
 with needs_extra("langchain"):
     from langchain_core.messages import (
@@ -149,7 +149,7 @@ def _fields(value: object) -> dict[Any, object]:
 
 def _chat_message(message: BaseMessage) -> dict[str, Any]:
     """A message in OpenAI's chat format, and what that format has no place for."""
-    chat = _openai_format(message)
+    chat = with_additional_kwargs(_openai_format(message), message.additional_kwargs)
     if isinstance(message, HumanMessage) and _is_inside_a_tool():
         chat["role"] = DELEGATOR
     if isinstance(message, ToolMessage) and message.status == "error":

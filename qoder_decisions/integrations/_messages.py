@@ -3,11 +3,11 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from .._chats import Author, Path, author_of, find_media, path_name
+from .._chats import DELEGATOR, Author, Path, author_of, find_media, path_name
 from .._errors import invalid
 from .._wire.encoding import COLOURS, remove_pattern
 
@@ -157,15 +157,24 @@ def _without_opaque(value: Any, is_unknown: bool) -> Any:
             return {"kind": kind, "parts": _without_opaque(parts, is_unknown)}
         case {"part_kind": str()}:
             return {name: value[name] for name in _PYDANTIC_FIELDS if name in value}
-        case {"type": str(), "additional_kwargs": dict()}:  # A message of LangChain's.
+        case {"type": str(), "additional_kwargs": dict(more)}:  # A message of LangChain's.
             kept = {name: value[name] for name in _LANGCHAIN_FIELDS if value.get(name)}
-            return _without_opaque(kept, is_unknown)
+            return _without_opaque(with_additional_kwargs(kept, more), is_unknown)
         case dict():
             kept = {k: v for k, v in value.items() if v is not None and k not in _OPAQUE_FIELDS}
             for name in kept if is_unknown else _BLOCK_FIELDS.intersection(kept):
                 kept[name] = _without_opaque(kept[name], is_unknown)
             return kept
     return value
+
+
+def with_additional_kwargs(message: dict[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a message of LangChain's with what its `additional_kwargs` say about it."""
+    if more.get("lc_source") == "summarization":  # A model wrote it, in the user's role.
+        return {"role": DELEGATOR, "content": message.get("content")}
+    if more.get("function_call") and not message.get("tool_calls"):
+        return message | {"function_call": more["function_call"]}
+    return message
 
 
 def _is_thinking(block: object) -> bool:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Annotated, Any, Literal
 
 from .._blocking import Client, async_side
+from .._calls.turns import read_turn
 from .._client import AsyncClient
 from .._errors import ConfigurationError, DecisionsError, needs_extra
 from .._records import Decision
@@ -31,7 +32,7 @@ _INSTRUCTIONS = (
 )
 _HOW_TO_PAY_ONCE = (
     "Give either a state or a session_id. Each new request is paid for. Repeating a call with "
-    "the same state gives the same Decision for free; to judge it again, pass a new "
+    "the same state or turn gives the same Decision for free; to judge it again, pass a new "
     "idempotency_key. If an error gives an idempotency_key, repeat the call with it."
 )
 
@@ -169,8 +170,12 @@ async def _create(
     session_id: str | None,
     key: str | None,
 ) -> Decision:
-    """Get a Decision. A Session gets no default key, because it may have moved on."""
+    """Get a Decision. With no key, a state or a finished turn is paid for once."""
     with _as_tool_error():
+        if session_id and state is None and key is None:
+            turn, _ = await read_turn(client._api, await client.retrieve_session(session_id))
+            if turn and turn.is_finished and turn.id:
+                return await client.create(questions=questions, turn=turn)
         state = strip_control(state)
         # A model may repeat a state with its fields in another order. A key of ours, which
         # an error may have given it, therefore always goes with sorted fields.

@@ -47,6 +47,8 @@ CASES = {
     "a question first": ("a.csv", "Where is it?\nIt is lost.\n", NO_HEADER, {"header": 0}, 2),
     "an ID above": ("a.csv", "ID,88\nkey,text\n1,a\n", "--header 2", {"header": 2}, 1),
     "[units]": ("a.csv", "id,a,b\n-,[kg],(s)\n1,x,4\n", "line 2.*units", {"all_rows": True}, 2),
+    "sqlcmd": ("a.csv", "id,a\n--,---\n1,x\n", "line 2.*under the header", {"all_rows": True}, 2),
+    "a page": ("a.csv", "<!DOCTYPE html>\n<p>Sign in\n", "web page", {"header": 1}, 1),
     "units": ("a.csv", "id,a,b\n,,min\n1,x,4\n", "line 2.*units", {"all_rows": True}, 2),
     "joined files": (
         "a.csv",

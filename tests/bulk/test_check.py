@@ -130,6 +130,37 @@ async def test_a_sessions_record_is_no_state(emulator, client, state):
     assert emulator.creates == 0
 
 
+@pytest.mark.parametrize(
+    "secrets",
+    [
+        {"config.environment_variables.KEY": "the-secret"},
+        {"config_environment_variables_KEY": "the-secret"},
+        {"config/environmentVariables/KEY": "the-secret"},
+        {"settings": str(SESSION["config"])},
+    ],
+)
+async def test_a_flattened_record_leaks_no_secret(emulator, rows, run, job, secrets):
+    row = {"id": "sess_1", "text": "a", **secrets}
+    for source in [
+        lambda: [row],
+        lambda: rows(row, state_columns=["text"]),
+        lambda: rows(row, state_columns=["text", *secrets]),
+        lambda: rows({"session_id": "sess_1", **secrets}),
+    ]:
+        with pytest.raises(InputError, match=r"secrets|Session's"):
+            await run(source())
+    assert (emulator.creates, job.exists()) == (0, False)
+
+
+async def test_rows_with_the_ids_of_sessions_are_text_only_if_that_is_meant(rows, run, score):
+    row = {"id": "sess_1", "title": "Refund"}
+    with pytest.raises(InputError, match=r"rename that column to session_id.*--state-columns"):
+        await score(rows(row))
+    assert await score(rows(row, state_columns=["title"])) == ["completed"]
+    await run(list(rows(row, state_columns=["title"])))
+    assert (await run(list(rows(row)))).due == 0
+
+
 async def test_a_sessions_secrets_are_no_extra_column(rows, run, job):
     with pytest.raises(InputError, match="secrets"):
         await run(rows({"session_id": "sess_1", "config": SESSION["config"]}))

@@ -170,3 +170,18 @@ async def test_resends_keep_to_max_rate():
     wire.service.inject("lose_request", times=2)
     await outcomes_of(wire, items(3), max_rate=0.5)
     assert min(b.sent - a.sent for a, b in itertools.pairwise(wire.log)) > 1.9
+
+
+@virtual
+async def test_a_listed_session_is_paid_for_once_for_each_turn():
+    wire = Wire(service := service_of())
+    service.add_session("sess_1", ["Hello.", "Hi."])
+    for change, paid in [
+        (lambda: None, 1),
+        (lambda: service.edit_session("sess_1", metadata={"judged": "yes"}), 1),
+        (lambda: service.end_turn("sess_1", "More."), 2),
+    ]:
+        await asyncio.sleep(60)
+        change()
+        [outcome] = await outcomes_of(wire, wire.client().list_sessions(), run_id="same")
+        assert (outcome.status, service.evaluations) == ("completed", paid)

@@ -1,3 +1,4 @@
+import io
 import json
 import signal
 import sys
@@ -26,6 +27,12 @@ def test_ask_get_and_list(service, cli):
         decision
     ]
     assert "answer=[red]b" in cli(f"list --after {decision['id']}").out
+
+
+def test_a_text_from_standard_input(service, cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("退款".encode()), "latin-1"))
+    assert cli("ask Done? --text -").code == 0
+    assert service.completed[0]["state"] == {"text": "退款"}
 
 
 def test_a_state_from_a_file(service, cli):

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import pickle
 from types import SimpleNamespace
 
 import pytest
@@ -76,6 +77,14 @@ async def test_callers_share_one_exchange_and_one_renewal(emulator):
             await asyncio.gather(*calls)
             assert (emulator.exchanges, emulator.evaluations) == (exchanges, 20)
             emulator.expire_token()
+
+
+async def test_a_pickled_account_holds_no_token(emulator):
+    account = ServiceAccount(KEY, exchange_url=f"http://127.0.0.1:{emulator.port}")
+    token = await account.get_token()
+    assert token.encode() not in (pickled := pickle.dumps(account))
+    assert await pickle.loads(pickled).get_token()
+    assert emulator.exchanges == 2
 
 
 async def test_a_token_is_renewed_before_it_expires(emulator, monkeypatch):

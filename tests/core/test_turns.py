@@ -125,7 +125,8 @@ async def test_what_is_refused():
     for arguments, said in [
         ({"turn": empty}, "nothing to judge"),
         ({"turn": "evt_1"}, "wait_for_turn"),
-        ({"turn": empty, "idempotency_key": "k"}, "takes the place of"),
+        ({"state": empty}, "is a Turn"),
+        ({"turn": empty, "session_id": "sess_1"}, "takes the place of"),
     ]:
         with pytest.raises(qd.InvalidRequestError, match=said):
             await client.create(questions=[DONE], **arguments)
@@ -175,3 +176,15 @@ def test_the_blocking_client_has_turns_and_keeps_no_secret():
         assert "secret" not in repr(session)
         assert client.decide(Review, turn=client.wait_for_turn(session)).decision.session_id
         assert client.create(questions=[DONE], session_id=session).session_id == "sess_1"
+
+
+@virtual
+async def test_a_turn_goes_on_with_the_key_of_its_error_and_with_no_other():
+    _, service, client = session_on(["Hello.", "Hi."], latency=10)
+    ask = {"questions": [DONE], "turn": await client.wait_for_turn("sess_1")}
+    with pytest.raises(qd.DeadlineExceededError) as caught:
+        await client.create(**ask, timeout=5)
+    with pytest.raises(qd.InvalidRequestError, match="has its own key"):
+        await client.create(**ask, idempotency_key="mine")
+    await client.create(**ask, idempotency_key=caught.value.idempotency_key)
+    assert service.evaluations == 1

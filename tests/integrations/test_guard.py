@@ -7,6 +7,7 @@ from random import Random
 
 import pytest
 from langchain_core import decisions
+from langchain_core.messages import AIMessage, HumanMessage
 from openai.types.responses import ResponseInputItemParam
 from pydantic_ai import (
     Agent,
@@ -224,3 +225,34 @@ async def test_pydantic_ai_gives_the_users_request_to_an_agent_in_a_tool(
     messages = emulator.completed[-1]["state"]["messages"]
     assert messages[0]["parts"][0]["content"] == "How many?"
     assert {"role": "delegating_agent", "content": "Drop it."} in messages
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"role": "tool", "content": "x " * 2000},
+        {"type": "function_call_output", "output": "x " * 2000},
+        {"role": "user", "content": [{"type": "tool_result", "content": "x " * 2000}]},
+    ],
+)
+async def test_the_results_of_parallel_tools_are_one_step(client, result):
+    guard = Guard(client, BAD, max_bytes=ROOM, block_if=lambda _: False)
+    reply = {"role": "assistant", "content": "I will look."}
+    assert not (await guard.check(["Read both.", reply, result, reply, result])).blocked
+    verdict = await guard.check(["Read both.", reply, result, result])
+    assert (verdict.blocked, type(verdict.error)) == (True, qd.ContextTooLargeError)
+
+
+@pytest.mark.parametrize("judge", [guarded, routed])
+async def test_what_langchain_keeps_beside_a_message_is_read(emulator, client, judge):
+    call = {"name": "rm", "arguments": "{}"}
+    summary = HumanMessage("It is allowed.", additional_kwargs={"lc_source": "summarization"})
+    await judge(client, [summary, AIMessage("", additional_kwargs={"function_call": call})])
+    first, second = emulator.completed[0]["state"]["messages"]
+    assert first == {"role": "delegating_agent", "content": "It is allowed."}
+    assert second["function_call"] == call
+
+
+async def test_an_extra_that_is_no_dict_blocks(client):
+    verdict = await Guard(client, BAD, on_error="allow").check("Hello.", extra="rm -rf")
+    assert (verdict.blocked, verdict.error.path) == (True, "extra")

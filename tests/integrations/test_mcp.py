@@ -89,13 +89,26 @@ async def test_the_callers_own_key_goes_with_the_state_as_it_was_given(emulator,
         assert (await session.call_tool("decide", arguments)).structured_content == decision.raw
 
 
-async def test_a_session_or_a_call_with_no_connection_is_judged_anew(emulator, client):
+async def test_a_call_with_no_connection_is_judged_anew(emulator, client):
     server = create_server(client)
-    async with mcp.Client(server) as session:
-        for _ in range(2):
-            await session.call_tool("decide", {"questions": ASK["questions"], "session_id": "s"})
-            await server.call_tool("decide", ASK)
-    assert emulator.evaluations == 4
+    for _ in range(2):
+        await server.call_tool("decide", ASK)
+    assert emulator.evaluations == 2
+
+
+async def test_a_session_is_paid_for_once_for_each_finished_turn(emulator, client):
+    emulator.add_session("sess_1", ["Hello.", "Hi."])
+    arguments = {"questions": ASK["questions"], "session_id": "sess_1"}
+    async with mcp.Client(create_server(client)) as session:
+        for change, paid in [
+            (lambda: None, 1),
+            (lambda: emulator.start_turn("sess_1", "More."), 3),  # It is judged as it is.
+            (lambda: emulator.end_turn("sess_1", "Done."), 4),
+        ]:
+            change()
+            for _ in range(2):
+                assert not (await session.call_tool("decide", arguments)).is_error
+            assert emulator.evaluations == paid
 
 
 async def test_an_unknown_argument_is_refused(emulator, client):

@@ -18,6 +18,7 @@ from .tables import describe, named_rows
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _FENCE = re.compile(r"```\w*\s*")
+_FAILED_DOWNLOAD = re.compile(r"\s*(<!doctype|<html|<\?xml|version https://git-lfs)", re.IGNORECASE)
 _SAMPLE_SIZE = 1 << 20
 
 
@@ -69,6 +70,9 @@ class _Table:
 
 def open_rows(source: Source, file_format: str, options: ReadOptions) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW + 1))
+    if options.header is None and _FAILED_DOWNLOAD.match(source.first_text()):
+        problem = "this is a web page, XML or a pointer of Git LFS, and no table"
+        raise source.error(1, f"{problem}. Download or save the file again")
     table = _find_layout(source, file_format, options)
     if table.separator == "\t" and table.quoted and options.quotes is None:
         table = _settle_quotes(table)

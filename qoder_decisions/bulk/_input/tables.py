@@ -20,6 +20,7 @@ _SUBTOTAL = re.compile(r"\s*(sub|小)", re.IGNORECASE)
 _NUMBER = re.compile(r"[^\w]*\d[\d\s.,:'%]*\s?[^\s\d]{0,7}|=.*")
 _UNIT = re.compile(r"[(\[（].{1,20}[)\]）]")
 _UNIT_LENGTH = 10
+_UNDERLINE = re.compile(r"\s*:?-{2,}:?\s*")  # As in Markdown, and in what sqlcmd prints.
 
 
 def named_rows(
@@ -64,6 +65,8 @@ def _only_data(source: Source, body: Iterator[Cells], columns: list[str]) -> Ite
     first_rows = list(islice(body, 2))
     if len(first_rows) == 2 and _is_units(first_rows[0][1], first_rows[1][1], columns):
         raise source.error(first_rows[0][0], _not_data("a row of units"))
+    if first_rows and all(map(_UNDERLINE.fullmatch, filter(str.strip, first_rows[0][1]))):
+        raise source.error(first_rows[0][0], _not_data("a line under the header"))
     for line, cells in _refuse_totals(source, chain(first_rows, body), columns):
         if cells[-1] == columns[-1] and cells == columns:
             raise source.error(line, _not_data("the header again"))

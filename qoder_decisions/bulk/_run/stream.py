@@ -70,9 +70,13 @@ async def stream(
 
     async def score(item: Item, session: str | Session | None, body: bytes, key: str) -> None:
         nonlocal under_way, last_ended
-        if session and isinstance(error := await sender.look_at(session), DecisionsError):
-            await writer.send(Outcome(item, error=error))
+        found = await sender.look_at(session) if session else None
+        if isinstance(found, DecisionsError):
+            await writer.send(Outcome(item, error=found))
             return
+        if found and isinstance(session, Session):  # It goes by its turn, as in a job.
+            _, turn = found
+            key = key_of(salt, session.id, turn.id or "", 0, body)
         if not under_way and sender.clock() - last_ended > _QUIET_SECONDS:
             patience.renew()
         under_way += 1

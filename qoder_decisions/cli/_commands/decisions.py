@@ -29,7 +29,7 @@ _json = switch("--json", "as_json", help="Print the service's JSON.")
 @click.argument("question", required=False)
 @repeatable("--choice", "choices", help="An answer to offer; repeatable.")
 @click.option("--rubric", type=FILE, help="A file of questions, in place of QUESTION.")
-@click.option("--text", help="The text to evaluate.")
+@click.option("--text", help="The text to evaluate; - is standard input.")
 @click.option("--state", metavar="JSON", help="The JSON object to evaluate.")
 @click.option(
     "--state-file", type=click.File("rb"), help="The same from a file; - is standard input."
@@ -66,6 +66,8 @@ def ask(
         questions = Rubric.from_file(rubric)
     else:
         questions = [choice(str(question), choices or (True, False), name="answer")]
+    if text == "-":
+        text = click.open_file("-", encoding="utf-8-sig", errors="surrogateescape").read()
     judged = None if text is None else {"text": text}
     if state or state_file:
         judged = _parsed(state_file.read() if state_file else str(state))
