@@ -123,7 +123,7 @@ def trends(
 ) -> list[Trend]:
     """Return the groups of the `drops`, then all items, then the other groups by their size."""
     history = summary._history
-    series = history.series(question.name, figure.worth(question))
+    series = history.series([question.name], figure.worth(question))
     groups = list(series.groups())
     failed = {group_name(drop.group.values()): drop for drop in drops}
     shown = [one for drop in drops for one in groups if one[0] == drop.group] + groups[:1]

@@ -76,15 +76,23 @@ def forget(
             unknown -= {version.result.id, version.result.session_id}
         if unknown:
             raise invalid("The id", f"{min(unknown)!r} is not in {job}. Nothing was removed")
+        tests = Selection.of(view, conditions).conditions
         if conditions and not any(matching(view)):
             among = "none of those ids" if wanted else f"no item of {job}"
             problem = f"{' and '.join(conditions)!r} matches {among}. Nothing was removed"
             raise invalid("The condition", problem)
-        count = len({version.result.id for version in choose(view)})
-    whole_ids = wanted if span.is_all_time else None
-    if dry_run or not (count or whole_ids):
-        return count
-    return erase(Path(job), choose, whole_ids=whole_ids, leaves_marks=bool(wanted or conditions))
+        chosen = {version.result.id for version in choose(view)}
+        whole_ids = wanted if span.is_all_time else None
+        count = len(chosen | (view.busy.keys() & (whole_ids or ())))
+    if count and not dry_run:
+        erase(
+            Path(job),
+            choose,
+            may_be_meant=lambda version: not _is_contradicted(version.result, tests),
+            whole_ids=whole_ids,
+            leaves_marks=bool(wanted or conditions),
+        )
+    return count
 
 
 def _meant_among(versions: list[Version], selection: Selection) -> list[Version]:
@@ -107,9 +115,12 @@ def _says_whose_it_is(condition: Condition) -> bool:
 
 def _is_another_row(version: Version, selection: Selection) -> bool:
     """Tell whether a row has come from another id, and a column says that it is not meant."""
-    result = version.result
-    is_contradicted = any(
-        one.column and as_text(one.column.value_in(result)) and not one.holds(result)
-        for one in selection.conditions
-    )
+    is_contradicted = _is_contradicted(version.result, selection.conditions)
     return is_contradicted and selection.view.has_had_another_id(version)
+
+
+def _is_contradicted(result: Result, conditions: Sequence[Condition]) -> bool:
+    return any(
+        one.column and as_text(one.column.value_in(result)) and not one.holds(result)
+        for one in conditions
+    )

@@ -1,7 +1,7 @@
 """A job's questions. An answer belongs to one question, exactly as it was worded."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -59,6 +59,15 @@ class Wordings:
     def lacking(self, answer_keys: Collection[str]) -> tuple[int, ...]:
         """Return the current wordings that an item with these answers has yet to be asked."""
         return tuple(n for n in self.rubric if self._by_number[n].answer_key not in answer_keys)
+
+    def former(self) -> Iterator[Wording]:
+        """Yield the earlier wordings of current questions that offer the same answers."""
+        current = {self[number].question.name: self[number] for number in self.rubric}
+        for old in self._by_number.values():
+            new = current.get(old.question.name, old)
+            has_same_answers = set(old.question.values) == set(new.question.values)
+            if has_same_answers and old.answer_key != new.answer_key:
+                yield old
 
     def _prepare(self, numbers: tuple[int, ...]) -> PreparedQuestions:
         encoded = b",".join(self._by_number[number].encoded for number in numbers)

@@ -3,6 +3,7 @@
 import pickle
 from collections import Counter
 from datetime import date, datetime, time, timedelta
+from itertools import product
 from random import Random
 
 import pytest
@@ -130,6 +131,49 @@ async def test_a_fall_that_comes_from_the_mix_is_called_so(wire, job, score):
     await score()
     assert "all items fell" in (line := results(job, DROP, by="template")[0])
     assert "always worse have grown" in line
+
+
+@pytest.mark.no_cover
+@pytest.mark.parametrize(
+    ("good_before", "good_since", "asked_back", "is_red"),
+    [
+        (2, 2, 3, True),  # It stays on.
+        (2, 2, 20, True),  # The present wording sees the fall by itself.
+        (2, 9, 3, False),  # It has recovered.
+        (9, 2, 3, False),  # Only the wording has moved the figure.
+    ],
+)
+@virtual
+async def test_rewording_does_not_end_an_alarm(
+    wire, job, score, good_before, good_since, asked_back, is_red
+):
+    add_days(wire.service, "a", range(8, 15), 9)
+    add_days(wire.service, "a", range(4, 8), good_before)
+    await score()
+    add_days(wire.service, "a", range(1, 4), good_since)
+    listing = wire.client().list_sessions(updated_since=days_ago(asked_back + 0.4))
+    await score(listing, [qd.yes_no("Fixed?", name="resolved")])
+    line = results(job, DROP, by="template")[0]
+    assert (f"fell from 90% to 20% on {days_ago(7).date()}" in line) == is_red
+    assert ("FAIL" in line, "earlier wording" in line) == (is_red, is_red and asked_back == 3)
+
+
+@pytest.mark.no_cover
+@virtual
+async def test_a_group_keeps_its_past_when_its_question_is_reworded(wire, job, score):
+    wire.service.answers = lambda question, context: (
+        context["messages"][0].endswith("1")
+        if question["name"] == "resolved"
+        else context["messages"][0][0]
+    )
+    for age, number in product(range(1, 13), range(30)):
+        team, is_good = ("a", age > 4) if number < 6 else ("b", number % 2)
+        text = f"{team}{int(is_good)}"
+        wire.service.add_session(f"sess_{age}_{number}", [text], updated_at=days_ago(age))
+    for wording, since in ("Team?", 20), ("Which team?", 2.4):
+        listing = wire.client().list_sessions(updated_since=days_ago(since))
+        await score(listing, [DONE, qd.choice(wording, ["a", "b"], name="team")])
+        assert "team=a fell from 100% to 0%" in results(job, DROP, by="team")[0]
 
 
 @virtual

@@ -121,7 +121,7 @@ async def test_items_that_were_never_sent_have_an_age_too(run, job):
 async def test_a_busy_session_is_forgotten_too(emulator, client, run, job):
     emulator.add_session("sess_secret", status="running")
     await run(client.list_sessions())
-    bulk.forget(job, "sess_secret")
+    assert bulk.forget(job, "sess_secret") == 1
     assert b"secret" not in bytes_beside(job)
 
 

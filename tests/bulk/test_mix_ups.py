@@ -7,6 +7,7 @@ import pytest
 
 from qoder_decisions import DecisionsError, InvalidRequestError, bulk, yes_no
 
+from ..job_files import edit_job
 from ..support import DONE
 
 
@@ -215,3 +216,39 @@ async def test_no_gate_passes_over_days_that_were_listed_with_other_filters(
     assert not passes()
     await run(client.list_sessions(updated_since=ago(8)))
     assert passes()
+
+
+async def test_forget_keeps_another_customers_row_with_the_same_text(score, job):
+    await score(row(1, "Thanks.", customer="alice"))
+    await score(row(2, "Thanks.", customer="bob"))
+    assert bulk.forget(job, where="customer=bob") == 1
+    [result] = bulk.read_results(job, earlier=True)
+    assert (result.id, result.status, b"bob" in job.read_bytes()) == ("1", "completed", False)
+
+
+async def test_what_forget_leaves_of_an_id_can_be_seen(score, job):
+    await score(row(1, "good"))
+    edit_job(job, "UPDATE items SET judged_at = judged_at - 3600")
+    await score(row(1, "bad"))
+    assert bulk.forget(job, since=datetime.now(UTC) - timedelta(minutes=30)) == 1
+    [left] = bulk.read_results(job, earlier=True)
+    assert left.answers == {DONE.name: True}
+    assert (await score(row(1, "good"))).evaluations == 0
+    assert len(list(bulk.read_results(job, earlier=True))) == 1
+
+
+async def test_a_sheet_of_one_group_passes_no_rule_for_all(score, job, tmp_path):
+    await score(*(row(n, "good", team="a" if n < 8 else "b") for n in range(10)))
+    bulk.review(job, sheet := tmp_path / "sheet.csv", where="team=a")
+    fill_in(sheet)
+    rule = f"corrected({DONE.name}.true)>=0.5"
+    with pytest.raises(InvalidRequestError, match="only items with team=a"):
+        bulk.check(bulk.summarize(job, labels=sheet), rule)
+    assert bulk.check(bulk.summarize(job, labels=sheet, where="Team = a"), rule)[0].passed
+
+
+async def test_a_condition_on_a_judged_column_says_why_it_cannot_work(client, job, tmp_path):
+    (tmp_path / "in.csv").write_text("id,customer,text\n1,bob,Hello\n")
+    await bulk.run_job(client, bulk.read_items(tmp_path / "in.csv"), questions=[DONE], job=job)
+    with pytest.raises(InvalidRequestError, match="'customer' is part of what is judged"):
+        bulk.forget(job, where="customer=bob")

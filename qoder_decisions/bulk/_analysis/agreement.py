@@ -115,7 +115,9 @@ class LabelTally:
             mean = stats.corrected_mean(self._strata(scores), stats.Scale(scores.values()))
         judged = {names[answer]: labels.total() for answer, labels in self._population.items()}
         span = sampling.span
-        return Corrected(shares, mean, judged, span.since, span.until, sampling.reach)
+        return Corrected(
+            shares, mean, judged, span.since, span.until, sampling.reach, sampling.only_where
+        )
 
     def _strata(self, worth: Mapping[Value, float]) -> list[stats.Stratum]:
         strata = []

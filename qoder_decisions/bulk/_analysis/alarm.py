@@ -19,6 +19,7 @@ _EARLIER_DAYS = (7, 28, math.inf)  # The stretches that the bad days are compare
 _RECOVERY_Z = 2.5
 _ACTIVE_DAYS = timedelta(days=7)  # A group with no item in these last days is skipped.
 _MOST_FALLS = 3
+_DAYS_TO_SEE_A_FALL = 2  # Before it. Of the first, a listing may hold only the last hour.
 _TINY = 1e-9
 
 
@@ -53,6 +54,20 @@ def find_falls(series: Series, tolerance: float) -> Iterator[Fall]:
         yield (worst := max(falls, key=lambda fall: fall.z))
         again = (fall_in(fall.group, fall.cells - worst.cells) for fall in falls)
         falls = [fall for fall in again if fall]
+
+
+def find_falls_before_rewording(
+    former: Series, present: Series, both: Series, tolerance: float
+) -> Iterator[Fall]:
+    """Yield the falls of an earlier wording that the present one is too young to show.
+
+    The two are seen together only to end an alarm, since the wording may move the figure.
+    """
+    not_recovered = {cell for fall in find_falls(both, tolerance) for cell in fall.cells}
+    for fall in find_falls(former, tolerance):
+        days_before = sum(day.day < fall.day for day in present.days(fall.cells))
+        if fall.cells & not_recovered and days_before < _DAYS_TO_SEE_A_FALL:
+            yield fall
 
 
 def is_from_the_mix(fall: Fall, series: Series) -> bool:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
+from functools import partial
 
 from attrs import evolve, frozen
 
 from ..._errors import invalid
 from .._columns import normalize_name
 from .._selection.conditions import split_condition
-from .alarm import Fall, find_falls, is_from_the_mix
+from .alarm import Fall, find_falls, find_falls_before_rewording, is_from_the_mix
 from .figure import change_in
 from .rules import Rule, read_rule
 from .stats import Estimate
@@ -16,7 +17,12 @@ from .summary import Group, Summary
 
 _OLD_SHEET = "the items have become worse since the sheet was drawn. Draw a new one with review"
 _NEEDS_TWO_DAYS = (
-    "it needs answers to this wording on two days. Score earlier Sessions too, with --since 7d"
+    "it needs answers to this wording on two days. Score earlier Sessions too, with --since 7d, "
+    "or wait for tomorrow's"
+)
+_FELL_BEFORE_REWORDING = (
+    "that fall is of an earlier wording, and newer answers show no recovery. "
+    "To test the present wording, score the week before it too, with a longer --since"
 )
 
 
@@ -115,7 +121,13 @@ def _read(text: str, summary: Summary) -> Rule:
         is_about_it = normalize_name(name.removeprefix("answer.")) == normalize_name(rule.question)
         if is_about_it and sign == "=" and rule.kind in ("judged", "drop", "rise"):
             raise rule.error(f"could never change, as --where selects one answer of {name}")
-    if rule.kind == "corrected" and labels and labels.corrected and labels.corrected.reach < 1 / 2:
+    corrected = labels.corrected if labels and rule.kind == "corrected" else None
+    if corrected and corrected.only_where:
+        raise rule.error(
+            f"cannot be tested, as the sheet has only items with {corrected.only_where[0]}. "
+            "Give the report that --where too, or draw a sheet from all items"
+        )
+    if corrected and corrected.reach < 1 / 2:
         raise rule.error(
             "cannot be tested, as most of these items are not among those that the sheet was "
             "drawn from. Draw a new sheet with review"
@@ -143,11 +155,12 @@ def _of_what_is_missing(rules: list[Rule], summary: Summary, per_group: bool) ->
 
 def _test_alarm(rule: Rule, summary: Summary) -> Check:
     history, scale = summary._history, rule.figure.scale
-    series = history.series(rule.question, rule.goodness(summary.questions[rule.question]))
+    series_of = partial(history.series, worth=rule.goodness(summary.questions[rule.question]))
+    series, tolerance = series_of([rule.question]), rule.bound / scale.width
     if len(series.days(list(series.counts))) < 2:
         has_items = summary.coverage.total or not summary.where
-        reason = _NEEDS_TWO_DAYS if has_items else "no item matches --where"
-        return Check(rule.text, None, False, reason=reason)
+        problem = _NEEDS_TWO_DAYS if has_items else "no item matches --where"
+        return Check(rule.text, None, False, reason=problem)
 
     def level(value: float) -> float:
         return scale.low + scale.width * (value if rule.is_higher_better else 1 - value)
@@ -159,9 +172,15 @@ def _test_alarm(rule: Rule, summary: Summary) -> Check:
         is_mix = may_be_mix and is_from_the_mix(fall, series)
         return Drop(fall.group, fall.day, level(fall.before), level(fall.after), changed, is_mix)
 
-    drops = tuple(map(as_drop, find_falls(series, rule.bound / scale.width)))
+    falls, reason = list(find_falls(series, tolerance)), None
+    for wording in history.former_wordings(rule.question):
+        if not falls:
+            former, both = series_of([wording]), series_of([wording, rule.question])
+            if falls := list(find_falls_before_rewording(former, series, both, tolerance)):
+                series, reason = former, _FELL_BEFORE_REWORDING
+    drops = tuple(map(as_drop, falls))
     size = abs(drops[0].before - drops[0].after) if drops else 0
-    return Check(rule.text, size, not drops, drops=drops)
+    return Check(rule.text, size, not drops, reason=reason, drops=drops)
 
 
 def _test(rule: Rule, items: Summary | Group, group: str | None = None) -> Check:

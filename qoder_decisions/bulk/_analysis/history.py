@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import date
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from attrs import define, field
@@ -65,11 +65,14 @@ class History:
         return self.by != self.names
 
     def add(self, version: Version, cell: Cell) -> None:
-        result = version.result
-        if version.time is None or not result.answers:
+        result, answers = version.result, version.result.answers
+        if version.former_answers:  # Each earlier wording counts as a question of its own.
+            former = version.former_answers.items()
+            answers = {**answers, **{"\n".join(wording): answer for wording, answer in former}}
+        if version.time is None or not answers:
             return
         day = date.fromtimestamp(version.time)
-        for name, answer in result.answers.items():
+        for name, answer in answers.items():
             self._answers[name, cell, day, answer] += 1
         if result.session_id:
             template_version, model = map(result.columns.get, CAUSES)
@@ -77,16 +80,20 @@ class History:
         elif not version.is_current:
             self.departed += 1
         if version.may_repeat:
-            self._returning.setdefault(cell, {}).setdefault(result.id, []).append(result.answers)
+            self._returning.setdefault(cell, {}).setdefault(result.id, []).append(answers)
 
-    def series(self, question: str, worth: Mapping[Value, float]) -> "Series":
-        """Return one question's answers, with each turned into the number that it is worth."""
+    def former_wordings(self, question: str) -> list[str]:
+        """Return the names under which `series` finds the earlier wordings of a question."""
+        return sorted({name for name, *_ in self._answers if name.startswith(f"{question}\n")})
+
+    def series(self, wordings: Collection[str], worth: Mapping[Value, float]) -> "Series":
+        """Return the answers to some wordings, each turned into the number that it is worth."""
         series = Series(self.names)
         for (name, cell, day, answer), count in self._answers.items():
-            if name == question:
+            if name in wordings:
                 series.counts[cell][day, worth.get(answer, 0)] += count
-        for cell, items in self._returning.items():
-            series.clusters[cell] = stats.clusters_of(items.values(), question, worth)
+        for (cell, items), name in product(self._returning.items(), wordings):
+            series.clusters[cell] += stats.clusters_of(items.values(), name, worth)
         return series
 
     def changes_on(self, first_day: date, cells: Collection[Cell]) -> dict[str, str]:

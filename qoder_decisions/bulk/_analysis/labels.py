@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from attrs import evolve
 
@@ -114,7 +114,14 @@ class Labels:
                 found[one.question] = Sampling(f"the sheet has only items with {one.text}")
         if assume_random:
             found = dict.fromkeys(found, Sampling())
-        return {name: one._replace(span=span, reach=reach) for name, one in found.items()}
+        only_where = tuple(one.text for one in self._sheet_conditions if self._leaves_out(one))
+        scope: dict[str, Any] = {"span": span, "reach": reach, "only_where": only_where}
+        return {name: one._replace(**scope) for name, one in found.items()}
+
+    def _leaves_out(self, condition: Condition) -> bool:
+        """Tell whether an answered item of the report does not meet a condition."""
+        results = (version.result for version in self._selection)
+        return any(result.answers and not condition.holds(result) for result in results)
 
     def _add_sheet(self, rows: list[SheetRow]) -> None:
         seen: dict[tuple[object, str], Value] = {}

@@ -50,12 +50,14 @@ class Sampling(NamedTuple):
         skipped: How many rows of the sample have no label.
         span: The time that they were drawn from.
         reach: The share of the report's items that could have been drawn.
+        only_where: The sheet's own conditions that leave some of the report's items out.
     """
 
     problem: str | None = None
     skipped: int = 0
     span: TimeRange = TimeRange()
     reach: float = 1.0
+    only_where: tuple[str, ...] = ()
 
 
 class SampleCheck:
@@ -86,7 +88,8 @@ class SampleCheck:
         if last > self._first_off_sheet:
             return Sampling(
                 "the labelled items are not the job's own random sample "
-                "(another job may have drawn them, or this one has gained items since)"
+                "(the sheets may be of several selections or of another job, "
+                "or this job has gained items since)"
             )
         reached = sum(place <= last for place in self._on_sheet)
         skipped = reached - self._labelled

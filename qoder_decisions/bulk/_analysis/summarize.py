@@ -66,12 +66,12 @@ class Counts:
             old, key = self._in_baseline(version), self._key(version)
             self.whole.add(version, old and old.result)
             if not has_past:
-                self.history.add(version, self._without_time(key) if by_time else key)
+                self._add_to_history(version, self._without_time(key) if by_time else key)
             if self._splits and not (has_past and by_time):
                 self._add_to_group(key, version, old)
         for version in selection.day_by_day() if has_past else ():
             key = self._key(version)
-            self.history.add(version, self._without_time(key))
+            self._add_to_history(version, self._without_time(key))
             if by_time:
                 self._add_to_group(key, version, self._in_baseline(version))
 
@@ -85,7 +85,7 @@ class Counts:
         for version in self._baseline or ():
             self.whole_baseline.add(version)
             self.whole_baseline.has_ids &= not is_content_id(version.result.id)
-            if wanted and (key := self._baseline_key(version)) in wanted:
+            if wanted and (key := self._key_without_time(version)) in wanted:
                 self._baseline_groups[key].add(version)
 
     def comparison(self) -> Comparison | None:
@@ -127,6 +127,14 @@ class Counts:
             old = version
         return old if old and baseline.matches(old.result) else None
 
+    def _add_to_history(self, version: Version, cell: _Key) -> None:
+        """A group keeps its past when the question that makes it is reworded."""
+        if version.former_answers and self.history.questions:
+            former = {name: answer for (name, _), answer in version.former_answers.items()}
+            result = evolve(version.result, answers={**former, **version.result.answers})
+            cell = self._key_without_time(version._replace(result=result))
+        self.history.add(version, cell)
+
     def _add_to_group(self, key: _Key, version: Version, old: Version | None) -> None:
         if key not in self._groups:
             if len(self._groups) == MAX_GROUPS:
@@ -147,12 +155,14 @@ class Counts:
                 )
 
     def _in_same_group(self, old: Version | None, key: _Key) -> Result | None:
-        return old.result if old and self._baseline_key(old) == self._without_time(key) else None
+        if old and self._key_without_time(old) == self._without_time(key):
+            return old.result
+        return None
 
     def _key(self, version: Version) -> _Key:
         return tuple([split.label_of(version) for split in self._splits])
 
-    def _baseline_key(self, version: Version) -> _Key:
+    def _key_without_time(self, version: Version) -> _Key:
         """The baseline has other days, so a day is compared with all of them."""
         return tuple(split.label_of(version) for split in self._splits if not split.is_time)
 

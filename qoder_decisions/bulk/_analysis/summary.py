@@ -124,6 +124,7 @@ class Corrected:
         since: The start of the time that they were drawn from, if the sheet has one.
         until: Its end.
         reach: The share of the report's own answered items that are among them.
+        only_where: The sheet's own conditions that leave some of the report's items out.
     """
 
     shares: Mapping[str, Estimate]
@@ -132,6 +133,7 @@ class Corrected:
     since: datetime | None = None
     until: datetime | None = None
     reach: float = field(default=1.0, eq=False)
+    only_where: tuple[str, ...] = ()
 
 
 @frozen

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, get_args
 from ..._errors import invalid
 from ..._questions import Question, as_double
 from .._answers import LabelReader, answer_names
-from .._columns import as_text, is_path, normalize_name, with_nested_fields
+from .._columns import as_text, columns_named, is_path, normalize_name, with_nested_fields
 from .._items import Status
 from .._store.snapshot import Result, Snapshot, Version
 
@@ -140,7 +140,10 @@ def _read(text: str, name: str, sign: str, value: str, view: Snapshot) -> Condit
             holds = _cell_test(column.value_in, sign, value)
             return Condition(text, f"input.{column.plain_name}", holds, column=column)
     known = ", ".join(["id", "status", *view.questions, *sorted(column.seen)])
-    raise ValueError(f"{view.path} has no {name!r}. The names are: {known}")
+    problem = f"{view.path} has no {name!r}"
+    if columns_named(view.column_order or view.state_columns or (), name):
+        problem = f"{name!r} is part of what is judged, and only extra columns can be selected"
+    raise ValueError(f"{problem}. The names are: {known}")
 
 
 def _answer_test(name: str, question: Question[Any], sign: str, value: str) -> Test:

@@ -14,7 +14,7 @@ from .snapshot import Snapshot, Version
 _CHOSEN = f"{MEMBERS} WHERE members.number IN chosen"
 
 # An id that has left the input and passed its answers on may be the same row under an old name.
-_CHOOSE_EARLIER_NAMES = f"""INSERT INTO chosen SELECT members.number FROM {MEMBERS}
+_EARLIER_NAMES = f"""SELECT members.number FROM {MEMBERS}
     JOIN (
         SELECT ifnull(copied_from, item) AS origin, max(members.number) AS last FROM {_CHOSEN}
         GROUP BY origin
@@ -31,6 +31,9 @@ _DELETE = (
     "CREATE TEMP TABLE ids AS SELECT DISTINCT id FROM members WHERE number IN chosen",
     "DELETE FROM members WHERE number IN chosen",
     "DELETE FROM busy WHERE id IN ids AND id NOT IN (SELECT id FROM members)",
+    # An id that has lost its newest versions is still found, as one that has left the input.
+    """UPDATE members SET has_left = TRUE WHERE end_write IS NOT NULL
+    AND number IN (SELECT max(number) FROM members WHERE id IN ids GROUP BY id)""",
     # This also removes the old contents whose ids an older format did not keep.
     "DELETE FROM items WHERE number NOT IN (SELECT item FROM members)",
     "DELETE FROM payloads WHERE item NOT IN (SELECT number FROM items)",
@@ -49,14 +52,16 @@ def erase(
     path: Path,
     choose: Callable[[Snapshot], Iterable[Version]],
     *,
+    may_be_meant: Callable[[Version], bool],
     whole_ids: Iterable[str] | None,
     leaves_marks: bool,
-) -> int:
-    """Remove the versions that `choose` gives, and return how many ids they belong to.
+) -> None:
+    """Remove the versions that `choose` gives.
 
     Args:
         path: The job file.
         choose: Selects the versions.
+        may_be_meant: Tells whether the same text under an earlier id goes too.
         whole_ids: None if only a range of time goes. Else the ids that were named.
         leaves_marks: Whether the versions stay out of later runs.
     """
@@ -68,9 +73,11 @@ def erase(
         view = Snapshot(path, db)
         db.execute("CREATE TEMP TABLE chosen (member INTEGER)")
         db.executemany("INSERT INTO chosen VALUES (?)", ((one.member,) for one in choose(view)))
-        count = db.value(f"SELECT count(DISTINCT id) FROM {_CHOSEN}")
         if whole_ids is not None:
-            db.execute(_CHOOSE_EARLIER_NAMES)
+            earlier = {member for (member,) in db.execute(_EARLIER_NAMES)}
+            found = [one for one in view.every_version() if one.member in earlier]
+            meant = [(one.member,) for one in found if may_be_meant(one)]
+            db.executemany("INSERT INTO chosen VALUES (?)", meant)
             db.executemany("DELETE FROM busy WHERE id = ?", zip(whole_ids))
         if leaves_marks:
             db.create_function("mark", 2, partial(forgotten_mark, view.salt))
@@ -81,4 +88,3 @@ def erase(
         db.execute("COMMIT")
         db.execute("VACUUM")  # Old copies of a row may lie in unused parts of the file.
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        return int(count)

@@ -85,6 +85,7 @@ class Version(NamedTuple):
         member: Its member's row in the job file.
         copy: Which of several equal rows with no id it is, from 0.
         may_repeat: Whether its id may come more than once in its selection.
+        former_answers: Its answers to earlier wordings, by question name and answer key.
     """
 
     result: Result
@@ -94,6 +95,7 @@ class Version(NamedTuple):
     member: int
     copy: int = 0
     may_repeat: bool = False
+    former_answers: Mapping[tuple[str, str], Value] = {}
 
     @property
     def key(self) -> tuple[str, int]:
@@ -154,6 +156,7 @@ class Snapshot:
         current = {str(wordings[n].question.name): wordings[n] for n in wordings.rubric}
         self.questions = {name: wording.question for name, wording in current.items()}
         self._answer_keys = [(name, wording.answer_key) for name, wording in current.items()]
+        self._former_keys = [(str(one.question.name), one.answer_key) for one in wordings.former()]
         times = db.execute("SELECT number, reworded_at FROM wordings WHERE reworded_at")
         self.reworded_at: dict[str, float] = {
             str(wordings[n].question.name): when for n, when in times if n in wordings.rubric
@@ -290,12 +293,15 @@ class Snapshot:
     def _version(self, row: tuple[Any, ...]) -> Version:
         item_id, status, decision_id, later_ids, stored, code, message, session_id = row[:8]
         columns, emulated, judged_at, number, moment, is_current, member = row[8:_COPIES]
-        answers, decision_ids = {}, {}
+        answers, decision_ids, former = {}, {}, {}
         if stored:
             by_key, later = orjson.loads(stored), orjson.loads(later_ids) if later_ids else {}
             for name, key in self._answer_keys:
                 if key in by_key:
                     answers[name], decision_ids[name] = by_key[key], later.get(key, decision_id)
+            for name, key in self._former_keys:
+                if key in by_key:
+                    former[name, key] = by_key[key]
             if not is_current:  # What it lacks is no longer due.
                 status = "completed"
         result = Result(
@@ -311,7 +317,7 @@ class Snapshot:
             decision_ids,
         )
         may_repeat = row[_COPIES] > 1 or any(row[_COPIES + 1 :])
-        return Version(result, number, moment, bool(is_current), member, 0, may_repeat)
+        return Version(result, number, moment, bool(is_current), member, 0, may_repeat, former)
 
 
 @contextmanager
