@@ -55,6 +55,8 @@ def findings(tested: Tested, summary: Summary) -> Iterator[str]:
             yield f"For {_who(drop)}, {subject} {_movement(rule, drop)} on {when}{_cause(drop)}."
         if not rule.is_alarm and not check.passed:
             yield f"The rule {_rule_for(check)} fails: {_facts(rule, check)}."
+        elif check.reason and check.drops:
+            yield f"The alarm on {subject} stays on: {check.reason}."
         elif check.reason:
             yield f"The alarm on {subject} cannot tell: {check.reason}."
         elif check.passed and rule.is_alarm:

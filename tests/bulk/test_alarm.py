@@ -151,11 +151,41 @@ async def test_rewording_does_not_end_an_alarm(
     add_days(wire.service, "a", range(4, 8), good_before)
     await score()
     add_days(wire.service, "a", range(1, 4), good_since)
-    listing = wire.client().list_sessions(updated_since=days_ago(asked_back + 0.4))
-    await score(listing, [qd.yes_no("Fixed?", name="resolved")])
+    await score_reworded(wire, score, "Fixed?", asked_back)
     line = results(job, DROP, by="template")[0]
     assert (f"fell from 90% to 20% on {days_ago(7).date()}" in line) == is_red
     assert ("FAIL" in line, "earlier wording" in line) == (is_red, is_red and asked_back == 3)
+
+
+async def score_reworded(wire, score, wording, days):
+    listing = wire.client().list_sessions(updated_since=days_ago(days + 0.4))
+    await score(listing, [qd.yes_no(wording, name="resolved")])
+
+
+@pytest.mark.no_cover
+@pytest.mark.parametrize(("good_between", "is_red"), [(9, False), (2, True)])
+@virtual
+async def test_every_later_wording_can_show_a_recovery(wire, job, score, good_between, is_red):
+    add_days(wire.service, "a", range(12, 19), 9)
+    add_days(wire.service, "a", range(8, 12), 2)
+    await score()
+    add_days(wire.service, "a", range(4, 8), good_between)
+    await score_reworded(wire, score, "Fixed?", 7)
+    add_days(wire.service, "a", range(1, 4), 2)
+    await score_reworded(wire, score, "Fully fixed?", 3)
+    assert ("FAIL" in results(job, DROP)[0]) == is_red
+
+
+@pytest.mark.no_cover
+@virtual
+async def test_a_few_earlier_answers_of_a_new_wording_end_no_alarm(wire, job, score):
+    add_days(wire.service, "a", range(10, 17), 9)
+    for age in 8, 9:
+        wire.service.add_session(f"sess_weekend_{age}", ["1"], updated_at=days_ago(age))
+    add_days(wire.service, "a", range(1, 8), 4)
+    await score()
+    await score_reworded(wire, score, "Fixed?", 9)
+    assert "earlier wording" in results(job, DROP)[0]
 
 
 @pytest.mark.no_cover

@@ -5,7 +5,7 @@ All figures here run from 0 to 1, and lower is worse.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from itertools import accumulate
 from statistics import NormalDist
@@ -19,7 +19,6 @@ _EARLIER_DAYS = (7, 28, math.inf)  # The stretches that the bad days are compare
 _RECOVERY_Z = 2.5
 _ACTIVE_DAYS = timedelta(days=7)  # A group with no item in these last days is skipped.
 _MOST_FALLS = 3
-_DAYS_TO_SEE_A_FALL = 2  # Before it. Of the first, a listing may hold only the last hour.
 _TINY = 1e-9
 
 
@@ -57,17 +56,32 @@ def find_falls(series: Series, tolerance: float) -> Iterator[Fall]:
 
 
 def find_falls_before_rewording(
-    former: Series, present: Series, both: Series, tolerance: float
-) -> Iterator[Fall]:
-    """Yield the falls of an earlier wording that the present one is too young to show.
+    series_of: Callable[[list[str]], Series], wording: str, later: list[str], tolerance: float
+) -> list[Fall]:
+    """Return the falls of an earlier wording that no `later` one has settled.
 
-    The two are seen together only to end an alarm, since the wording may move the figure.
+    A later wording settles a fall if it reaches back far enough to show it, or if it shows a
+    recovery. Two wordings are seen together only for that, since a wording may move the figure.
     """
-    not_recovered = {cell for fall in find_falls(both, tolerance) for cell in fall.cells}
-    for fall in find_falls(former, tolerance):
-        days_before = sum(day.day < fall.day for day in present.days(fall.cells))
-        if fall.cells & not_recovered and days_before < _DAYS_TO_SEE_A_FALL:
-            yield fall
+    former = series_of([wording])
+    falls = list(find_falls(former, tolerance))
+    for other in later if falls else ():
+        together = find_falls(series_of([wording, other]), tolerance)
+        not_recovered = {cell for fall in together for cell in fall.cells}
+        newer = series_of([other])
+        falls = [
+            fall
+            for fall in falls
+            if fall.cells & not_recovered
+            and _answers_before(fall, newer) < _answers_before(fall, former) / 2
+        ]
+    return falls
+
+
+def _answers_before(fall: Fall, series: Series) -> int:
+    """Count the answers of the last week of days before a fall."""
+    sizes = [day.size for day in series.days(fall.cells) if day.day < fall.day]
+    return sum(sizes[-7:])
 
 
 def is_from_the_mix(fall: Fall, series: Series) -> bool:

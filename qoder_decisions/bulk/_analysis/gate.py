@@ -173,11 +173,11 @@ def _test_alarm(rule: Rule, summary: Summary) -> Check:
         return Drop(fall.group, fall.day, level(fall.before), level(fall.after), changed, is_mix)
 
     falls, reason = list(find_falls(series, tolerance)), None
-    for wording in history.former_wordings(rule.question):
-        if not falls:
-            former, both = series_of([wording]), series_of([wording, rule.question])
-            if falls := list(find_falls_before_rewording(former, series, both, tolerance)):
-                series, reason = former, _FELL_BEFORE_REWORDING
+    wordings = [*history.former_wordings(rule.question), rule.question]
+    while not falls and len(wordings) > 1:
+        wording, *wordings = wordings
+        if falls := find_falls_before_rewording(series_of, wording, wordings, tolerance):
+            series, reason = series_of([wording]), _FELL_BEFORE_REWORDING
     drops = tuple(map(as_drop, falls))
     size = abs(drops[0].before - drops[0].after) if drops else 0
     return Check(rule.text, size, not drops, reason=reason, drops=drops)

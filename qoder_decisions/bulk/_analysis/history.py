@@ -77,14 +77,16 @@ class History:
         if result.session_id:
             template_version, model = map(result.columns.get, CAUSES)
             self._causes[cell, day, str(template_version or ""), str(model or "")] += 1
-        elif not version.is_current:
+        elif result.answers and not version.is_current:
             self.departed += 1
         if version.may_repeat:
             self._returning.setdefault(cell, {}).setdefault(result.id, []).append(answers)
 
     def former_wordings(self, question: str) -> list[str]:
-        """Return the names under which `series` finds the earlier wordings of a question."""
-        return sorted({name for name, *_ in self._answers if name.startswith(f"{question}\n")})
+        """Return the names of a question's earlier wordings for `series`, the oldest first."""
+        days = [(day, name) for name, _, day, _ in self._answers]
+        last_days = {name: day for day, name in sorted(days) if name.startswith(f"{question}\n")}
+        return sorted(last_days, key=last_days.__getitem__)
 
     def series(self, wordings: Collection[str], worth: Mapping[Value, float]) -> "Series":
         """Return the answers to some wordings, each turned into the number that it is worth."""
