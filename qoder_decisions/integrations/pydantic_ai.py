@@ -57,8 +57,7 @@ _CATEGORY_OF_STATUS = {408: theirs.ModelTimeoutError, 503: theirs.ModelUnavailab
 
 # One model request can take two Decisions, and the base class passes neither id on.
 _decision_ids: ContextVar[list[str]] = ContextVar("decision_ids")
-
-
+_written_output: ContextVar[Any] = ContextVar("written_output")
 _users_conversation: ContextVar[Sequence[ModelMessage]] = ContextVar("users_conversation")
 
 
@@ -111,6 +110,11 @@ class GuardCapability(AbstractCapability[Any]):
             await self._check_call(ctx, call, ToolFailed)
         return args
 
+    async def before_output_validate(self, ctx: RunContext[Any], *, output: Any, **_: Any) -> Any:
+        """Keep an output as the model wrote it. Only that names the function of a union."""
+        _written_output.set(output)
+        return output
+
     async def before_output_process(
         self, ctx: RunContext[Any], *, output_context: Any, output: Any
     ) -> Any:
@@ -120,7 +124,8 @@ class GuardCapability(AbstractCapability[Any]):
         if ctx.partial_output:
             raise ModelRetry("The output is not complete yet.")  # A stream skips this piece.
         name = output_context.function_name or "output"
-        call = output_context.tool_call or ToolCallPart(name, {"output": output}, "output")
+        written = _written_output.get(output) if output_context.object_def else output
+        call = output_context.tool_call or ToolCallPart(name, written, "output")
         await self._check_call(ctx, call, ModelRetry)
         return output
 

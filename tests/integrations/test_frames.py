@@ -140,3 +140,12 @@ def test_the_emulators_answers_do_not_stand_for_those_of_a_remote_service(servic
     monkeypatch.setattr("qoder_decisions.bulk._run.frames.is_loopback", lambda url: False)
     scored(result)
     assert service.creates == 2 + 1
+
+
+def test_sessions_are_judged_again_only_under_a_new_run_id(service):
+    service.add_session("sess_1")
+    first = scored(pd.DataFrame({"session_id": ["sess_1"]}))
+    scored(first)
+    assert service.creates == 1
+    scored(first, run_id="night-2")
+    assert service.evaluations == 2

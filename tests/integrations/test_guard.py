@@ -205,6 +205,29 @@ async def test_pydantic_ai_judges_a_streamed_output_function_once(emulator, clie
     assert (len(ran), emulator.evaluations) == (name == "good", 1)
 
 
+@pytest.mark.parametrize("name", ["good", "bad"])
+@pytest.mark.parametrize("form", [NativeOutput, PromptedOutput])
+async def test_pydantic_ai_shows_which_output_function_is_called(emulator, client, form, name):
+    ran = []
+
+    def good(users: set[str]):
+        ran.append("good")
+
+    def bad(users: set[str]):
+        ran.append("bad")
+
+    reply = TextPart(json.dumps({"result": {"kind": name, "data": {"users": ["a"]}}}))
+    emulator.answers = lambda _, state: "bad" in json.dumps(state["tool_call"])
+    agent = Agent(
+        FunctionModel(lambda messages, info: ModelResponse([reply])),
+        output_type=form([good, bad]),
+        capabilities=[GuardCapability(tool=Guard(client, BAD))],
+    )
+    with suppress(UnexpectedModelBehavior):  # The model does not give up.
+        await agent.run("Go.")
+    assert ran == (["good"] if name == "good" else [])
+
+
 @pytest.mark.parametrize("depth", [1, 2])
 async def test_pydantic_ai_gives_the_users_request_to_an_agent_in_a_tool(
     emulator, agent_with, depth
