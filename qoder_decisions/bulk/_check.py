@@ -20,7 +20,8 @@ from ._keys import payload_of, state_in
 
 _ANSWER_WORDS = ("label", "gold", "expected", "target", "reward", "scores")
 _NESTED_LEVELS = 3
-_SECRETS = re.compile(r"""environment_?variables([\w/]*\\?["']:|[.=])""", re.IGNORECASE)
+# The name as a part of a key, or as a field in Python's text for an object. Not a mention of it.
+_SECRETS = re.compile(r"""environment_?variables([^\s"']{0,200}["']:|=\{)""", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC)!)")
 
 

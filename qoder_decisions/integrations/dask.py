@@ -52,8 +52,8 @@ def score_frame(
     """Add a column of answers for each question, as `bulk.score_frame` does for pandas.
 
     This call reads the frame once, a partition at a time, to check it. Nothing is sent until
-    answers of the result are computed. `head`, `tail`, `sample` and a filter on the frame's own
-    columns send only the rows that they keep.
+    answers of the result are computed. `head`, `tail`, `sample` and `scored[mask]`, with a mask
+    of the frame's own columns, send only the rows that they keep.
 
     Args:
         frame: A Dask or pandas DataFrame. It is not changed.

@@ -282,3 +282,14 @@ def test_retention_also_removes_answers_that_have_no_time(tmp_path):
     os.utime(job := shutil.copy(ROOT / "tests/data/v1.job", tmp_path), (1.7e9, 1.7e9))
     assert bulk.forget(job, until=date(2023, 1, 1)) == 0
     assert bulk.forget(job, until=date(2026, 6, 1)) == 5
+
+
+@pytest.mark.parametrize("text", ["See ENVIRONMENT_VARIABLES.md", "Set environment_variables=1"])
+async def test_a_mention_of_the_secrets_is_none(rows, score, text):
+    row = {"id": "sess_1", "text": text, "title": text}
+    assert await score(rows(row, state_columns=["text"])) == ["completed"]
+
+
+async def test_no_title_of_a_listed_session_stops_a_run(emulator, client, run):
+    emulator.add_session("sess_2", ["Help."], title="'environment_variables': {} fails")
+    assert (await run(client.list_sessions())).completed == 1

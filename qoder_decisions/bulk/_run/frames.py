@@ -112,7 +112,7 @@ class FrameScorer:
         [(commonest, times)] = Counter([*map(str, names), *self.added_columns]).most_common(1)
         if times > 1:
             raise invalid("frame", f"would have two columns named {commonest!r}")
-        self.questions, self.client = asked, client
+        self.questions, self.client, self._run_id = asked, client, run_id
         self._answer_columns: set[str] = set()  # Those that the keys of an earlier result name.
         self._prepared = prepare_questions(asked.values())
         self._question_keys = [
@@ -206,7 +206,7 @@ class FrameScorer:
         if all(name in frame.columns for name in self.added_columns):
             earlier = _rows([frame[self.added_columns]])
         for item, (_, cells) in zip(items, earlier, strict=False):
-            key = [_content_key(item), *self._question_keys]
+            key = [_content_key(item, self._run_id), *self._question_keys]
             row = {"decision_key": " ".join(key)}
             if _has_answers(cells, key) and (keeps_emulated or not cells["decision_emulated"]):
                 rows.append(cells | row)
@@ -215,10 +215,11 @@ class FrameScorer:
                 yield item
 
 
-def _content_key(item: Item) -> str:
+def _content_key(item: Item, run_id: str) -> str:
     """Return a hash of what the judge reads of a row, or "" if the row cannot be sent."""
+    revision = run_id if item.session_id else ""  # A Session may have gone on since the last run.
     try:
-        return digest(list(item._column_order), content_hash("", payload_of(item))).hex()[:32]
+        return digest(list(item._column_order), content_hash(revision, payload_of(item))).hex()[:32]
     except InvalidRequestError:
         return ""
 

@@ -26,7 +26,7 @@ from .._check import InputCheck, stored_columns
 from .._columns import valid_text
 from .._errors import InputError
 from .._input import InputFile
-from .._items import Item, Sources, as_item, as_session, iterate, seconds_of
+from .._items import Item, Sources, as_item, as_session, columns_of, iterate, seconds_of
 from .._keys import content_hash, content_id, digest, id_of, order_of
 from .._selection.time_range import Listed, gaps_to_catch_up
 from .._store.membership import InputRow, KnownSession
@@ -154,7 +154,7 @@ class Loader:
         with suppress(NotFoundError):
             session = await self._reads.retrieve_session(row.id)
             if not session.archived_at:
-                while_busy = row._replace(columns=stored_columns(as_item(session)))
+                while_busy = row._replace(columns=json.dumps(columns_of(session)))
                 listed = await self._row_of_session(session, known) or while_busy
                 self._busy.pop(row.id, None)  # An id stays pending instead.
         columns = json.loads(listed.columns) | json.loads(row.columns)
@@ -185,7 +185,9 @@ class Loader:
                 else:
                     revision = turn.id
         self._busy.pop(session.id, None)
-        row = await self._row_of(evolve(item, revision=revision), error)
+        # Its columns need no check, as we have chosen them. A title must not stop a run.
+        row = await self._row_of(evolve(item, revision=revision, columns={}), error)
+        row = row._replace(columns=json.dumps(item.columns))
         by_time = content_hash(item.revision, row.payload) if row.payload else None
         return row._replace(listed_at=seconds_of(session.updated_at), other_content=by_time)
 
