@@ -61,12 +61,13 @@ class Wordings:
         return tuple(n for n in self.rubric if self._by_number[n].answer_key not in answer_keys)
 
     def former(self) -> Iterator[Wording]:
-        """Yield the earlier wordings of current questions that offer the same answers."""
+        """Yield the earlier wordings of current questions. A score on another scale is none."""
         current = {self[number].question.name: self[number] for number in self.rubric}
         for old in self._by_number.values():
             new = current.get(old.question.name, old)
-            has_same_answers = set(old.question.values) == set(new.question.values)
-            if has_same_answers and old.answer_key != new.answer_key:
+            are_choices = not (old.question.levels or new.question.levels)
+            keeps_answers = set(old.question.values) <= set(new.question.values)
+            if (are_choices or keeps_answers) and old.answer_key != new.answer_key:
                 yield old
 
     def _prepare(self, numbers: tuple[int, ...]) -> PreparedQuestions:

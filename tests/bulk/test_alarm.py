@@ -189,8 +189,9 @@ async def test_a_few_earlier_answers_of_a_new_wording_end_no_alarm(wire, job, sc
 
 
 @pytest.mark.no_cover
+@pytest.mark.parametrize("choices", ["abc", "abcd", "ab"])
 @virtual
-async def test_a_group_keeps_its_past_when_its_question_is_reworded(wire, job, score):
+async def test_a_group_keeps_its_past_when_its_question_is_reworded(wire, job, score, choices):
     wire.service.answers = lambda question, context: (
         context["messages"][0].endswith("1")
         if question["name"] == "resolved"
@@ -200,10 +201,43 @@ async def test_a_group_keeps_its_past_when_its_question_is_reworded(wire, job, s
         team, is_good = ("a", age > 4) if number < 6 else ("b", number % 2)
         text = f"{team}{int(is_good)}"
         wire.service.add_session(f"sess_{age}_{number}", [text], updated_at=days_ago(age))
-    for wording, since in ("Team?", 20), ("Which team?", 2.4):
+    for wording, teams, since in ("Team?", "abc", 20), ("Which team?", choices, 2.4):
         listing = wire.client().list_sessions(updated_since=days_ago(since))
-        await score(listing, [DONE, qd.choice(wording, ["a", "b"], name="team")])
+        await score(listing, [DONE, qd.choice(wording, list(teams), name="team")])
         assert "team=a fell from 100% to 0%" in results(job, DROP, by="team")[0]
+        for span in {}, {"since": days_ago(30)}:
+            for by in (), "day":
+                [line, _] = results(job, DROP, where="team=a", by=by, **span)
+                assert f"all items fell from 100% to 0% on {days_ago(4).date()}" in line
+            assert "PASS" in results(job, DROP, where="team!=a", **span)[0]
+
+
+@pytest.mark.parametrize(("later", "is_red"), [("bad", True), ("gone", False)])
+@virtual
+async def test_an_alarm_outlasts_a_choice_that_is_taken_away(wire, job, score, later, is_red):
+    wire.service.answers = lambda _, context: context["messages"][0]
+    for ages, said, choices in [
+        ([8, 7, 6], "good", ["good", "bad", "gone"]),
+        ([5, 4, 3], later, ["good", "bad", "gone"]),
+        ([2, 1], "bad", ["good", "bad"]),
+    ]:
+        for age, number in product(ages, range(10)):
+            wire.service.add_session(f"sess_{age}_{number}", [said], updated_at=days_ago(age))
+        listing = wire.client().list_sessions(updated_since=days_ago(ages[0] + 0.4))
+        await score(listing, [qd.choice("Mood?", choices, name="mood")])
+    assert ("FAIL" in results(job, "rise(mood.bad)<=5%")[0]) == is_red
+
+
+@virtual
+async def test_an_earlier_choice_is_no_score_for_a_condition(wire, job, score):
+    wire.service.answers = {"resolved": True, "size": "big"}
+    add_days(wire.service, "a", [4, 3], 10)
+    await score(None, [DONE, qd.choice("Size?", ["big", "small"], name="size")])
+    wire.service.answers = {"resolved": False, "size": 1}
+    add_days(wire.service, "a", [2, 1], 0)
+    listing = wire.client().list_sessions(updated_since=days_ago(2.4))
+    await score(listing, [DONE, qd.score("Size?", {"Small": 0, "Big": 1}, name="size")])
+    assert "PASS" in results(job, DROP, where="size>0.5")[0]
 
 
 @virtual
@@ -229,6 +263,28 @@ async def test_no_rule_passes_over_a_time_that_was_never_listed(wire, job, score
     assert not any(check.passed for check in bulk.check(summary, "resolved.true>=0.9"))
     for span in {}, {"until": days_ago(5)}, {"since": days_ago(3), "until": days_ago(2)}:
         assert "FAIL" not in str(results(job, "resolved.true>=0.9", **span))
+
+
+@pytest.mark.no_cover
+@pytest.mark.parametrize("trouble", ["failed", "pending", "unknown"])
+@pytest.mark.parametrize(("missing", "is_red"), [(20, True), (3, False)])
+@virtual
+async def test_a_long_span_hides_no_night_without_answers(
+    wire, job, score, trouble, missing, is_red
+):
+    add_days(wire.service, "a", range(2, 24), 20, size=20)
+    add_days(wire.service, "a", [1], 20, size=21 - missing)
+    await score()
+    status = "parked" if trouble == "unknown" else "idle"
+    add_days(wire.service, "b", [1], 0, size=missing, status=status)
+    wire.service.inject("decision_context_too_large", times=missing)
+    await score(limit=0 if trouble == "pending" else None)
+    rules = [DROP, "coverage>=0.95"]
+    for span in {}, {"since": days_ago(90)}:
+        failures = [line for line in results(job, rules, **span) if "FAIL" in line]
+        expected = "FAIL: coverage>=0.95 (measured 0.512195; in the last two days)"
+        assert failures == ([expected] if is_red else [])
+    assert "FAIL" not in str(results(job, ["resolved.true>=0.9", "coverage>=0.95"]))
 
 
 @virtual

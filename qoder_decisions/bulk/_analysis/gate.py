@@ -12,7 +12,7 @@ from .._selection.conditions import split_condition
 from .alarm import Fall, find_falls, find_falls_before_rewording, is_from_the_mix
 from .figure import change_in
 from .rules import Rule, read_rule
-from .stats import Estimate
+from .stats import Estimate, share
 from .summary import Group, Summary
 
 _OLD_SHEET = "the items have become worse since the sheet was drawn. Draw a new one with review"
@@ -145,17 +145,29 @@ def _of_what_is_missing(rules: list[Rule], summary: Summary, per_group: bool) ->
     for rule in _floors(rules, "coverage"):
         if per_group and summary.groups and summary.coverage.unknown:
             yield _test(rule, summary)
+        if rule.allows(summary.coverage.share) and any(one.is_alarm for one in rules):
+            yield from _of_the_newest_items(rule, summary)
         if baseline and baseline.coverage.total and any(one.is_change for one in rules):
-            share = baseline.coverage.share
-            yield Check(rule.text, share, rule.allows(share), reason="in the baseline")
+            covered = baseline.coverage.share
+            yield Check(rule.text, covered, rule.allows(covered), reason="in the baseline")
     if baseline and baseline.shared is not None and not _floors(rules, "shared"):
         reason = "items of the baseline have no answer here"
         yield evolve(_test(_read("shared>=1", summary), summary), reason=reason)
 
 
+def _of_the_newest_items(floor: Rule, summary: Summary) -> Iterator[Check]:
+    """An alarm is about the newest items, and a long span would hide that they have no answers."""
+    statuses = summary._history.newest_statuses()
+    if total := statuses.total() + summary.coverage.unknown:
+        covered = share(statuses["completed"], total)
+        passed = floor.allows(covered.high)
+        yield Check(floor.text, covered.value, passed, reason="in the last two days")
+
+
 def _test_alarm(rule: Rule, summary: Summary) -> Check:
     history, scale = summary._history, rule.figure.scale
-    series_of = partial(history.series, worth=rule.goodness(summary.questions[rule.question]))
+    worth = rule.goodness(summary.questions[rule.question], history.given_answers())
+    series_of = partial(history.series, worth=worth)
     series, tolerance = series_of([rule.question]), rule.bound / scale.width
     if len(series.days(list(series.counts))) < 2:
         has_items = summary.coverage.total or not summary.where

@@ -56,6 +56,7 @@ class History:
     departed: int = 0
     reworded: dict[str, date] = field(factory=dict)
     _answers: defaultdict[tuple[str, Cell, date, Value], int] = field(factory=_new_counts)
+    _statuses: defaultdict[tuple[date, str], int] = field(factory=_new_counts)
     _causes: defaultdict[tuple[Any, ...], int] = field(factory=_new_counts)
     _returning: dict[Cell, dict[str, list[Mapping[str, Value]]]] = field(factory=dict)
 
@@ -69,9 +70,14 @@ class History:
         if version.former_answers:  # Each earlier wording counts as a question of its own.
             former = version.former_answers.items()
             answers = {**answers, **{"\n".join(wording): answer for wording, answer in former}}
-        if version.time is None or not answers:
+        if version.time is None:
+            if result.status != "completed":  # It was never tried, so it is missing today.
+                self._statuses[date.today(), result.status] += 1
             return
         day = date.fromtimestamp(version.time)
+        self._statuses[day, result.status] += 1
+        if not answers:
+            return
         for name, answer in answers.items():
             self._answers[name, cell, day, answer] += 1
         if result.session_id:
@@ -81,6 +87,19 @@ class History:
             self.departed += 1
         if version.may_repeat:
             self._returning.setdefault(cell, {}).setdefault(result.id, []).append(answers)
+
+    def given_answers(self) -> set[Value]:
+        """Return every answer that was given, to any wording."""
+        return {answer for *_, answer in self._answers}
+
+    def newest_statuses(self) -> Counter[str]:
+        """Count the items by status, on the last two days that have any. A night has two dates."""
+        last_days = sorted({day for day, _ in self._statuses})[-2:]
+        counts = Counter[str]()
+        for (day, status), count in self._statuses.items():
+            if day in last_days:
+                counts[status] += count
+        return counts
 
     def former_wordings(self, question: str) -> list[str]:
         """Return the names of a question's earlier wordings for `series`, the oldest first."""

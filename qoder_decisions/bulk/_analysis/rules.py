@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..._errors import InvalidRequestError, invalid
@@ -54,9 +54,11 @@ class Rule(NamedTuple):
     def is_higher_better(self) -> bool:
         return self.kind == "drop" if self.is_alarm else self.at_least
 
-    def goodness(self, question: QuestionSummary) -> dict[Value, float]:
-        """Return how good each answer is for this rule, from 0 to 1."""
-        worth = self.figure.worth(question)
+    def goodness(
+        self, question: QuestionSummary, given: Iterable[Value] = ()
+    ) -> dict[Value, float]:
+        """Return how good each answer is, from 0 to 1. `given` may hold choices that are gone."""
+        worth = dict.fromkeys(given, 0.0) | self.figure.worth(question)
         return worth if self.is_higher_better else {answer: 1 - w for answer, w in worth.items()}
 
     def allows(self, value: float) -> bool:

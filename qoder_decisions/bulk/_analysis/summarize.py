@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import date, timedelta
 from functools import partial
@@ -74,6 +74,8 @@ class Counts:
             self._add_to_history(version, self._without_time(key))
             if by_time:
                 self._add_to_group(key, version, self._in_baseline(version))
+        for version in self._selected_by_former_answers():
+            self._add_to_history(version, self._key_without_time(version))
 
     def count_labels(self, labels: Labels, *, assume_random: bool) -> None:
         self._add_labels(labels.population(), is_in_population=True)
@@ -130,10 +132,19 @@ class Counts:
     def _add_to_history(self, version: Version, cell: _Key) -> None:
         """A group keeps its past when the question that makes it is reworded."""
         if version.former_answers and self.history.questions:
-            former = {name: answer for (name, _), answer in version.former_answers.items()}
-            result = evolve(version.result, answers={**former, **version.result.answers})
-            cell = self._key_without_time(version._replace(result=result))
+            cell = self._key_without_time(version.with_former_answers())
         self.history.add(version, cell)
+
+    def _selected_by_former_answers(self) -> Iterator[Version]:
+        """A selection keeps its past too, when a question in its conditions is reworded."""
+        selection = self._selection
+        if not any(one.question in selection.view.reworded_at for one in selection.conditions):
+            return
+        for version in evolve(selection, conditions=()).day_by_day():
+            result = version.result
+            is_left_out = result.status == "completed" and not selection.matches(result)
+            if is_left_out and selection.matches(version.with_former_answers().result):
+                yield version
 
     def _add_to_group(self, key: _Key, version: Version, old: Version | None) -> None:
         if key not in self._groups:

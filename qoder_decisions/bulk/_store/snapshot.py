@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from ..._questions import Value
 from ..._records import Context, Failure
@@ -106,6 +106,11 @@ class Version(NamedTuple):
     def age_order(self) -> tuple[float, int]:
         """Sorts the oldest first."""
         return self.time or 0, self.number
+
+    def with_former_answers(self) -> "Version":
+        """The same, with an earlier wording's answer wherever the present one has none."""
+        former = {name: answer for (name, _), answer in self.former_answers.items()}
+        return self._replace(result=evolve(self.result, answers={**former, **self.result.answers}))
 
 
 class JobVersion(NamedTuple):
