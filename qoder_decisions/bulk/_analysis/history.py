@@ -103,8 +103,9 @@ class History:
 
     def former_wordings(self, question: str) -> list[str]:
         """Return the names of a question's earlier wordings for `series`, the oldest first."""
-        days = [(day, name) for name, _, day, _ in self._answers]
-        last_days = {name: day for day, name in sorted(days) if name.startswith(f"{question}\n")}
+        prefix = f"{question}\n"
+        days = {(day, name) for name, _, day, _ in self._answers if name.startswith(prefix)}
+        last_days = {name: day for day, name in sorted(days)}
         return sorted(last_days, key=last_days.__getitem__)
 
     def series(self, wordings: Collection[str], worth: Mapping[Value, float]) -> "Series":

@@ -74,10 +74,10 @@ def erase(
         db.execute("CREATE TEMP TABLE chosen (member INTEGER)")
         db.executemany("INSERT INTO chosen VALUES (?)", ((one.member,) for one in choose(view)))
         if whole_ids is not None:
-            earlier = {member for (member,) in db.execute(_EARLIER_NAMES)}
-            found = [one for one in view.every_version() if one.member in earlier]
-            meant = [(one.member,) for one in found if may_be_meant(one)]
-            db.executemany("INSERT INTO chosen VALUES (?)", meant)
+            if earlier := {member for (member,) in db.execute(_EARLIER_NAMES)}:
+                found = [one for one in view.every_version() if one.member in earlier]
+                meant = [(one.member,) for one in found if may_be_meant(one)]
+                db.executemany("INSERT INTO chosen VALUES (?)", meant)
             db.executemany("DELETE FROM busy WHERE id = ?", zip(whole_ids))
         if leaves_marks:
             db.create_function("mark", 2, partial(forgotten_mark, view.salt))
